@@ -1,0 +1,3 @@
+from toolhone.cli.main import main
+
+raise SystemExit(main())

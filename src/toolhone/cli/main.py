@@ -1,0 +1,74 @@
+"""Finds the command, runs it, and turns errors into messages and exit codes."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from toolhone import __version__
+
+COMMANDS = {
+    "audit": "show what a catalog costs and what to fix in it",
+    "curate": "write a plan for a smaller catalog that loses no operation",
+    "eval": "measure how often the right operation is chosen",
+    "cases": "draft labelled requests with a model, or take them from traces",
+    "serve": "serve a catalog as an MCP server",
+    "export": "print the tools in a provider's format",
+    "search": "rank the tools for a request",
+    "call": "call one tool",
+    "chat": "talk to an agent that has the tools",
+    "run": "stream a file of records through a tool or pipeline",
+    "graph": "show which tools call which",
+    "trace": "summarise a trace file",
+    "split": "advise on one agent or several",
+}
+_DEBUG_HELP = "show tracebacks and detailed logs"
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Exit codes: 0 done, 1 a failed gate or tool error, 2 bad input, 130 interrupted."""
+    words = list(sys.argv[1:] if argv is None else argv)
+    debug = "--debug" in words
+    try:
+        args = _parser(words).parse_args(words)
+        from toolhone.cli.process import command_process
+
+        with command_process(debug):
+            code: int = args.run(args)
+            sys.stdout.flush()
+        return code
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return 130
+    except BrokenPipeError:  # such as `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except Exception as error:
+        if debug:
+            raise
+        from toolhone.cli.process import report_error
+
+        return report_error(error)
+
+
+def _parser(words: list[str]) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="toolhone",
+        description="Audit, curate, prove and serve the tools of LLM agents.",
+        epilog="Run 'toolhone COMMAND --help' for a command's options.",
+    )
+    parser.add_argument("--version", action="version", version=f"toolhone {__version__}")
+    parser.add_argument("--debug", action="store_true", help=_DEBUG_HELP)
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    chosen = next((word for word in words if not word.startswith("-")), None)
+    for name, summary in COMMANDS.items():
+        description = f"{summary[0].upper()}{summary[1:]}."
+        command = commands.add_parser(name, help=summary, description=description)
+        # Only the chosen command is imported, which keeps --help quick.
+        if name == chosen:
+            module = import_module(f"toolhone.cli.{name}")
+            module.configure(command)
+            command.add_argument("--debug", action="store_true", help=_DEBUG_HELP)
+            command.set_defaults(run=module.run)
+    return parser

@@ -1,0 +1,72 @@
+"""Options that several commands share."""
+
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from toolhone.core import Catalog
+    from toolhone.execution import Policy
+
+
+def add_sources(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "sources",
+        nargs="+",
+        metavar="SOURCE",
+        help="tools.py[:name], package.module:name, a JSON or YAML file of specs, "
+        "an MCP config, an MCP server's URL, or a plan",
+    )
+    parser.add_argument(
+        "--skip-source",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="leave out a source or a config's server; may be repeated",
+    )
+
+
+def load_sources(args: Namespace) -> "Catalog":
+    """The catalog that `add_sources` asked for. Use it in a `with` block."""
+    from toolhone.sources import load
+
+    return load(*args.sources, skip=args.skip_source)
+
+
+def add_json(parser: ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+
+
+def add_html(parser: ArgumentParser) -> None:
+    parser.add_argument("--html", metavar="FILE", help="also write the result as one HTML page")
+
+
+def add_model(parser: ArgumentParser, purpose: str, *, required: bool = False) -> None:
+    parser.add_argument(
+        "--model",
+        required=required,
+        metavar="PROVIDER:NAME",
+        help=f"{purpose}; the provider is openai, openai-chat, anthropic, gemini or ollama",
+    )
+    parser.add_argument("--base-url", metavar="URL", help="where the model's API is")
+
+
+def add_policy(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--read-only", action="store_true", help="only operations that are declared read-only"
+    )
+    for flag, verb in (("--allow", "only"), ("--deny", "never")):
+        explanation = f"{verb} operations that match this name or glob; may be repeated"
+        parser.add_argument(flag, action="append", default=[], metavar="GLOB", help=explanation)
+
+
+def policy_from(args: Namespace) -> "Policy":
+    from toolhone.execution import Policy
+
+    return Policy(args.read_only, args.allow, args.deny)
+
+
+def positive(text: str) -> int:
+    """An argparse type for counts."""
+    if not text.isdecimal() or int(text) < 1:
+        raise ArgumentTypeError(f"'{text}' is not a whole number above 0")
+    return int(text)

@@ -1,0 +1,194 @@
+"""An ordered set of tools, and what is needed to run them."""
+
+import asyncio
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal, Protocol, Self
+
+from toolhone.core.blocking import run_blocking
+from toolhone.core.call import Arguments, parse_arguments
+from toolhone.core.context import Middleware
+from toolhone.core.errors import DefinitionError, SourceError, ToolError, nearest
+from toolhone.core.jsontext import Json
+from toolhone.core.router import Target, operations_of, resolve
+from toolhone.core.spec import ToolSpec
+from toolhone.core.tool import Tool
+
+LayoutKind = Literal["flat", "top-k", "search"]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How a model is shown the catalog: all of it, the `k` best for a request, or by search."""
+
+    kind: LayoutKind = "flat"
+    k: int = 5
+    pinned: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Route:
+    """How an operation is reached: the tool, the arguments that pick it, and new key names."""
+
+    tool: str
+    fixed: Json = field(default_factory=dict)
+    renamed: dict[str, str] = field(default_factory=dict)
+
+    def arguments_for(self, arguments: Json) -> Json:
+        """A call to the operation, rewritten as a call to `tool`."""
+        return {
+            self.renamed.get(name, name): value for name, value in arguments.items()
+        } | self.fixed
+
+
+class Upstream(Protocol):
+    """A live connection that a catalog's tools use."""
+
+    async def aclose(self) -> None: ...
+
+
+class Catalog:
+    """Tools in order. Iterate it, index it by name, and close it when it holds connections.
+
+    Attributes:
+        tools: What a model is shown in the flat layout.
+        aliases: Other names that can be called, such as an operation's name before a merge.
+        routes: How each operation is reached, by its name before curation.
+        examples: Requests that each operation answers, for the search index.
+        failures: The sources that did not load.
+        middleware: What every executor of this catalog applies, outermost first.
+        original: The catalog before a plan was applied, if one was.
+    """
+
+    def __init__(
+        self,
+        tools: Iterable[Tool] = (),
+        *,
+        aliases: Mapping[str, Tool] | None = None,
+        routes: Mapping[str, Route] | None = None,
+        examples: Mapping[str, Sequence[str]] | None = None,
+        layout: Layout | None = None,
+        failures: Sequence[SourceError] = (),
+        middleware: Sequence[Middleware] = (),
+        upstreams: Sequence[Upstream] = (),
+        original: "Catalog | None" = None,
+    ) -> None:
+        self.tools = tuple(tools)
+        self.aliases = dict(aliases or {})
+        self._by_name = self.aliases | _index(self.tools)
+        if routes is None:
+            routes = {tool.spec.name: Route(tool.spec.name) for tool in self.tools}
+        self.routes = dict(routes)
+        self.examples = dict(examples or {})
+        self.layout = layout or Layout()
+        self.failures = tuple(failures)
+        self.middleware = tuple(middleware)
+        self.upstreams = tuple(upstreams)
+        self.original = original
+
+    @classmethod
+    def of(cls, tools: "Catalog | Iterable[Tool]") -> "Catalog":
+        """`tools` itself if it is a catalog already."""
+        return tools if isinstance(tools, Catalog) else cls(tools)
+
+    def replace(self, **changes: Any) -> "Catalog":
+        """A copy with some constructor arguments changed. It shares the connections."""
+        kept = ("tools", "aliases", "routes", "examples", "layout", "failures", "middleware")
+        current = {name: getattr(self, name) for name in (*kept, "upstreams", "original")}
+        return Catalog(**current | changes)
+
+    @cached_property
+    def specs(self) -> tuple[ToolSpec, ...]:
+        return tuple(tool.spec for tool in self.tools)
+
+    @property
+    def names(self) -> list[str]:
+        return [tool.spec.name for tool in self.tools]
+
+    @cached_property
+    def operations(self) -> dict[str, Tool]:
+        """Every tool that does the work behind this catalog's names, by its own name."""
+        callable_tools = (*self.tools, *self.aliases.values())
+        return {found.spec.name: found for tool in callable_tools for found in operations_of(tool)}
+
+    def get(self, name: str) -> Tool | None:
+        """The tool that answers to a name: today's, an old one, or the one its source gave it."""
+        return self._by_name.get(name) or self._by_original_name.get(name)
+
+    @cached_property
+    def _by_original_name(self) -> dict[str, Tool | None]:
+        found: dict[str, Tool | None] = {}
+        for name, operation in self.operations.items():
+            given = operation.original_name
+            found[given] = None if given in found else self._by_name.get(name)
+        return found
+
+    def unknown(self, name: str) -> ToolError:
+        """The error for a name that is not here, with the nearest that are."""
+        close = nearest(name, self.names) or nearest(name, self.names, 5, cutoff=0)
+        advice = f"The nearest are: {', '.join(close)}." if close else "There are no tools."
+        return ToolError(f"There is no tool named '{name[:200]}'. {advice}", failure="unknown_tool")
+
+    def resolve(self, name: str, arguments: Arguments = None) -> list[Target]:
+        """The operations that a call would run, without running them. Raises ToolError."""
+        if (tool := self.get(name)) is None:
+            raise self.unknown(name)
+        return resolve(tool, parse_arguments(name, arguments))
+
+    def __getitem__(self, name: str) -> Tool:
+        if (tool := self.get(name)) is None:
+            raise KeyError(str(self.unknown(str(name))))
+        return tool
+
+    def __contains__(self, name: object) -> bool:
+        return self.get(name) is not None if isinstance(name, str) else name in self.tools
+
+    def __iter__(self) -> Iterator[Tool]:
+        return iter(self.tools)
+
+    def __len__(self) -> int:
+        return len(self.tools)
+
+    def __repr__(self) -> str:
+        return f"<Catalog of {len(self)} tools>"
+
+    async def aclose(self) -> None:
+        """Close the connections, and stop the servers that were started for them."""
+        closings = (upstream.aclose() for upstream in self.upstreams)
+        for outcome in await asyncio.gather(*closings, return_exceptions=True):
+            if isinstance(outcome, BaseException):
+                raise outcome
+
+    def close(self) -> None:
+        if self.upstreams:
+            run_blocking(self.aclose())
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.aclose()
+
+
+def _index(tools: Sequence[object]) -> dict[str, Tool]:
+    by_name: dict[str, Tool] = {}
+    for tool in tools:
+        if not isinstance(tool, Tool):
+            raise DefinitionError(
+                f"{tool!r} is not a tool. Decorate a function with @tool, make an instance of a "
+                "BaseTool, or convert a LangChain tool with toolhone.langchain.from_langchain."
+            )
+        if tool.spec.name in by_name:
+            raise DefinitionError(
+                f"Two tools are named '{tool.spec.name}'. Give one another name with "
+                "tool.relabelled(name=...), or use load(), which adds each source as a prefix."
+            )
+        by_name[tool.spec.name] = tool
+    return by_name

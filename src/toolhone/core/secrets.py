@@ -1,0 +1,34 @@
+"""Keeps known secret values out of errors, reports and traces."""
+
+import os
+import re
+
+_SECRET_NAME = re.compile(
+    r"token|secret|passw|credential|authorization|cookie|(?:^|[_-]|api)key(?:$|[_-])|_pat$", re.I
+)
+# Shorter values ("1", "true") would blank out ordinary text.
+_SHORTEST = 6
+_registered: set[str] = set()
+
+
+def is_secret_name(name: str) -> bool:
+    """Whether a variable, header or flag of this name usually holds a secret."""
+    return _SECRET_NAME.search(name) is not None
+
+
+def register_secret(value: str) -> None:
+    """Have `redact` remove this value from now on."""
+    if len(value) >= _SHORTEST:
+        _registered.add(value)
+
+
+def redact(text: str) -> str:
+    """`text` without registered secrets or the values of secret-looking variables."""
+    from_environment = {
+        value
+        for name, value in os.environ.items()
+        if len(value) >= _SHORTEST and value in text and is_secret_name(name)
+    }
+    for secret in sorted(_registered | from_environment, key=len, reverse=True):
+        text = text.replace(secret, "[redacted]")
+    return text

@@ -1,0 +1,183 @@
+"""The one path by which tools are called."""
+
+import asyncio
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, overload
+
+from toolhone.core.blocking import run_blocking
+from toolhone.core.call import Arguments, ToolCall, ToolResult, parse_arguments
+from toolhone.core.catalog import Catalog
+from toolhone.core.context import Invocation, Middleware, current_invocation
+from toolhone.core.errors import ArgumentError, ToolError
+from toolhone.core.jsontext import Json
+from toolhone.core.router import Router, Target
+from toolhone.core.spec import ToolSpec
+from toolhone.core.tool import Tool
+from toolhone.execution.chain import chained
+from toolhone.execution.shapes import read_call
+
+DEFAULT_MAX_DEPTH = 32
+
+
+class Executor:
+    """Runs calls to a set of tools. A failure becomes an error result, never an exception.
+
+    Args:
+        tools: Tools or a catalog.
+        middleware: Wraps every operation, outermost first, outside the catalog's own.
+        max_depth: How deep tools may call tools before the chain is stopped.
+    """
+
+    def __init__(
+        self,
+        tools: Catalog | Iterable[Tool],
+        middleware: Sequence[Middleware] = (),
+        *,
+        max_depth: int = DEFAULT_MAX_DEPTH,
+    ) -> None:
+        self.catalog = Catalog.of(tools)
+        self.middleware = (*middleware, *self.catalog.middleware)
+        self._max_depth = max_depth
+        self._as_catalogued: dict[int, Tool] | None = None
+        self._proceed = chained(self.middleware, _execute)
+
+    @overload
+    def run(self, calls: Iterable[ToolCall]) -> list[ToolResult]: ...
+    @overload
+    def run(self, calls: Iterable[object]) -> list[Any]: ...
+    def run(self, calls: Iterable[object]) -> list[Any]:
+        """The blocking form of `arun`."""
+        running = current_invocation.get()
+        return run_blocking(self.arun(calls), running.loop if running else None)
+
+    @overload
+    async def arun(self, calls: Iterable[ToolCall]) -> list[ToolResult]: ...
+    @overload
+    async def arun(self, calls: Iterable[object]) -> list[Any]: ...
+    async def arun(self, calls: Iterable[object]) -> list[Any]:
+        """Run the calls at once, and give their results in the same order.
+
+        A `ToolCall` gives a `ToolResult`. A LangChain, OpenAI or Anthropic call gives the
+        message or block that answers it there.
+        """
+        if isinstance(calls, ToolCall | Mapping | str):
+            raise TypeError("Give a list of calls, even for one: run([call]).")
+        read = [(call, None) if type(call) is ToolCall else read_call(call) for call in calls]
+        parent = current_invocation.get()
+        # A task each, so that one call's context variables never reach another.
+        start = asyncio.get_running_loop().create_task
+        tasks = [
+            start(self.dispatch(call.name, call.arguments, call_id=call.id, parent=parent))
+            for call, _ in read
+        ]
+        # With return_exceptions, a cancelled gather waits for every task to finish.
+        outcomes = await asyncio.gather(*tasks, return_exceptions=True)
+        answers = []
+        for (call, answer), outcome in zip(read, outcomes, strict=True):
+            if not isinstance(outcome, ToolResult):
+                outcome = ToolResult.from_exception(outcome, call.id, call.name)
+            answers.append(outcome if answer is None else answer(outcome))
+        return answers
+
+    async def dispatch(
+        self,
+        tool: Tool | str,
+        arguments: Arguments = None,
+        *,
+        call_id: str = "",
+        parent: Invocation | None = None,
+    ) -> ToolResult:
+        """Run one call in the current task. `tool` need not be in the catalog."""
+        found = self.catalog.get(tool) if isinstance(tool, str) else self._catalogued(tool)
+        name = tool if isinstance(tool, str) else (found or tool).spec.name
+        parsed: Json = {}
+        try:
+            if found is None:
+                raise self.catalog.unknown(name)
+            parsed = parse_arguments(name, arguments)
+            if parent is not None and parent.depth + 1 >= self._max_depth:
+                raise _too_deep([*parent.chain(), name])
+        except ToolError as error:
+            found = _Refused(name, error)
+        if isinstance(found, Router):
+            result = await self._route(found, parsed, call_id, name, parent)
+        else:
+            result = await self._proceed(self._invocation(found, parsed, call_id, name, parent))
+        if result.call_id == call_id and result.name == name:
+            return result
+        return replace(result, call_id=call_id, name=name)
+
+    async def _route(
+        self, tool: Tool, arguments: Json, call_id: str, name: str, parent: Invocation | None
+    ) -> ToolResult:
+        async def send(target: Target) -> ToolResult:
+            return await self._route(target.tool, target.arguments, call_id, name, parent)
+
+        if isinstance(tool, Router):
+            try:
+                targets = tool.select(arguments)
+            except ToolError as error:
+                tool = _Refused(tool.spec.name, error)
+            else:
+                return await tool.deliver(targets, send)
+        return await self._proceed(self._invocation(tool, arguments, call_id, name, parent))
+
+    def _invocation(
+        self, tool: Tool, arguments: Json, call_id: str, name: str, parent: Invocation | None
+    ) -> Invocation:
+        depth = 0 if parent is None else parent.depth + 1
+        loop = asyncio.get_running_loop()
+        return Invocation(tool, arguments, call_id, name, parent, depth, self, loop)
+
+    def _catalogued(self, tool: Tool) -> Tool:
+        """A composite holds a tool as it was defined; policy knows it by its catalog name."""
+        if self._as_catalogued is None:
+            catalogs = (self.catalog.original or self.catalog, self.catalog)
+            self._as_catalogued = {
+                id(operation.base): operation
+                for catalog in catalogs
+                for operation in catalog.operations.values()
+            }
+        return self._as_catalogued.get(id(tool), tool)
+
+
+async def _execute(invocation: Invocation) -> ToolResult:
+    tool, call_id, name = invocation.tool, invocation.call_id, invocation.called_as
+    try:
+        prepared = tool.prepare(invocation.arguments)
+    except Exception as error:
+        return ToolResult.from_exception(error, call_id, name)
+    token = current_invocation.set(invocation)
+    try:
+        value = await tool.execute(prepared)
+        return value if type(value) is ToolResult else ToolResult.of(value, call_id, name)
+    except (Exception, SystemExit) as error:
+        result = ToolResult.from_exception(error, call_id, name)
+        if result.failure == "invalid_arguments" and isinstance(error, ArgumentError):
+            # It came from a nested call: this caller's own arguments were valid.
+            result.failure = "tool_error"
+        return result
+    finally:
+        current_invocation.reset(token)
+
+
+def _too_deep(chain: list[str]) -> ToolError:
+    shown = chain if len(chain) <= 12 else [*chain[:6], "...", *chain[-5:]]
+    return ToolError(
+        f"Stopped at the depth limit of {len(chain) - 1} nested calls: {' -> '.join(shown)}. "
+        "Break the recursion, or raise the executor's max_depth."
+    )
+
+
+class _Refused(Tool):
+    """Stands in for a call that cannot be made, so that middleware such as a trace sees it."""
+
+    def __init__(self, name: str, error: ToolError) -> None:
+        self.spec, self._error = ToolSpec(name), error
+
+    def prepare(self, arguments: Json) -> Any:
+        raise self._error
+
+    async def execute(self, prepared: Any) -> Any:
+        raise self._error

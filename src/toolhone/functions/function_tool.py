@@ -1,0 +1,173 @@
+"""`@tool`: a Python function as a tool."""
+
+import functools
+import inspect
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy
+from typing import Any, Generic, ParamSpec, TypedDict, TypeVar, Unpack, overload
+
+from toolhone.core.blocking import run_blocking
+from toolhone.core.call import Arguments, ToolResult, parse_arguments
+from toolhone.core.context import current_invocation
+from toolhone.core.errors import DefinitionError
+from toolhone.core.jsontext import Json
+from toolhone.core.names import portable, split_words
+from toolhone.core.spec import Hints, ToolSpec
+from toolhone.core.threads import in_thread
+from toolhone.core.tool import Tool
+from toolhone.functions.docstrings import read_docstring
+from toolhone.functions.signature import Signature, defining_function
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class ToolOptions(TypedDict, total=False):
+    name: str | None
+    description: str | None
+    read_only: bool | None
+    destructive: bool | None
+    idempotent: bool | None
+    open_world: bool | None
+    uses: Sequence[Tool | str]
+
+
+class FunctionTool(Tool, Generic[P, R]):
+    """A function with a spec. Calling it calls the plain function, with no validation."""
+
+    def __init__(
+        self,
+        function: Callable[P, R],
+        options: ToolOptions,
+        local_names: Mapping[str, Any] | None = None,
+        docstring: str | None = None,
+    ) -> None:
+        if unknown := options.keys() - ToolOptions.__annotations__.keys():
+            known = ", ".join(ToolOptions.__annotations__)
+            raise DefinitionError(f"@tool has no option '{min(unknown)}'. It has: {known}.")
+        home = defining_function(function)
+        name = options.get("name") or _name_of(function, home)
+        docs = read_docstring(docstring or home.__doc__ or _class_docstring(function))
+        functools.update_wrapper(self, function, updated=())
+        self._function: Callable[..., Any] = function
+        self._is_async = inspect.iscoroutinefunction(function)
+        self._needs_receiver = _is_unbound_method(function)
+        described = functools.partial(self._function, None) if self._needs_receiver else function
+        self._signature = Signature(name, described, docs.parameters, local_names or {})
+        self.uses = tuple(options.get("uses", ()))
+        self.spec = ToolSpec(
+            name,
+            options.get("description") or docs.description,
+            self._signature.schema,
+            hints=_hints(name, options),
+        )
+
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        result: R = self._function(*args, **kwargs)
+        return result
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._attribute = name
+
+    def __get__(self, instance: object, owner: type | None = None) -> "FunctionTool[..., R]":
+        """On an instance, a method's tool is bound to it."""
+        if instance is None or not self._needs_receiver:
+            return self
+        bound = copy(self)
+        bound._function = self._function.__get__(instance, owner)
+        bound._needs_receiver = False
+        # Kept, so that an executor knows it again when a sibling method calls it.
+        if hasattr(instance, "__dict__") and hasattr(self, "_attribute"):
+            vars(instance)[self._attribute] = bound
+        return bound
+
+    def prepare(self, arguments: Json) -> Json:
+        if self._needs_receiver:
+            raise DefinitionError(
+                f"Tool '{self.spec.name}' is a method. Take it from an instance of its class."
+            )
+        return self._signature.validate(arguments)
+
+    async def execute(self, prepared: Json) -> Any:
+        if self._is_async:
+            value = await self._signature.call(self._function, prepared)
+        else:
+            value = await in_thread(self._signature.call, self._function, prepared)
+        return await value if hasattr(type(value), "__await__") else value
+
+    def invoke(self, arguments: Arguments = None) -> Any:
+        if self._is_async or current_invocation.get() is not None:
+            return super().invoke(arguments)
+        # A plain function needs no event loop.
+        prepared = self.prepare(parse_arguments(self.spec.name, arguments))
+        value = self._signature.call(self._function, prepared)
+        if hasattr(type(value), "__await__"):
+            value = run_blocking(_awaited(value))
+        return value.unwrap() if type(value) is ToolResult else value
+
+
+@overload
+def tool(function: Callable[P, R], /, **options: Unpack[ToolOptions]) -> FunctionTool[P, R]: ...
+@overload
+def tool(**options: Unpack[ToolOptions]) -> Callable[[Callable[P, R]], FunctionTool[P, R]]: ...
+def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[ToolOptions]) -> Any:
+    """Make a tool of a function, a method, a partial or a callable object, sync or async.
+
+    The name, description and parameters come from the signature and the docstring.
+
+    Args:
+        name: Replaces the function's name.
+        description: Replaces the docstring's description.
+        read_only: It changes nothing. Such a tool needs no approval, and may be cached.
+        destructive: It may delete or overwrite something.
+        idempotent: Calling it twice does no more than calling it once, so it may be retried.
+        open_world: It reaches outside systems, such as the web.
+        uses: The tools that it calls, or their names, for `toolhone graph`.
+    """
+    # Postponed annotations may name a class that is local to the caller.
+    local_names = sys._getframe(1).f_locals
+    if function is None:
+        return lambda decorated: FunctionTool(decorated, options, local_names)
+    if not callable(function):
+        raise DefinitionError(
+            f"@tool needs a function. For a name, write @tool(name={function!r})."
+        )
+    return FunctionTool(function, options, local_names)
+
+
+async def _awaited(awaitable: Any) -> Any:
+    return await awaitable
+
+
+def _name_of(function: object, home: Any) -> str:
+    name = str(getattr(function, "__name__", home.__name__))
+    if name == "<lambda>":
+        raise DefinitionError("A lambda has no name. Give it one: tool(function, name=...).")
+    return snake_case(type(function).__name__) if name == "__call__" else name
+
+
+def snake_case(class_name: str) -> str:
+    return portable("_".join(split_words(class_name)))
+
+
+def _class_docstring(function: object) -> str | None:
+    is_instance = not inspect.isroutine(function) and not isinstance(function, functools.partial)
+    return type(function).__doc__ if is_instance else None
+
+
+def _is_unbound_method(function: object) -> bool:
+    if not inspect.isfunction(function):
+        return False
+    owner = function.__qualname__.rpartition(".")[0]
+    first = next(iter(inspect.signature(function).parameters), None)
+    return bool(owner) and not owner.endswith("<locals>") and first in ("self", "cls")
+
+
+def _hints(name: str, options: ToolOptions) -> Hints:
+    read_only, destructive = options.get("read_only"), options.get("destructive")
+    if read_only and destructive:
+        raise DefinitionError(f"Tool '{name}' cannot be both read_only and destructive.")
+    if read_only is None and destructive is not None:
+        read_only = False
+    return Hints(read_only, destructive, options.get("idempotent"), options.get("open_world"))

@@ -1,0 +1,1 @@
+"""Renders results for a terminal, as JSON and as HTML."""

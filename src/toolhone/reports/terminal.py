@@ -1,0 +1,61 @@
+"""Prints to a terminal. Users' text is never read as markup or as escape codes."""
+
+import json
+import re
+import sys
+from collections.abc import Collection, Iterable, Sequence
+
+from toolhone.core.jsontext import to_json
+from toolhone.core.secrets import redact
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_PIPED_WIDTH = 120
+
+
+def printable(text: str) -> str:
+    """The text without secrets, and with control characters spelt out."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], redact(text))
+
+
+def say(text: str = "", style: str = "") -> None:
+    """A line of results, on stdout. `style` is a rich style, used only on a terminal."""
+    if style and sys.stdout.isatty():
+        from rich.console import Console
+        from rich.text import Text
+
+        Console(soft_wrap=True).print(Text(printable(text), style))
+    else:
+        print(printable(text))
+
+
+def note(text: str) -> None:
+    """A line of progress or a warning, on stderr."""
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+def print_json(value: object) -> None:
+    text = json.dumps(json.loads(to_json(value)), ensure_ascii=False, indent=2)
+    if (sys.stdout.encoding or "").lower() != "utf-8":
+        text = json.dumps(json.loads(text), indent=2)
+    print(_CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", text))
+
+
+def print_table(
+    header: Sequence[str], rows: Iterable[Sequence[object]], *, right: Collection[int] = ()
+) -> None:
+    """A table on stdout. `right` holds the indexes of the columns to align right."""
+    from rich.box import SIMPLE_HEAD
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for index, title in enumerate(header):
+        justify = "right" if index in right else "left"
+        table.add_column(Text(printable(title)), justify=justify, overflow="fold")  # type: ignore[arg-type]
+    for row in rows:
+        table.add_row(*(Text(printable(str(cell))) for cell in row))
+    console = Console(width=None if sys.stdout.isatty() else _PIPED_WIDTH)
+    with console.capture() as captured:
+        console.print(table)
+    print("\n".join(line.rstrip() for line in captured.get().splitlines()))

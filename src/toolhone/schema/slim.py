@@ -1,0 +1,107 @@
+"""Drops the parts of a schema that validate nothing and tell a model nothing."""
+
+from toolhone.core.jsontext import Json
+from toolhone.core.names import split_words
+from toolhone.schema.walk import DEFINITIONS, pointer_parts, references, transform, walk
+
+# Keywords whose meaning depends on the draft, so that `$schema` must stay beside them.
+_DRAFT_SPECIFIC = {
+    *("additionalItems", "dependencies", "$recursiveRef", "$recursiveAnchor", "id"),
+    *("prefixItems", "unevaluatedItems", "unevaluatedProperties", "minContains", "maxContains"),
+    *("dependentRequired", "dependentSchemas", "$dynamicRef", "$anchor", "$id"),
+}
+_NOT_IN_DRAFT_4 = {"const", "contains", "propertyNames", "if"}
+_ANNOTATIONS = {"$ref", "description", "title", "default", "examples", "deprecated"}
+_NULL = {"type": "null"}
+# Keywords that say nothing about null, so that a nullable union can become a list of types.
+_TYPE_BOUND = {
+    *("type", "items", "minItems", "maxItems", "minimum", "maximum", "minLength", "maxLength"),
+    *("exclusiveMinimum", "exclusiveMaximum", "pattern", "format", "properties", "required"),
+    "additionalProperties",
+}
+
+
+def slim(schema: Json) -> Json:
+    """A smaller schema that accepts and rejects exactly the same arguments."""
+    pointers = [pointer_parts(reference) for reference in references(schema)]
+    # A pointer into the middle of a schema breaks if that schema changes shape.
+    reshape = all(steps is not None and len(steps) <= 2 for steps in pointers)
+    keeps_defaults = any(key.startswith("unevaluated") for node in walk(schema) for key in node)
+
+    def tidy(node: Json) -> Json:
+        _drop_generated_titles(node)
+        if reshape and not keeps_defaults:
+            _drop_defaults(node)
+            _fold_nullable(node)
+        return node
+
+    slimmed: Json = transform(without_unused_definitions(schema), tidy)
+    slimmed.pop("title", None)
+    if not _needs_its_draft(slimmed):
+        slimmed.pop("$schema", None)
+    return slimmed
+
+
+def without_unused_definitions(schema: Json) -> Json:
+    """The schema less the definitions that nothing reaches."""
+    sections = {key: schema[key] for key in DEFINITIONS if isinstance(schema.get(key), dict)}
+    if not sections or any("$dynamicRef" in node for node in walk(schema)):
+        return schema
+    body = {key: value for key, value in schema.items() if key not in sections}
+    reached: set[tuple[str, str]] = set()
+    pending = list(references(body))
+    while pending:
+        if (steps := pointer_parts(pending.pop())) is None:
+            return schema  # an anchor could be anywhere
+        if len(steps) >= 2 and steps[0] in sections and (steps[0], steps[1]) not in reached:
+            reached.add((steps[0], steps[1]))
+            if isinstance(definition := sections[steps[0]].get(steps[1]), dict):
+                pending.extend(references(definition))
+    for key, section in sections.items():
+        if used := {name: value for name, value in section.items() if (key, name) in reached}:
+            body[key] = used
+    return {key: body[key] for key in schema if key in body}
+
+
+def _drop_generated_titles(node: Json) -> None:
+    """A title that only repeats its property's name was made by a generator; others are docs."""
+    for keyword in ("properties", *DEFINITIONS):
+        named = node.get(keyword)
+        for name, child in named.items() if isinstance(named, dict) else ():
+            title = child.get("title") if isinstance(child, dict) else None
+            if isinstance(title, str) and "".join(split_words(title)) == "".join(split_words(name)):
+                del child["title"]
+
+
+def _drop_defaults(node: Json) -> None:
+    for keyword, empty in (("required", []), ("description", "")):
+        if node.get(keyword) == empty:
+            del node[keyword]
+    if "default" in node and node["default"] is None:
+        del node["default"]
+
+
+def _fold_nullable(node: Json) -> None:
+    union = node.get("anyOf")
+    if not isinstance(union, list) or len(union) != 2 or _NULL not in union:
+        return
+    other = union[1 - union.index(_NULL)]
+    if not isinstance(other, dict) or not isinstance(other.get("type"), str) or other == _NULL:
+        return
+    if other.keys() <= _TYPE_BOUND and node.keys() - {"anyOf"} <= _ANNOTATIONS - {"$ref"}:
+        del node["anyOf"]
+        node.update(other, type=[other["type"], "null"])
+
+
+def _needs_its_draft(schema: Json) -> bool:
+    draft = str(schema.get("$schema", "2020-12"))
+    if "2020-12" in draft:
+        return False
+    specific = _DRAFT_SPECIFIC | _NOT_IN_DRAFT_4 if "draft-04" in draft else _DRAFT_SPECIFIC
+    return any(
+        node.keys() & specific
+        or isinstance(node.get("items"), list)
+        or ("$ref" in node and node.keys() - _ANNOTATIONS)
+        or bool in (type(node.get("exclusiveMinimum")), type(node.get("exclusiveMaximum")))
+        for node in walk(schema)
+    )
