@@ -1,0 +1,54 @@
+"""Search over a catalog, curated or not."""
+
+import threading
+from collections import defaultdict
+from typing import TYPE_CHECKING
+
+from toolhone.core import Catalog, ToolSpec
+from toolhone.core.router import operations_of
+
+if TYPE_CHECKING:
+    from toolhone.search.index import Hit, SearchIndex
+
+
+class ToolFinder:
+    """Ranks a catalog's tools. A merged tool scores as the best of its operations.
+
+    The index is built on the first search, and uses `catalog.examples`.
+    """
+
+    def __init__(self, catalog: Catalog) -> None:
+        self._entries: dict[str, ToolSpec] = {}
+        self._owners: dict[str, str] = {}
+        self._examples: dict[str, list[str]] = defaultdict(list)
+        self._index: SearchIndex | None = None
+        self._building = threading.Lock()
+        behind = [(found, tool) for tool in catalog for found in operations_of(tool)]
+        # The tools come last: where one has an operation's name, what the model sees counts.
+        for entry, owner in [*behind, *zip(catalog, catalog, strict=True)]:
+            self._entries[entry.spec.name] = entry.spec
+            self._owners[entry.spec.name] = owner.spec.name
+        self._surplus = len(self._entries) - len(catalog)
+        for operation, requests in catalog.examples.items():
+            if route := catalog.routes.get(operation):
+                # An absorbed operation's requests go to the tool that took its place.
+                entry = operation if self._owners.get(operation) == route.tool else route.tool
+                self._examples[entry].extend(requests)
+
+    @property
+    def index(self) -> "SearchIndex":
+        """The index of the operations, and of the tools that stand for them."""
+        from toolhone.search.index import SearchIndex
+
+        with self._building:
+            if self._index is None:
+                self._index = SearchIndex(self._entries.values(), self._examples)
+            return self._index
+
+    def search(self, query: str, k: int = 5) -> "list[Hit]":
+        """Up to `k` of the catalog's tools, best first."""
+        best: dict[str, Hit] = {}
+        for hit in self.index.search(query, k + self._surplus):
+            owner = self._owners[hit.name]
+            best.setdefault(owner, hit._replace(name=owner))
+        return list(best.values())[:k]
