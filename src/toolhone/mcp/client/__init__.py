@@ -1,0 +1,1 @@
+"""Live MCP servers as sources of tools."""

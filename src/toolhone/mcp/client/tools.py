@@ -1,0 +1,97 @@
+"""A server's tools as a catalog."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from mcp import MCPError
+
+from toolhone.core import Catalog, Json, ToolResult, ToolSpec, run_on
+from toolhone.core.blocking import background_loop
+from toolhone.core.errors import ToolError
+from toolhone.core.jsontext import to_json
+from toolhone.core.secrets import redact
+from toolhone.mcp.client.connection import Connection
+from toolhone.mcp.client.downstream import Host
+from toolhone.mcp.client.upstream import Upstream
+from toolhone.mcp.config import ServerConfig
+from toolhone.mcp.content import own_meta, text_of
+from toolhone.schema import SchemaTool
+
+
+async def connect(config: ServerConfig) -> Catalog:
+    """Start or reach a server, and return its tools. Closing the catalog stops it.
+
+    The tools work from any thread or event loop. If the server dies, the calls in flight fail and
+    the next one starts it again.
+
+    Raises:
+        SourceError: The server did not start. Nothing is left running.
+    """
+    # Not the caller's loop, which may end, or block, while the catalog is still in use.
+    upstream = Upstream(config, Host(), background_loop())
+    try:
+        connection = await run_on(upstream.loop, upstream.start())
+    except BaseException:
+        await upstream.aclose()
+        raise
+    return Catalog(tools_of(upstream, connection.tools.values()), upstreams=[upstream])
+
+
+def tools_of(upstream: Upstream, listed: Iterable[Json]) -> list[ServerTool]:
+    return [ServerTool(upstream, entry) for entry in listed]
+
+
+class ServerTool(SchemaTool):
+    """A tool of a live MCP server. Its value is the structured content, or else the text."""
+
+    def __init__(self, upstream: Upstream, listed: Json) -> None:
+        super().__init__(ToolSpec.from_mcp(listed), upstream.name)
+        self._upstream = upstream
+        self._listed = listed
+
+    async def execute(self, prepared: Json) -> ToolResult:
+        upstream, params = self._upstream, {"name": self.spec.name, "arguments": prepared}
+        try:
+            reply = await run_on(
+                upstream.loop, upstream.request("tools/call", params, self._check_unchanged)
+            )
+        except MCPError as error:
+            details = f" {to_json(error.data)}" if error.data else ""
+            text = f"The MCP server '{upstream.name}' gave error {error.code}: {error}{details}"
+            raise ToolError(redact(text)) from None
+        return _result_of(reply)
+
+    def _check_unchanged(self, connection: Connection) -> None:
+        """Arguments were checked, and policy applied, against the tool as it was when loaded."""
+        current = connection.tools.get(self.spec.name)
+        if current is self._listed:
+            return
+        if current is not None:
+            now = ToolSpec.from_mcp(current)
+            if (now.input_schema, now.hints) == (self.spec.input_schema, self.spec.hints):
+                self._listed = current
+                return
+        change = "no longer has" if current is None else "has changed the definition of"
+        raise ToolError(
+            f"The MCP server '{self.source}' {change} '{self.spec.name}', so the call was not "
+            "sent. List or load the tools again.",
+            failure="tool_error",
+        )
+
+
+def _result_of(reply: Json) -> ToolResult:
+    blocks, structured = reply["content"], reply.get("structuredContent")
+    failed = bool(reply.get("isError"))
+    if failed:
+        blocks = [{**b, "text": redact(b["text"])} if b["type"] == "text" else b for b in blocks]
+    text = text_of(blocks) if blocks or structured is None else to_json(structured)
+    only_text = len(blocks) == 1 and blocks[0].keys() == {"type", "text"}
+    return ToolResult(
+        text=text or ("The tool failed, and gave no reason." if failed else ""),
+        value=text if structured is None else structured,
+        failure="tool_error" if failed else None,
+        content=() if only_text else tuple(blocks),
+        structured=structured,
+        meta=own_meta(reply.get("_meta")) or None,
+    )

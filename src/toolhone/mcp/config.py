@@ -1,0 +1,66 @@
+"""How to reach one MCP server. Plain data: importing it does not load the SDK."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+Transport = Literal["stdio", "http", "sse"]
+
+DEFAULT_STARTUP_TIMEOUT = 60.0
+DEFAULT_CALL_TIMEOUT = 60.0
+
+
+@dataclass(frozen=True)
+class ServerConfig:
+    """One server of a client's config, with every variable already expanded.
+
+    Attributes:
+        name: The server's key in the config; it names the source of its tools.
+        command: The program to start. Give this or `url`.
+        args: Its arguments.
+        env: Variables added to the few that every server inherits (`PATH`, `HOME`, ...).
+        cwd: The folder to start it in.
+        url: The address of a remote server.
+        transport: None means stdio for a command; for a URL, Streamable HTTP and then
+            legacy SSE if the server refuses that.
+        headers: Sent with every HTTP request.
+        oauth: None signs in when the server asks for it and `headers` hold no `Authorization`.
+            False never signs in. A mapping may give `client_id`, `client_secret`, `scope`
+            and `callback_port`.
+        required: The gateway refuses to start without this server.
+        startup_timeout: Seconds to start and list the tools; None for the default.
+        call_timeout: Seconds that a call may go without an answer or progress; None for the
+            default.
+        enabled_tools: If given, only these tools are loaded.
+        disabled_tools: Tools left out, applied after `enabled_tools`.
+    """
+
+    name: str
+    command: str | None = None
+    # These four can hold secrets, so they stay out of the repr.
+    args: tuple[str, ...] = field(default=(), repr=False)
+    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    url: str | None = field(default=None, repr=False)
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    cwd: str | None = None
+    transport: Transport | None = None
+    oauth: bool | Mapping[str, str | int] | None = field(default=None, repr=False)
+    required: bool = False
+    startup_timeout: float | None = None
+    call_timeout: float | None = None
+    enabled_tools: tuple[str, ...] | None = None
+    disabled_tools: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if bool(self.command) == bool(self.url):
+            raise ValueError(f"server {self.name!r} needs a command or a url, and not both")
+        if self.transport is not None and (self.transport == "stdio") != bool(self.command):
+            needed = "command" if self.transport == "stdio" else "url"
+            raise ValueError(f"server {self.name!r} uses {self.transport}, which needs a {needed}")
+
+    def offers(self, tool_name: str) -> bool:
+        """Whether the config lets this tool be loaded."""
+        enabled = self.enabled_tools is None or tool_name in self.enabled_tools
+        return enabled and tool_name not in self.disabled_tools

@@ -1,0 +1,1 @@
+"""A catalog served as one MCP server."""
