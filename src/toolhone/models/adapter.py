@@ -1,0 +1,126 @@
+"""The part of a turn that is the same for every wire protocol."""
+
+from __future__ import annotations
+
+import asyncio
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, ClassVar, Protocol, Self
+
+from toolhone.core import Json, ToolSpec
+from toolhone.models.endpoint import Endpoint
+from toolhone.models.protocol import Message, ModelError, OnText, Reply
+from toolhone.models.wire import Definitions
+from toolhone.schema import Format
+
+_STREAM_RETRY_DELAYS = (0.5, 1.0, 2.0, 4.0, 8.0)
+
+
+class Assembler(Protocol):
+    """Rebuilds from a stream the body that an unstreamed request would have got."""
+
+    def add(self, event: Json) -> str:
+        """Take an event and return the reply text that it carries."""
+        ...
+
+    def body(self) -> Json | None:
+        """None if the stream stopped short."""
+        ...
+
+
+class Adapter(ABC):
+    """A `Model` over HTTP. It sets no sampling option and never forces a tool."""
+
+    path: ClassVar[str]
+    dialect: ClassVar[Format]
+    stream_fields: ClassVar[Json] = {"stream": True}
+
+    def __init__(
+        self, model: str, endpoint: Endpoint, max_tokens: int | None, options: Mapping[str, Any]
+    ) -> None:
+        self.name = endpoint.model
+        self._model = model
+        self._endpoint = endpoint
+        self._max_tokens = max_tokens
+        self._options = dict(options)
+        self._definitions = Definitions(self.dialect)
+
+    def __repr__(self) -> str:
+        return f"<Model {self.name}>"
+
+    async def complete(
+        self,
+        messages: Sequence[Message],
+        tools: Sequence[ToolSpec] = (),
+        *,
+        system: str | None = None,
+        on_text: OnText | None = None,
+    ) -> Reply:
+        request = {"model": self._model, **self._encode(messages, system), **self._options}
+        if tools:
+            # Options may bring tools that the provider runs itself, such as web search.
+            request["tools"] = [*self._definitions.of(tools), *self._options.get("tools", ())]
+        if on_text is None:
+            body = await self._endpoint.post(self.path, request)
+        else:
+            body = await self._stream({**request, **self.stream_fields}, on_text)
+        with self._reading():
+            return self._decode(body)
+
+    def constrained(self, schema: Json) -> Self:
+        """This model, asking the server to hold its text to a JSON Schema."""
+        twin = copy.copy(self)
+        twin._options = dict(self._options)
+        for key, fields in self._schema_fields(schema).items():
+            twin._options[key] = {**self._options.get(key, {}), **fields}
+        return twin
+
+    async def _stream(self, request: Json, on_text: OnText) -> Json:
+        """The SDK retries by status, so it misses errors that arrive inside a stream."""
+        delays = iter(_STREAM_RETRY_DELAYS[: self._endpoint.max_retries])
+        while True:
+            assembler, opened, spoke = self._assembler(), False, False
+            try:
+                async with self._endpoint.events(self.path, request) as events:
+                    opened = True
+                    async for event in events:
+                        with self._reading():
+                            text = assembler.add(event)
+                        if text:
+                            spoke = True
+                            on_text(text)
+                return self._whole(assembler.body())
+            except ModelError as error:
+                delay = next(delays, None)
+                if delay is None or spoke or not (opened and error.retryable):
+                    raise
+            await asyncio.sleep(delay)
+
+    def _whole(self, body: Json | None) -> Json:
+        if body is None:
+            raise self._endpoint.cut_off()
+        if body.get("error"):
+            raise self._endpoint.failure(body)
+        return body
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except (LookupError, TypeError, AttributeError) as error:
+            raise self._endpoint.unreadable(f"it has another shape ({error!r})") from error
+
+    @abstractmethod
+    def _encode(self, messages: Sequence[Message], system: str | None) -> Json:
+        """The request's fields, apart from the model and the tools."""
+
+    @abstractmethod
+    def _decode(self, body: Json) -> Reply: ...
+
+    @abstractmethod
+    def _assembler(self) -> Assembler: ...
+
+    @abstractmethod
+    def _schema_fields(self, schema: Json) -> dict[str, Json]: ...

@@ -1,0 +1,125 @@
+"""Any LangChain chat model as a `Model`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from langchain_core.messages import (
+    AIMessage,
+    BaseMessage,
+    HumanMessage,
+    SystemMessage,
+    ToolMessage,
+    message_chunk_to_message,
+)
+
+from toolhone.core import Json, ToolCall, ToolSpec
+from toolhone.core.secrets import redact
+from toolhone.models.protocol import Message, ModelError, Native, OnText, Reply, Stop, Usage
+from toolhone.models.wire import (
+    Definitions,
+    make_reply,
+    read_calls,
+    replayed_arguments,
+    result_text,
+)
+
+_STOP_KEYS = ("finish_reason", "stop_reason", "stopReason", "done_reason")
+_STOPS: dict[str, Stop] = {
+    "length": "max_tokens",
+    "max_tokens": "max_tokens",
+    "content_filter": "refusal",
+    "refusal": "refusal",
+    "safety": "refusal",
+    "pause_turn": "pause",
+}
+
+
+class LangChainChat:
+    def __init__(self, chat: Any) -> None:
+        label = getattr(chat, "model_name", None) or getattr(chat, "model", None)
+        self.name = f"langchain:{label if isinstance(label, str) else type(chat).__name__}"
+        self._chat = chat
+        self._definitions = Definitions("openai")
+        self._bound: tuple[list[Json], Any] = ([], chat)
+
+    async def complete(
+        self,
+        messages: Sequence[Message],
+        tools: Sequence[ToolSpec] = (),
+        *,
+        system: str | None = None,
+        on_text: OnText | None = None,
+    ) -> Reply:
+        chat = self._with_tools(tools)
+        history: list[BaseMessage] = [SystemMessage(system)] if system else []
+        for message in messages:
+            history += self._encode(message)
+        try:
+            answer = await (_stream(chat, history, on_text) if on_text else chat.ainvoke(history))
+        except Exception as error:  # Each integration raises its own provider's errors.
+            raise ModelError(
+                redact(f"{self.name} failed: {type(error).__name__}: {error}"),
+                status=getattr(error, "status_code", None),
+            ) from error
+        return self._decode(answer)
+
+    def _with_tools(self, tools: Sequence[ToolSpec]) -> Any:
+        if not tools:
+            return self._chat
+        definitions, bound = self._definitions.of(tools), self._bound
+        if definitions is not bound[0]:
+            try:
+                bound = self._bound = (definitions, self._chat.bind_tools(definitions))
+            except (NotImplementedError, AttributeError) as error:
+                raise ModelError(f"{self.name} cannot call tools: it has no bind_tools.") from error
+        return bound[1]
+
+    def _encode(self, message: Message) -> list[BaseMessage]:
+        if message.role == "user":
+            return [HumanMessage(message.text)]
+        if message.role == "assistant":
+            fields = message.payload_for(self.name) or {"content": message.text}
+            return [AIMessage(**fields, tool_calls=list(map(_call_dict, message.calls)))]
+        return [
+            ToolMessage(
+                result_text(result),
+                tool_call_id=result.call_id,
+                name=result.name,
+                status="error" if result.is_error else "success",
+            )
+            for result in message.tool_results
+        ]
+
+    def _decode(self, answer: Any) -> Reply:
+        if not isinstance(answer, AIMessage):
+            raise ModelError(f"{self.name} is not a chat model: it gave {type(answer).__name__}.")
+        # LangChain completes cut-off JSON when it joins chunks, so the raw chunks are read instead.
+        entries: list[Any] = getattr(answer, "tool_call_chunks", None) or [
+            *answer.tool_calls,
+            *answer.invalid_tool_calls,
+        ]
+        calls = read_calls((entry.get("id"), entry["name"], entry["args"]) for entry in entries)
+        echo = message_chunk_to_message(answer).model_dump(
+            include={"content", "additional_kwargs", "response_metadata", "id"}
+        )
+        counts: Any = answer.usage_metadata or {}
+        cached = (counts.get("input_token_details") or {}).get("cache_read") or 0
+        usage = Usage(counts.get("input_tokens", 0), counts.get("output_tokens", 0), cached)
+        reason = next(filter(None, map(answer.response_metadata.get, _STOP_KEYS)), "")
+        stop = _STOPS.get(str(reason).lower(), "end")
+        return make_reply(str(answer.text), calls, Native(self.name, echo), usage, stop)
+
+
+async def _stream(chat: Any, history: list[BaseMessage], on_text: OnText) -> Any:
+    whole = None
+    async for chunk in chat.astream(history):
+        whole = chunk if whole is None else whole + chunk
+        if text := str(getattr(chunk, "text", "")):
+            on_text(text)
+    return whole
+
+
+def _call_dict(call: ToolCall) -> Json:
+    return {"id": call.id, "name": call.name, "args": replayed_arguments(call)}

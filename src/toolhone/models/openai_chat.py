@@ -1,0 +1,180 @@
+"""Chat Completions, as OpenAI and the many compatible servers speak it."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from typing import Any, ClassVar
+from urllib.parse import urlsplit
+
+from toolhone.core import Json
+from toolhone.models.adapter import Adapter
+from toolhone.models.protocol import Message, Native, Reply, Stop, Usage
+from toolhone.models.wire import arguments_text, make_reply, read_calls, result_text
+
+_STOPS: dict[Any, Stop] = {"length": "max_tokens", "content_filter": "refusal"}
+# These hosts refuse `max_tokens` for reasoning models; many other servers know no other name.
+_OPENAI_HOSTS = (".openai.com", ".azure.com")
+# Parts of a reply that are not accepted, or mean nothing, in a request.
+_OUTPUT_ONLY = frozenset({"annotations", "index", "tool_calls"})
+# Labels that a stream may repeat in every delta, unlike text, which comes in pieces.
+_LABELS = frozenset({"role", "type", "id", "name", "format", "thought_signature"})
+_UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+
+
+class OpenAIChat(Adapter):
+    path = "/chat/completions"
+    dialect = "openai"
+    stream_fields: ClassVar[Json] = {"stream": True, "stream_options": {"include_usage": True}}
+
+    def _encode(self, messages: Sequence[Message], system: str | None) -> Json:
+        history: list[Json] = [{"role": "system", "content": system}] if system else []
+        for message in messages:
+            if message.role == "user":
+                history.append({"role": "user", "content": message.text})
+            elif message.role == "assistant":
+                history.append(message.payload_for(self.name) or self._rebuild(message))
+            else:
+                history += [
+                    {"role": "tool", "tool_call_id": result.call_id, "content": result_text(result)}
+                    for result in message.tool_results
+                ]
+        if self._max_tokens is None:
+            return {"messages": history}
+        official = (urlsplit(self._endpoint.url).hostname or "").endswith(_OPENAI_HOSTS)
+        limit = "max_completion_tokens" if official else "max_tokens"
+        return {"messages": history, limit: self._max_tokens}
+
+    def _rebuild(self, message: Message) -> Json:
+        if not message.calls:
+            return {"role": "assistant", "content": message.text}
+        calls: list[Json] = [
+            {
+                "id": call.id,
+                "type": "function",
+                "function": {"name": call.name, "arguments": arguments_text(call)},
+            }
+            for call in message.calls
+        ]
+        if self.name.startswith("gemini:"):
+            calls[0]["extra_content"] = _UNSIGNED
+        return {"role": "assistant", "content": message.text or None, "tool_calls": calls}
+
+    def _decode(self, body: Json) -> Reply:
+        choice = body["choices"][0]
+        message = choice.get("message") or {}
+        entries = message.get("tool_calls") or []
+        calls = read_calls(
+            (entry.get("id"), entry["function"].get("name"), entry["function"].get("arguments"))
+            for entry in entries
+        )
+        echo = {**_resendable(message), "role": "assistant"}
+        echo.setdefault("content", None if calls else "")
+        if calls:
+            echo["tool_calls"] = [
+                {
+                    **_resendable(entry),
+                    "id": call.id,
+                    "type": "function",
+                    "function": {
+                        "name": call.name,
+                        "arguments": arguments_text(call, entry["function"].get("arguments")),
+                    },
+                }
+                for entry, call in zip(entries, calls, strict=True)
+            ]
+        refusal = message.get("refusal")
+        stop = "refusal" if refusal else _STOPS.get(choice.get("finish_reason"), "end")
+        text = refusal or _text_of(message.get("content"))
+        return make_reply(text, calls, Native(self.name, echo), _usage(body), stop)
+
+    def _assembler(self) -> _Chunks:
+        return _Chunks()
+
+    def _schema_fields(self, schema: Json) -> dict[str, Json]:
+        shape = {"name": "answer", "schema": schema}
+        return {"response_format": {"type": "json_schema", "json_schema": shape}}
+
+
+class _Chunks:
+    def __init__(self) -> None:
+        self._message: Json = {}
+        self._calls: list[Json] = []
+        self._open: dict[object, Json] = {}
+        self._finish: str | None = None
+        self._usage: Json | None = None
+
+    def add(self, event: Json) -> str:
+        self._usage = event.get("usage") or self._usage
+        if not event.get("choices"):
+            return ""
+        choice = event["choices"][0]
+        self._finish = choice.get("finish_reason") or self._finish
+        delta = dict(choice.get("delta") or {})
+        for piece in delta.pop("tool_calls", None) or ():
+            _accumulate(self._call_for(piece), piece)
+        _accumulate(self._message, delta)
+        return _text_of(delta.get("content")) or delta.get("refusal") or ""
+
+    def body(self) -> Json | None:
+        if self._finish is None and self._usage is None:
+            return None
+        message = {**self._message, "tool_calls": self._calls}
+        choice = {"message": message, "finish_reason": self._finish}
+        return {"choices": [choice], "usage": self._usage}
+
+    def _call_for(self, piece: Json) -> Json:
+        """Some servers put every call at index 0, so the index alone cannot tell them apart."""
+        index, call_id = piece.get("index"), piece.get("id")
+        call = self._open.get(index)
+        if call is not None and call_id and call.get("id") not in (None, call_id):
+            call = next((known for known in self._calls if known.get("id") == call_id), None)
+        if call is None or _starts_again(call["function"], piece.get("function") or {}):
+            call = {"function": {}}
+            self._calls.append(call)
+        self._open[index] = call
+        return call
+
+
+def _starts_again(so_far: Json, piece: Json) -> bool:
+    """Whether a named piece with arguments of its own follows a call that is already whole."""
+    if not (piece.get("name") and piece.get("arguments") and so_far.get("arguments")):
+        return False
+    try:
+        return isinstance(so_far["arguments"], dict) or json.loads(so_far["arguments"]) is not None
+    except ValueError:
+        return False
+
+
+def _accumulate(whole: Json, delta: Json) -> None:
+    for key, value in delta.items():
+        held = whole.get(key)
+        if value is None:
+            continue
+        if isinstance(held, dict) and isinstance(value, dict):
+            _accumulate(held, value)
+        elif key in _LABELS:
+            whole[key] = held or value
+        elif isinstance(held, str | list) and type(held) is type(value):
+            whole[key] = held + value  # type: ignore[operator]
+        elif value or not held:
+            whole[key] = value
+
+
+def _resendable(fields: Json) -> Json:
+    return {k: v for k, v in fields.items() if v is not None and k not in _OUTPUT_ONLY}
+
+
+def _text_of(content: Any) -> str:
+    if isinstance(content, list):
+        return "".join(part["text"] for part in content if part.get("type") == "text")
+    return content or ""
+
+
+def _usage(body: Json) -> Usage:
+    usage = body.get("usage") or {}
+    prompt = usage.get("prompt_tokens") or 0
+    # Gemini counts thinking in the total only.
+    output = max(usage.get("completion_tokens") or 0, (usage.get("total_tokens") or 0) - prompt)
+    cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0
+    return Usage(prompt, output, cached)
