@@ -1,0 +1,164 @@
+"""One run: model, tools, model, until it answers or must stop."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Sequence
+from contextvars import ContextVar
+from dataclasses import replace
+from time import perf_counter
+from typing import Any
+
+from toolhone.agent.conversation import Conversation
+from toolhone.agent.events import CallFinished, CallStarted, ModelReplied, RunFinished, TextDelta
+from toolhone.agent.limits import RepeatWatch
+from toolhone.agent.run import AgentRun, RunFailed
+from toolhone.agent.scope import OpenScopes, Stop
+from toolhone.core import ToolCall, ToolResult
+from toolhone.execution import Executor
+from toolhone.models import Message, Model, ModelError, Reply, Usage
+
+current_loop: ContextVar[Loop | None] = ContextVar("toolhone_run", default=None)
+
+_CANCELLED = Stop("cancelled", "The run was interrupted.")
+_FINAL_STOPS = {
+    "max_tokens": Stop("truncated", "The reply was cut off at the model's output limit."),
+    "context_window": Stop("truncated", "The conversation filled the model's context window."),
+    "refusal": Stop("refused", "The model refused the request."),
+}
+_NO_ANSWER = Stop("no_answer", "The model's reply had no text and no tool call.")
+_ANSWERED = Stop("answered", "The model answered.")
+
+
+class Loop:
+    """The state of one run. A turn's work depends neither on the history nor on the tool count."""
+
+    def __init__(
+        self, model: Model, opening: Conversation, executor: Executor, scopes: OpenScopes
+    ) -> None:
+        self.model = model
+        self.scopes = scopes
+        self.ending: tuple[Stop, Any] | None = None
+        self._opening = opening
+        self._executor = executor
+        self._name = opening.agent
+        self._messages = list(opening.messages)
+        self._watch = RepeatWatch(scopes.repeats())
+        self._caller = current_loop.get()
+        self._nested: list[AgentRun] = []
+        self._text = ""
+        self._usage = Usage()
+        self._model_calls = self._tool_calls = self._errors = 0
+        self._started = perf_counter()
+
+    async def run(self) -> AgentRun:
+        token = current_loop.set(self)
+        try:
+            stop = None
+            while stop is None:
+                stop = self.scopes.take_turn() or await self._turn()
+        except ModelError as error:
+            raise RunFailed(error, self._finish(Stop("model_error", str(error)))) from error
+        except asyncio.CancelledError:
+            self._finish(_CANCELLED)
+            raise
+        finally:
+            current_loop.reset(token)
+        return self._finish(stop)
+
+    def count(self, reply: Reply) -> None:
+        self._model_calls += 1
+        self._usage += reply.usage
+        self.scopes.charge(reply.usage)
+
+    async def _turn(self) -> Stop | None:
+        reply = await self.model.complete(
+            self._messages,
+            self._opening.tools,
+            system=self._opening.system,
+            on_text=self._on_text if self.scopes.listeners else None,
+        )
+        self.count(reply)
+        self._messages.append(reply.message)
+        self._text = reply.text
+        if self.scopes.listeners:
+            self.scopes.emit(ModelReplied(self._name, reply))
+        if reply.calls:
+            return await self._act(reply)
+        if reply.stop == "pause":
+            return None
+        return _FINAL_STOPS.get(reply.stop) or (_ANSWERED if reply.text.strip() else _NO_ANSWER)
+
+    async def _act(self, reply: Reply) -> Stop | None:
+        calls = reply.calls
+        if reply.stop == "refusal":
+            granted, stop = 0, _FINAL_STOPS.get("refusal")
+        else:
+            granted, stop = self.scopes.take_calls(len(calls))
+        self._tool_calls += granted
+        done: dict[int, ToolResult] = {}
+        try:
+            await self._run_calls(calls[:granted], done)
+        finally:
+            # Every call gets a result whatever happens, or no provider would take the history.
+            results = [
+                done.get(at) or _unfinished(call, stop if at >= granted else None)
+                for at, call in enumerate(calls)
+            ]
+            self._messages.append(Message.results(results))
+        if self.ending or stop:
+            return self.ending[0] if self.ending else stop
+        if stuck := self._watch.stuck_on(calls, results):
+            error = results[calls.index(stuck)].text[:200]
+            return Stop("repeated_failure", f"The same call to {stuck.name} kept failing: {error}")
+        return None
+
+    async def _run_calls(self, calls: Sequence[ToolCall], done: dict[int, ToolResult]) -> None:
+        async def run(at: int) -> None:
+            call, started = calls[at], perf_counter()
+            if self.scopes.listeners:
+                self.scopes.emit(CallStarted(self._name, call))
+            [result] = await self._executor.arun([call])
+            done[at] = result
+            self._errors += result.is_error
+            if self.scopes.listeners:
+                self.scopes.emit(CallFinished(self._name, call, result, perf_counter() - started))
+
+        if len(calls) == 1:
+            await run(0)
+            return
+        for outcome in await asyncio.gather(*map(run, range(len(calls))), return_exceptions=True):
+            if outcome is not None:  # only a listener can raise
+                raise outcome
+
+    def _on_text(self, text: str) -> None:
+        self.scopes.emit(TextDelta(self._name, text))
+
+    def _finish(self, stop: Stop) -> AgentRun:
+        run = AgentRun(
+            agent=self._name,
+            text=self._text,
+            stop=stop.kind,
+            reason=stop.reason,
+            value=self.ending[1] if self.ending else None,
+            conversation=replace(self._opening, messages=tuple(self._messages)),
+            model_calls=self._model_calls,
+            tool_calls=self._tool_calls,
+            errors=self._errors,
+            usage=self._usage,
+            started=self._started,
+            seconds=perf_counter() - self._started,
+            nested=tuple(self._nested),
+        )
+        if self._caller is not None:
+            self._caller._nested.append(run)
+        self.scopes.record(run)
+        self.scopes.emit(RunFinished(self._name, run))
+        return run
+
+
+def _unfinished(call: ToolCall, refusal: Stop | None) -> ToolResult:
+    if refusal is not None:
+        return ToolResult(call.id, call.name, f"Not run. {refusal.reason}", failure="denied")
+    text = "Interrupted before it finished. It may or may not have taken effect."
+    return ToolResult(call.id, call.name, text, failure="unavailable")

@@ -1,0 +1,73 @@
+"""What a run of an agent gives back."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from toolhone.agent.conversation import Conversation
+from toolhone.core import Json
+from toolhone.models import ModelError, Usage
+
+StopKind = Literal[
+    "answered",
+    "ended",
+    "turn_limit",
+    "call_limit",
+    "token_limit",
+    "repeated_failure",
+    "truncated",
+    "refused",
+    "no_answer",
+    "model_error",
+    "cancelled",
+]
+
+
+@dataclass(frozen=True)
+class AgentRun:
+    """The outcome of one run. Its counts leave out the `nested` runs, which have their own."""
+
+    agent: str
+    text: str
+    """The text of the model's last reply."""
+    stop: StopKind
+    reason: str
+    """Why it stopped, as a sentence."""
+    value: Any
+    """What a tool gave to `end_run`."""
+    conversation: Conversation = field(repr=False)
+    model_calls: int
+    tool_calls: int
+    errors: int
+    """The tool calls that failed."""
+    usage: Usage
+    started: float = field(repr=False)
+    """A `time.perf_counter()` reading, for comparing runs that overlap."""
+    seconds: float
+    nested: tuple[AgentRun, ...] = field(default=(), repr=False)
+    """The runs that this one's tools started."""
+
+    @property
+    def ok(self) -> bool:
+        return self.stop in ("answered", "ended")
+
+    def to_json(self) -> Json:
+        """The report, without the transcript."""
+        plain = ("agent", "text", "stop", "reason", "model_calls", "tool_calls", "errors")
+        return {name: getattr(self, name) for name in plain} | {
+            "usage": asdict(self.usage),
+            "seconds": round(self.seconds, 3),
+            "nested": [run.to_json() for run in self.nested],
+        }
+
+
+class RunFailed(ModelError):
+    """The model failed during a run. Continue `run.conversation`, and no tool runs twice."""
+
+    def __init__(self, cause: ModelError, run: AgentRun) -> None:
+        super().__init__(str(cause), status=cause.status, retryable=cause.retryable)
+        self.run = run
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return ModelError, self.args, {"status": self.status, "retryable": self.retryable}

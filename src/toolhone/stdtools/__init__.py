@@ -1,0 +1,6 @@
+"""Ready-made tools: a calculator, a document search and a page reader."""
+
+from toolhone.stdtools.arithmetic import calculator
+from toolhone.stdtools.pages import page_reader, read_page
+
+__all__ = ["calculator", "page_reader", "read_page"]

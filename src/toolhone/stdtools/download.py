@@ -1,0 +1,101 @@
+"""One bounded HTTP GET, with every hop checked before it is contacted."""
+
+from __future__ import annotations
+
+import zlib
+from dataclasses import dataclass
+
+import httpx2
+
+from toolhone.core.errors import ToolError
+from toolhone.stdtools.addresses import AddressGuard
+
+_MAX_REDIRECTS = 5
+_CONNECT_SECONDS = 5.0
+_TEXT_MARKS = ("text/", "json", "xml")
+_HEADERS = {
+    "User-Agent": "Mozilla/5.0 (compatible; toolhone)",
+    "Accept": "text/html,text/*;q=0.9,*/*;q=0.5",
+    "Accept-Encoding": "gzip",
+    # Connections are pooled by address, but a certificate is checked for one name.
+    "Connection": "close",
+}
+
+
+@dataclass(frozen=True)
+class Download:
+    body: bytes
+    media_type: str
+    charset: str | None
+    whole: bool
+
+
+async def download(address: str, guard: AddressGuard, max_bytes: int) -> Download:
+    try:
+        url = httpx2.URL(address.strip())
+        # A proxy would resolve the name again, out of the guard's sight.
+        async with httpx2.AsyncClient(trust_env=False) as client:
+            for _ in range(_MAX_REDIRECTS + 1):
+                response = await _open(client, url, guard)
+                try:
+                    if not response.has_redirect_location:
+                        return await _read(response, max_bytes)
+                    url = url.join(response.headers["location"])
+                finally:
+                    await response.aclose()
+    except (httpx2.InvalidURL, UnicodeError) as error:
+        raise ToolError(f"That is not a valid URL: {error}") from None
+    except (httpx2.HTTPError, zlib.error) as error:
+        raise ToolError(f"Cannot read the page: {str(error) or type(error).__name__}") from None
+    raise ToolError(f"The page redirects more than {_MAX_REDIRECTS} times.")
+
+
+async def _open(
+    client: httpx2.AsyncClient, url: httpx2.URL, guard: AddressGuard
+) -> httpx2.Response:
+    if url.scheme not in ("http", "https") or not url.host:
+        raise ToolError("Give a full URL that starts with http:// or https://.")
+    host = url.raw_host.decode("ascii")
+    port = url.port or (443 if url.scheme == "https" else 80)
+    if not 0 < port < 65536:
+        raise ToolError(f"That is not a valid URL: there is no port {port}.")
+
+    async def send(ip: str) -> httpx2.Response:
+        request = client.build_request(
+            "GET",
+            url.copy_with(host=ip, userinfo=b""),
+            headers={**_HEADERS, "Host": url.netloc.decode("ascii")},
+            timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
+            extensions={"sni_hostname": host},
+        )
+        # Cookies are kept by address too, and one address may serve many sites.
+        request.headers.pop("Cookie", None)
+        return await client.send(request, stream=True)
+
+    *others, last = await guard.addresses(host, port)
+    for ip in others:
+        try:
+            return await send(ip)
+        except (httpx2.ConnectError, httpx2.ConnectTimeout):
+            continue
+    return await send(last)
+
+
+async def _read(response: httpx2.Response, max_bytes: int) -> Download:
+    if not response.is_success:
+        raise ToolError(f"The server answered HTTP {response.status_code}.")
+    media_type = response.headers.get("content-type", "text/html").partition(";")[0].strip().lower()
+    if not any(mark in media_type for mark in _TEXT_MARKS) or "officedocument" in media_type:
+        raise ToolError(f"The page is {media_type}; only HTML and text can be read.")
+    encoding = response.headers.get("content-encoding", "identity").lower()
+    if encoding not in ("identity", "gzip", "x-gzip", "deflate"):
+        raise ToolError(f"The page is compressed with {encoding}, which cannot be read.")
+    # Inflated here, with a cap: a few kilobytes of gzip can hold gigabytes.
+    inflater = None if encoding == "identity" else zlib.decompressobj(zlib.MAX_WBITS | 32)
+    body, received = bytearray(), 0
+    async for chunk in response.aiter_raw():
+        received += len(chunk)
+        body += inflater.decompress(chunk, max_bytes + 1 - len(body)) if inflater else chunk
+        if max(len(body), received) > max_bytes:
+            return Download(bytes(body[:max_bytes]), media_type, response.charset_encoding, False)
+    return Download(bytes(body), media_type, response.charset_encoding, True)
