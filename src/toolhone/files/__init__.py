@@ -1,5 +1,9 @@
-"""Reads files as people save them, and writes them safely. YAML is in `files.yaml`."""
+"""Reads files as people save them, and writes them safely.
 
+`files.document` reads any structured file; `files.json` and `files.yaml` parse text.
+"""
+
+from toolhone.files.stdout import stdout_to_stderr
 from toolhone.files.text import read_text, write_atomic
 
-__all__ = ["read_text", "write_atomic"]
+__all__ = ["read_text", "stdout_to_stderr", "write_atomic"]
