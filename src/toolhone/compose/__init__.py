@@ -1,0 +1,8 @@
+"""Pipelines of tools, and the graph of which tools call which."""
+
+from toolhone.compose.flow import Branches, FanOut, Switch
+from toolhone.compose.pipeline import Pipeline
+from toolhone.compose.runs import PipelineRun, StepRun
+from toolhone.compose.step import Step
+
+__all__ = ["Branches", "FanOut", "Pipeline", "PipelineRun", "Step", "StepRun", "Switch"]

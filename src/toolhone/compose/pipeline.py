@@ -1,0 +1,130 @@
+"""Steps in a fixed order, run from code or offered as one tool."""
+
+from collections.abc import Sequence
+from time import perf_counter
+from typing import Any
+
+from toolhone.compose.runs import PipelineRun, first_failed
+from toolhone.compose.step import Chain, Flow, Work
+from toolhone.core.blocking import run_blocking
+from toolhone.core.call import ToolResult
+from toolhone.core.context import Dispatcher, current_invocation
+from toolhone.core.errors import ArgumentError, DefinitionError, Failure
+from toolhone.core.jsontext import Json
+from toolhone.core.spec import Hints, ToolSpec
+from toolhone.core.tool import Tool
+from toolhone.execution import Executor
+from toolhone.schema import SchemaTool
+
+DEGRADED = "toolhone/degraded"
+"""The key in a result's `meta` that lists the failures which its pipeline went on from."""
+
+
+class Pipeline:
+    """Runs steps in order, each on what the one before passed on.
+
+    Args:
+        steps: Steps. A bare tool stands for `Step(tool)`.
+        name: The default name for `as_tool`.
+        description: The default description for `as_tool`.
+    """
+
+    def __init__(
+        self, steps: Sequence[Work], *, name: str = "pipeline", description: str = ""
+    ) -> None:
+        self.name, self.description = name, description
+        self._chain = Chain(steps)
+        self._tools = tuple({id(tool): tool for tool in self._chain.tools()}.values())
+        self._own_executor = Executor([])
+
+    def run(self, value: Any = None, *, executor: Dispatcher | None = None) -> PipelineRun:
+        """The blocking form of `arun`."""
+        running = current_invocation.get()
+        return run_blocking(self.arun(value, executor=executor), running.loop if running else None)
+
+    async def arun(self, value: Any = None, *, executor: Dispatcher | None = None) -> PipelineRun:
+        """Run on `value`, usually the first tool's arguments. A step's failure never raises.
+
+        Args:
+            executor: Makes the calls, with its middleware. Inside a tool, the default is the
+                executor that runs the tool.
+        """
+        started, parent = perf_counter(), current_invocation.get()
+        dispatcher = executor or (parent.executor if parent else self._own_executor)
+        value = {} if value is None else value
+
+        async def call(tool: Tool, arguments: Json) -> ToolResult:
+            return await dispatcher.dispatch(tool, arguments, parent=parent)
+
+        runs = await self._chain.run_each(value, Flow(call, {"input": value}))
+        return PipelineRun(tuple(runs), perf_counter() - started)
+
+    def as_tool(
+        self,
+        name: str | None = None,
+        description: str | None = None,
+        *,
+        input_schema: Json | None = None,
+    ) -> Tool:
+        """The pipeline as one tool, with the most cautious of its steps' hints.
+
+        Args:
+            input_schema: By default, the first step's.
+        """
+        name = name or self.name
+        entry = self._chain.entry() if input_schema is None else None
+        if (schema := entry.spec.input_schema if entry else input_schema) is None:
+            raise DefinitionError(
+                f"Pipeline '{name}' does not start with one tool, so its parameters are unknown. "
+                "Give as_tool an input_schema."
+            )
+        names = ", ".join(tool.spec.name for tool in self._tools)
+        description = description or self.description or f"Runs {names} as one call."
+        hints = Hints.most_cautious(tool.spec.hints for tool in self._tools)
+        spec = ToolSpec(name, description, schema, hints=hints)
+        return PipelineTool(spec, self, self._tools, entry)
+
+
+class PipelineTool(SchemaTool):
+    delegates = True
+
+    def __init__(
+        self, spec: ToolSpec, pipeline: Pipeline, uses: Sequence[Tool], entry: Tool | None
+    ) -> None:
+        super().__init__(spec)
+        self.uses, self._pipeline, self._entry = uses, pipeline, entry
+
+    def prepare(self, arguments: Json) -> Json:
+        if self._entry is None:
+            arguments = super().prepare(arguments)
+        else:
+            try:
+                self._entry.prepare(arguments)
+            except ArgumentError as error:
+                raise error.reworded(self.spec.name, {}) from None
+        return self._with_defaults(arguments)
+
+    def _with_defaults(self, arguments: Json) -> Json:
+        """No function stands behind a schema of the pipeline's own to apply its defaults."""
+        if self._entry is not None:
+            return arguments
+        schemas = self.spec.parameters.items()
+        defaults = {k: s["default"] for k, s in schemas if isinstance(s, dict) and "default" in s}
+        return defaults | arguments
+
+    async def execute(self, prepared: Json) -> ToolResult:
+        run = await self._pipeline.arun(prepared)
+        if (failed := first_failed(run.steps)) is None:
+            result = ToolResult.of(run.value)
+            result.meta = {DEGRADED: degraded} if (degraded := run.degraded) else None
+            return result
+        # What already ran may have had effects, which the caller must know before it tries again.
+        finished = f"\nFinished before it: {', '.join(run.outputs)}." if run.outputs else ""
+        return ToolResult(
+            text=f"{run.error}{finished}", value=run.outputs, failure=_outward(failed.failure)
+        )
+
+
+def _outward(failure: Failure | None) -> Failure:
+    """A step's bad arguments are not the caller's."""
+    return "tool_error" if failure in (None, "invalid_arguments", "unknown_tool") else failure

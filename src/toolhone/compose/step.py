@@ -1,0 +1,222 @@
+"""One step of a pipeline, and steps in a row."""
+
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from dataclasses import dataclass
+from time import perf_counter
+from typing import Any, Literal, Protocol, TypeAlias, TypedDict, Unpack, get_args
+
+from toolhone.compose.runs import Status, StepRun, first_failed
+from toolhone.compose.values import Outputs, Reader, as_arguments, type_check
+from toolhone.core.call import ToolResult
+from toolhone.core.errors import DefinitionError, ToolError, did_you_mean
+from toolhone.core.jsontext import Json
+from toolhone.core.tool import Tool
+
+OnError = Literal["abort", "skip", "fallback"]
+RESERVED_NAMES = ("input", "item", "previous")
+
+
+class StepOptions(TypedDict, total=False):
+    name: str
+    transform: Callable[..., Any] | None
+    expect: Any
+    on_error: OnError
+    fallback: Any
+
+
+class SupportsAsTool(Protocol):
+    """A pipeline or an agent."""
+
+    def as_tool(self) -> Tool: ...
+
+
+Work: TypeAlias = "Step | Tool | SupportsAsTool | Sequence[Work]"
+"""What a step can run. A list is steps in a row."""
+
+
+@dataclass(frozen=True, slots=True)
+class Flow:
+    """What a running step can reach: the executor, and the outputs so far."""
+
+    call: Callable[[Tool, Json], Awaitable[ToolResult]]
+    outputs: Outputs
+
+    def including(self, name: str, value: Any) -> "Flow":
+        return Flow(self.call, {**self.outputs, name: value})
+
+
+class Step:
+    """Calls a tool with what the previous step passed on.
+
+    Args:
+        tool: A tool, a pipeline or an agent.
+        name: How later steps and the run refer to it. By default the tool's name.
+        transform: Makes the tool's arguments from `(value)` or `(value, outputs)`, where `outputs`
+            holds `"input"` and each earlier step's output by name.
+        expect: A type that the output must have, such as `list[str]`.
+        on_error: `abort` the pipeline, `skip` (pass the previous value on) or use `fallback`.
+        fallback: A value, a tool that gets the same arguments, or a `Step` that gets the same
+            previous value.
+    """
+
+    def __init__(self, tool: Tool | SupportsAsTool, **options: Unpack[StepOptions]) -> None:
+        self._tool = _as_tool(tool)
+        self._configure(self._tool.spec.name, options)
+
+    def _configure(self, default_name: str, options: StepOptions) -> None:
+        self.named = "name" in options
+        self.name = options.get("name", default_name)
+        _check_options(self.name, options)
+        transform, expected = options.get("transform"), options.get("expect")
+        self._transform = None if transform is None else Reader(transform, "transform")
+        self._check = None if expected is None else type_check(expected)
+        self._on_error = options.get("on_error", "fallback" if "fallback" in options else "abort")
+        fallback = options.get("fallback")
+        self._fallback_sees_previous = isinstance(fallback, Step)
+        is_tool = isinstance(fallback, Tool) or hasattr(fallback, "as_tool")
+        self._fallback: Any = as_step(options["fallback"]) if is_tool else fallback
+
+    def tools(self) -> Iterator[Tool]:
+        """Every tool that this step may call."""
+        yield from self._own_tools()
+        if isinstance(self._fallback, Step):
+            yield from self._fallback.tools()
+
+    def entry(self) -> Tool | None:
+        """The tool whose schema describes this step's input, if one does."""
+        return self._tool
+
+    def _own_tools(self) -> Iterator[Tool]:
+        yield self._tool
+
+    async def _perform(self, given: Any, flow: Flow, parts: list[StepRun]) -> Any:
+        """Do the step's work and return its value, adding inner outcomes to `parts`."""
+        return (await flow.call(self._tool, as_arguments(given, self._tool.spec))).unwrap()
+
+    async def run(self, previous: Any, flow: Flow, name: str | None = None) -> StepRun:
+        """Run the step under its error rule. A failure is an outcome, never an exception."""
+        started = perf_counter()
+        parts: list[StepRun] = []
+        given, name = previous, name or self.name
+        try:
+            if self._transform is not None:
+                given = await self._transform(previous, flow.outputs)
+            value = await self._perform(given, flow, parts)
+            value = value if self._check is None else self._check(value)
+            return StepRun(name, "ok", value, perf_counter() - started, parts=tuple(parts))
+        except (Exception, SystemExit) as raised:
+            failed = ToolResult.from_exception(raised)
+        try:
+            status, value = await self._recover(previous, given, flow)
+            error = failed.text
+        except ToolError as second:
+            status, value, error = "failed", None, f"{failed.text} (and its fallback: {second})"
+        seconds = perf_counter() - started
+        return StepRun(name, status, value, seconds, error, failed.failure, tuple(parts))
+
+    async def _recover(self, previous: Any, given: Any, flow: Flow) -> tuple[Status, Any]:
+        if self._on_error == "abort":
+            return "failed", None
+        if self._on_error == "skip":
+            return "skipped", previous
+        if not isinstance(self._fallback, Step):
+            return "fallback", _fresh(self._fallback)
+        run = await self._fallback.run(previous if self._fallback_sees_previous else given, flow)
+        if not run.ok:
+            raise ToolError(str(run.error))
+        return "fallback", run.value if self._check is None else self._check(run.value)
+
+
+class Chain(Step):
+    """Steps in a row, each of which can read the outputs before it."""
+
+    def __init__(self, steps: Sequence[Work], **options: Unpack[StepOptions]) -> None:
+        if not isinstance(steps, list | tuple) or not steps:
+            raise DefinitionError("A pipeline needs a list of at least one step.")
+        self._steps = _by_name([as_step(step) for step in steps])
+        self._configure("steps", options)
+
+    def entry(self) -> Tool | None:
+        return next(iter(self._steps.values())).entry()
+
+    def _own_tools(self) -> Iterator[Tool]:
+        for step in self._steps.values():
+            yield from step.tools()
+
+    async def run_each(self, value: Any, flow: Flow) -> list[StepRun]:
+        runs: list[StepRun] = []
+        for name, step in self._steps.items():
+            if runs and not runs[-1].ok:
+                runs.append(StepRun(name, "not_run"))
+                continue
+            runs.append(await step.run(value, flow, name))
+            value = runs[-1].value
+            flow = flow.including(name, value)
+        return runs
+
+    async def _perform(self, given: Any, flow: Flow, parts: list[StepRun]) -> Any:
+        parts += await self.run_each(given, flow)
+        require_all(parts)
+        return parts[-1].value
+
+
+def as_step(work: Work) -> Step:
+    if isinstance(work, Step):
+        return work
+    return Chain(work) if isinstance(work, Sequence) and not isinstance(work, str) else Step(work)
+
+
+def require_all(parts: Sequence[StepRun]) -> None:
+    """Fail a step as its first failed part did."""
+    if failed := first_failed(parts):
+        raise ToolError(f"{failed.name}: {failed.error}", failure=failed.failure or "tool_error")
+
+
+def _as_tool(candidate: object) -> Tool:
+    if isinstance(candidate, Tool):
+        return candidate
+    if hasattr(candidate, "as_tool"):
+        return _as_tool(candidate.as_tool())
+    raise DefinitionError(
+        f"A step needs a tool, and {candidate!r} is not one. Decorate a function with @tool, "
+        "or take a tool from a catalog: catalog['name']."
+    )
+
+
+def _check_options(name: str, options: StepOptions) -> None:
+    known = StepOptions.__annotations__
+    if unknown := options.keys() - known.keys():
+        wrong = min(unknown)
+        raise DefinitionError(f"A step has no option '{wrong}'. {did_you_mean(wrong, known)}")
+    if options.get("name") in RESERVED_NAMES:
+        raise DefinitionError(f"A step cannot be named '{name}'. Choose another name.")
+    if (on_error := options.get("on_error")) is None:
+        return
+    if on_error not in get_args(OnError):
+        raise DefinitionError(f"Step '{name}': on_error must be abort, skip or fallback.")
+    if (on_error == "fallback") != ("fallback" in options):
+        raise DefinitionError(f"Step '{name}': on_error='fallback' and fallback= go together.")
+
+
+def _by_name(steps: Sequence[Step]) -> dict[str, Step]:
+    """A tool that is used again gets `name_2`; a name that the user chose must be unique."""
+    chosen = [step.name for step in steps if step.named]
+    named: dict[str, Step] = {}
+    for step in steps:
+        name, count = step.name, 1
+        if step.named and name in named:
+            raise DefinitionError(f"Two steps are named '{name}'. Rename one.")
+        while not step.named and (name in named or name in chosen or name in RESERVED_NAMES):
+            count += 1
+            name = f"{step.name}_{count}"
+        named[name] = step
+    return named
+
+
+def _fresh(value: Any) -> Any:
+    """A copy of plain containers, so that one run cannot change the next run's fallback."""
+    if type(value) is list:
+        return [_fresh(item) for item in value]
+    if type(value) is dict:
+        return {key: _fresh(item) for key, item in value.items()}
+    return value

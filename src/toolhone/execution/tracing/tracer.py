@@ -1,0 +1,154 @@
+"""The middleware that makes spans."""
+
+import logging
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from toolhone.core.call import ToolResult
+from toolhone.core.context import Invocation, Middleware, Proceed
+from toolhone.execution.tracing.content import recorded_arguments, recorded_text, tokens_in
+from toolhone.execution.tracing.file import TraceFile
+from toolhone.execution.tracing.lineage import Lineage, outline
+from toolhone.execution.tracing.span import Span
+
+if TYPE_CHECKING:
+    from opentelemetry.trace import TracerProvider
+
+_log = logging.getLogger("toolhone.trace")
+
+
+class _Open(NamedTuple):
+    tracer: "Tracer"
+    span: Span
+    lineage: Lineage
+    outer: "_Open | None"
+
+
+_innermost: ContextVar[_Open | None] = ContextVar("toolhone_span", default=None)
+
+
+class Tracer:
+    """Middleware that makes a span of every call. Put it first, so that it sees refusals too.
+
+    Args:
+        file: A JSON Lines file to append to, which `toolhone trace` reads.
+        log: Log each span to `toolhone.trace` at INFO, with its fields in the record's `span`.
+        otel: Emit OpenTelemetry spans, through the global provider or the one given.
+        on_span: Called with each finished span.
+        record: Also keep prompts, arguments, results and error messages, less known secrets.
+    """
+
+    def __init__(
+        self,
+        file: str | Path | None = None,
+        *,
+        log: bool = False,
+        otel: "bool | TracerProvider" = False,
+        on_span: Callable[[Span], object] | None = None,
+        record: bool = False,
+    ) -> None:
+        sinks = (None if file is None else TraceFile(file), _log_span if log else None, on_span)
+        self._sinks = [sink for sink in sinks if sink is not None]
+        self._otel = None
+        if otel is not False:
+            from toolhone.execution.tracing.otel import OpenTelemetry
+
+            self._otel = OpenTelemetry(None if otel is True else otel)
+        self._record = record
+        self._session = os.urandom(8).hex()
+        self._top_level = Lineage()
+        tokens_in(".")  # loads the vocabulary now, which would stall the first call
+
+    async def __call__(self, invocation: Invocation, proceed: Proceed) -> ToolResult:
+        parent = self._parent()
+        siblings = parent.lineage if parent else self._top_level
+        span = self._new_span(invocation.name, parent)
+        span.source, span.call_id = invocation.tool.source, invocation.call_id
+        if invocation.called_as != invocation.name:
+            span.called_as = invocation.called_as[:200]
+        span.turn = parent.span.turn if parent and parent.span.kind == "agent" else None
+        span.inputs_from = siblings.origins(invocation.arguments, span.turn)
+        if self._record:
+            span.arguments = recorded_arguments(invocation.arguments)
+        given = outline(invocation.arguments)
+        with self._opened(span, given):
+            result = await proceed(invocation)
+            span.failure, span.result_tokens = result.failure, tokens_in(result.text)
+            if not result.is_error:
+                siblings.remember(span, given, result.text)
+            if self._record:
+                setattr(span, "error" if result.is_error else "result", recorded_text(result.text))
+        return result
+
+    @contextmanager
+    def _agent(self, name: str, prompt: str) -> Iterator[Span]:
+        span = self._new_span(name, self._parent())
+        span.kind = "agent"
+        if self._record and prompt:
+            span.prompt = recorded_text(prompt)
+        with self._opened(span, prompt):
+            yield span
+
+    def _parent(self) -> _Open | None:
+        each = _innermost.get()
+        while each is not None and each.tracer is not self:
+            each = each.outer
+        return each
+
+    def _new_span(self, name: str, parent: _Open | None) -> Span:
+        return Span(
+            name=name[:200],
+            span_id=os.urandom(8).hex(),
+            parent_id=parent.span.span_id if parent else None,
+            trace_id=parent.span.trace_id if parent else os.urandom(16).hex(),
+            session=self._session,
+            start=time.time(),
+        )
+
+    @contextmanager
+    def _opened(self, span: Span, known: str) -> Iterator[None]:
+        token = _innermost.set(_Open(self, span, Lineage(known), _innermost.get()))
+        started = time.perf_counter()
+        with self._otel.around(span) if self._otel else nullcontext():
+            try:
+                yield
+            except BaseException as error:
+                raised = "exception" if isinstance(error, Exception) else "cancelled"
+                span.failure = span.failure or raised
+                raise
+            finally:
+                span.seconds = round(time.perf_counter() - started, 6)
+                _innermost.reset(token)
+                self._emit(span)
+
+    def _emit(self, span: Span) -> None:
+        for sink in self._sinks:
+            try:
+                sink(span)
+            except Exception:  # a call that worked must not fail over its trace
+                _log.exception("A span of %s could not be written.", span.name)
+
+
+@contextmanager
+def agent_span(name: str, prompt: str | None, middleware: Sequence[Middleware]) -> Iterator[Span]:
+    """Makes an agent's run the parent of its calls, if the middleware holds a `Tracer`.
+
+    Set the span's `turn` before each turn's calls, and its `failure` if the run ends badly.
+    """
+    tracer = next((layer for layer in middleware if isinstance(layer, Tracer)), None)
+    if tracer is None:
+        yield Span(kind="agent", name=name, span_id="", start=0.0)
+        return
+    with tracer._agent(name, prompt or "") as span:
+        yield span
+
+
+def _log_span(span: Span) -> None:
+    outcome, milliseconds = span.failure or "ok", span.seconds * 1000
+    extra = {"span": span.to_json()}
+    _log.info("%s %s: %s in %.1f ms", span.kind, span.name, outcome, milliseconds, extra=extra)
