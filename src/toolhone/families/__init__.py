@@ -1,0 +1,25 @@
+"""Finds the tools that overlap or belong together.
+
+Names load on first use, so that `schema_collisions` never pays for numpy.
+"""
+
+from typing import TYPE_CHECKING
+
+from toolhone.core.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from toolhone.families.bonds import Family
+    from toolhone.families.collisions import schema_collisions
+    from toolhone.families.kinship import Kinship, confusable_pairs, find_families
+
+__all__ = ["Family", "Kinship", "confusable_pairs", "find_families", "schema_collisions"]
+
+if not TYPE_CHECKING:
+    __getattr__, __dir__ = lazy_exports(
+        globals(),
+        {
+            ".bonds": "Family",
+            ".collisions": "schema_collisions",
+            ".kinship": "Kinship confusable_pairs find_families",
+        },
+    )

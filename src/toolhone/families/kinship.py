@@ -1,0 +1,136 @@
+"""Joins tools into families, the most alike first."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import Literal
+
+from toolhone.core import Tool, ToolSpec
+from toolhone.families.bonds import Family, family_of
+from toolhone.families.likeness import CONFUSION, KINSHIP, Point, nearest, points_of
+from toolhone.families.profile import profiles_of
+from toolhone.search import Embedder, default_embedder
+
+CLOSE = 0.45
+"""The mean likeness from which tools are a family."""
+RELATED = 0.25
+"""Below this they are unrelated, whatever words they share."""
+CONFUSABLE = 0.75
+_NEIGHBOURS = 12
+_LARGEST_FAMILY = 30
+
+EmbedderChoice = Embedder | Literal["default"] | None
+Group = tuple[int, ...]
+
+
+def find_families(
+    tools: Iterable[Tool | ToolSpec], *, embedder: EmbedderChoice = "default"
+) -> list[Family]:
+    """The groups of closely related tools, largest first. No tool is in two."""
+    found = Kinship(tools, embedder=embedder).grouping()
+    for _ in found.grow(CLOSE):
+        pass
+    return sorted(found.families, key=lambda family: -len(family.members))
+
+
+def confusable_pairs(
+    tools: Iterable[Tool | ToolSpec], *, embedder: EmbedderChoice = "default"
+) -> list[tuple[str, str, float]]:
+    """Tools whose names and descriptions say nearly the same, the most alike first."""
+    return Kinship(tools, embedder=embedder).confusable_pairs()
+
+
+class Kinship:
+    """What is known of how a catalog's tools relate. Build it once to ask several questions."""
+
+    def __init__(
+        self, tools: Iterable[Tool | ToolSpec], *, embedder: EmbedderChoice = "default"
+    ) -> None:
+        self.profiles = profiles_of(tools)
+        self._embedder = default_embedder() if isinstance(embedder, str) else embedder
+
+    def confusable_pairs(self) -> list[tuple[str, str, float]]:
+        points = points_of(self.profiles, self._embedder, CONFUSION)
+        pairs = {
+            (min(one, other), max(one, other)): round(min(likeness, 1.0), 3)
+            for one, other, likeness in nearest(points, 3, CONFUSABLE)
+        }
+        ranked = sorted(pairs.items(), key=lambda pair: (-pair[1], pair[0]))
+        return [(self.profiles[a].name, self.profiles[b].name, alike) for (a, b), alike in ranked]
+
+    def grouping(
+        self, allowed: Callable[[Family], bool] = lambda _: True, leave_out: Iterable[str] = ()
+    ) -> "Grouping":
+        """Every tool on its own, ready to be joined into the families that are `allowed`."""
+        return Grouping(self, allowed, set(leave_out))
+
+    @cached_property
+    def points(self) -> list[Point]:
+        return points_of(self.profiles, self._embedder, KINSHIP)
+
+    @cached_property
+    def links(self) -> list[tuple[int, int]]:
+        """The pairs worth trying: each tool with its nearest few in the same scope."""
+        scopes = defaultdict(list)
+        for place, profile in enumerate(self.profiles):
+            scopes[profile.scope].append(place)
+        return [
+            (places[one], places[other])
+            for places in scopes.values()
+            for one, other, _ in nearest([self.points[p] for p in places], _NEIGHBOURS, RELATED)
+        ]
+
+
+class Grouping:
+    """Average-link clustering in which every group must have something in common."""
+
+    def __init__(
+        self, kinship: Kinship, allowed: Callable[[Family], bool], left_out: set[str]
+    ) -> None:
+        self._profiles, self._allowed = kinship.profiles, allowed
+        self._points: dict[Group, Point] = {
+            (place,): point
+            for place, point in enumerate(kinship.points)
+            if self._profiles[place].name not in left_out
+        }
+        self._families: dict[Group, Family] = {}
+        self._neighbours: dict[Group, set[Group]] = defaultdict(set)
+        self._queue: list[tuple[float, Group, Group]] = []
+        for one, other in kinship.links:
+            self._link((one,), (other,))
+
+    @property
+    def families(self) -> list[Family]:
+        return [self._families[group] for group in sorted(self._families)]
+
+    def grow(self, floor: float) -> Iterator[Family]:
+        """Join two groups at a time while their likeness reaches `floor`; yields each union."""
+        while self._queue and -self._queue[0][0] >= floor:
+            _, one, other = heapq.heappop(self._queue)
+            if one in self._points and other in self._points:
+                group = tuple(sorted(one + other))
+                if family := self._family(group):
+                    self._join(one, other, group)
+                    self._families[group] = family
+                    yield family
+
+    def _family(self, group: Sequence[int]) -> Family | None:
+        if len(group) > _LARGEST_FAMILY:
+            return None
+        family = family_of([self._profiles[place] for place in group])
+        return family if family and self._allowed(family) else None
+
+    def _join(self, one: Group, other: Group, group: Group) -> None:
+        self._points[group] = self._points.pop(one) + self._points.pop(other)
+        self._families.pop(one, None)
+        self._families.pop(other, None)
+        for neighbour in self._neighbours.pop(one) | self._neighbours.pop(other):
+            self._link(group, neighbour)
+
+    def _link(self, one: Group, other: Group) -> None:
+        if one in self._points and other in self._points and other not in self._neighbours[one]:
+            self._neighbours[one].add(other)
+            self._neighbours[other].add(one)
+            likeness = self._points[one].likeness(self._points[other])
+            heapq.heappush(self._queue, (-likeness, min(one, other), max(one, other)))

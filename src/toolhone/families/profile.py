@@ -1,0 +1,164 @@
+"""Reads what a tool does, and to what, from its name, parameters and first sentence."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from toolhone.core import Risk, Tool, ToolSpec, risk_of, split_words
+from toolhone.families.vocabulary import (
+    FUNCTION_WORDS,
+    KEY_WORDS,
+    PAGING_WORDS,
+    VAGUE_WORDS,
+    action_in_prose,
+    action_of,
+)
+from toolhone.search import terms
+
+_LONGEST_SUMMARY = 300
+_LABEL = re.compile(r"^[^|\n]{1,30}\|\s*|^\[[^\]\n]{1,30}\]\s*")  # "Product | ", "[Product] "
+_SENTENCE_END = re.compile(r"(?<!\be\.g)(?<!\bi\.e)[.!?](?:\s|$)|\n(?!\s*[a-z])")
+_ASIDE = re.compile(r"[,;(]|\s(?:with|using|and optionally|based on|by|con|usando|según|por)\s")
+_WORD = re.compile(r"[^\W\d_]{2,}")
+
+Nouns = dict[str, str]
+"""Words by their stems, in the order in which they were written."""
+
+
+@dataclass(frozen=True)
+class Profile:
+    """What one tool is about.
+
+    Attributes:
+        namespace: The words that open every name of its source.
+        area: The word after those, when it sets apart a service or resource of its own.
+        words: The rest of its name.
+        verb: The verb among `words`, as written.
+        action: What that verb, or else its description's first word, stands for.
+        nouns: What its name mentions.
+        keys: What its required parameters identify: "issue" for `issue_key`.
+        topics: What its description's main clause mentions, less proper names.
+    """
+
+    spec: ToolSpec
+    source: str
+    risk: Risk
+    namespace: tuple[str, ...]
+    area: str
+    words: tuple[str, ...]
+    verb: str
+    action: str
+    summary: str
+    nouns: Nouns
+    keys: Nouns
+    topics: Nouns
+
+    @property
+    def name(self) -> str:
+        return self.spec.name
+
+    @property
+    def scope(self) -> tuple[str, str, Risk]:
+        """Tools of different scopes are never one family."""
+        return self.source, self.area, self.risk
+
+
+def profiles_of(tools: Iterable[Tool | ToolSpec]) -> list[Profile]:
+    """A profile for each tool, in order. Names are read by the habits of their source."""
+    by_source = defaultdict(list)
+    for place, tool in enumerate(tools):
+        if isinstance(tool, Tool):
+            by_source[tool.source].append((place, tool.spec, split_words(tool.original_name)))
+        else:
+            by_source[""].append((place, tool, split_words(tool.name)))
+    found = {}
+    for source, entries in by_source.items():
+        habits = _Habits([words for _, _, words in entries])
+        for place, spec, words in entries:
+            found[place] = _profile(spec, source, words, habits)
+    return [found[place] for place in sorted(found)]
+
+
+def summary_of(description: str) -> str:
+    """The first sentence, on one line and without its full stop."""
+    text = _LABEL.sub("", description.strip()[: 4 * _LONGEST_SUMMARY])
+    return " ".join(_SENTENCE_END.split(text, maxsplit=1)[0].split())[:_LONGEST_SUMMARY]
+
+
+def stem_of(word: str) -> str:
+    return "".join(terms(word)) or word
+
+
+def is_paging(parameter: str) -> bool:
+    return PAGING_WORDS.issuperset(split_words(parameter))
+
+
+class _Habits:
+    """How one source names its tools."""
+
+    def __init__(self, names: Sequence[Sequence[str]]) -> None:
+        self.namespace = _shared_opening(names)
+        names = [words[len(self.namespace) :] for words in names]
+        last = sum(bool(action_of(words[-1])) for words in names if len(words) > 1)
+        self.verb_last = last > len(names) / 2
+        leading = Counter(words[0] for words in names if self.verb_place(words))
+        self.areas = {word for word, count in leading.items() if count > 1}
+
+    def verb_place(self, words: Sequence[str]) -> int | None:
+        places = [place for place, word in enumerate(words) if action_of(word)]
+        return places[-1 if self.verb_last else 0] if places else None
+
+
+def _shared_opening(names: Sequence[Sequence[str]]) -> tuple[str, ...]:
+    opening = []
+    if len(names) > 1:
+        for column in zip(*(words[:-1] for words in names), strict=False):
+            if len(set(column)) > 1 or action_of(column[0]):
+                break
+            opening.append(column[0])
+    return tuple(opening)
+
+
+def _profile(spec: ToolSpec, source: str, words: list[str], habits: _Habits) -> Profile:
+    words = words[len(habits.namespace) :]
+    area = words[0] if len(words) > 1 and words[0] in habits.areas else ""
+    words = words[bool(area) :]
+    place = habits.verb_place(words)
+    verb = "" if place is None else words[place]
+    summary = summary_of(spec.description)
+    opening = next(iter(split_words(summary)), "")
+    return Profile(
+        spec=spec,
+        source=source,
+        risk=risk_of(spec).risk,
+        namespace=habits.namespace,
+        area=area,
+        words=tuple(words),
+        verb=verb,
+        action=action_of(verb) or action_in_prose(opening) or "",
+        summary=summary,
+        nouns=_nouns(word for index, word in enumerate(words) if index != place),
+        keys=_nouns(word for name in spec.required for word in _identified(str(name))),
+        topics=_nouns(_topic_words(summary)),
+    )
+
+
+def _nouns(words: Iterable[str]) -> Nouns:
+    return {
+        stem_of(word): word
+        for word in words
+        if word not in FUNCTION_WORDS and VAGUE_WORDS.isdisjoint((word, word.removesuffix("s")))
+    }
+
+
+def _identified(parameter: str) -> list[str]:
+    words = split_words(parameter)
+    named = [word for word in words if word not in KEY_WORDS]
+    return named if len(named) < len(words) else []
+
+
+def _topic_words(summary: str) -> list[str]:
+    clause = _ASIDE.split(summary, maxsplit=1)[0]
+    common = (word for word in _WORD.findall(clause)[1:] if word.islower())
+    return ["".join(split_words(word)) for word in common]

@@ -1,0 +1,64 @@
+"""The English and Spanish words that tools are named with."""
+
+from toolhone.core.risk import DESTRUCTIVE_VERBS, READ_VERBS, WRITE_VERBS
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_SYNONYMS = {
+    "get": "get fetch retrieve show view describe return lookup obtener obtiene obten ver mostrar "
+    "muestra consultar consulta devolver devuelve dame recuperar describir",
+    "read": "read open leer lee abrir abre",
+    "list": "list enumerate listar lista",
+    "search": "search find query scan buscar busca encontrar encuentra filtrar",
+    "calculate": "calculate compute estimate calcular calcula estimar",
+    "create": "create make crear crea",
+    "add": "add append insert push agregar agrega anadir anade insertar inserta",
+    "update": "update edit modify change patch actualizar actualiza editar edita modificar "
+    "modifica cambiar cambia",
+    "set": "set put store save write poner fijar establecer guardar guarda escribir escribe",
+    "send": "send post publish reply enviar envia publicar publica responder",
+    "delete": "delete del remove rm destroy erase purge borrar borra eliminar elimina quitar "
+    "quita suprimir",
+}
+_VERBS = {verb: verb for verb in READ_VERBS | WRITE_VERBS | DESTRUCTIVE_VERBS} | {
+    word: action for action, words in _SYNONYMS.items() for word in words.split()
+}
+
+AXIS_WORDS = _words("by por segun")
+"""What follows one of these in a name is the axis of a variant."""
+
+FUNCTION_WORDS = _words("""
+    a an the and or of to for from in on at with by as into is it its this that your
+    al con de del el en la las los o para por segun sobre un una y su sus
+""")
+VAGUE_WORDS = _words("""
+    all any one each multiple single specific specified given existing new current available
+    optional optionally detailed tool function api data value result information based using
+    todo todos toda todas varios nuevo nueva actual dado especifico herramienta funcion datos valor
+    informacion
+""")
+"""Words that never say what a tool acts on."""
+
+KEY_WORDS = _words(
+    "id ids key keys number path name uri url uuid slug code codigo clave numero ruta nombre"
+)
+"""A parameter named with one of these identifies something."""
+
+PAGING_WORDS = _words("""
+    limit offset page per size cursor start at max results count token sort order direction
+    limite pagina orden
+""")
+"""A parameter named only with these says nothing of what a tool is about."""
+
+
+def action_of(word: str) -> str | None:
+    """The action that a verb stands for, the same for its synonyms in either language."""
+    return _VERBS.get(word)
+
+
+def action_in_prose(word: str) -> str | None:
+    """As `action_of`, for a description's first word: "Lists", "Searches"."""
+    return action_of(word) or action_of(word.removesuffix("s")) or action_of(word[:-2])
