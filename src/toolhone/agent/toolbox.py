@@ -11,7 +11,8 @@ from toolhone.core import Catalog, Middleware, Route, Tool
 from toolhone.core.context import current_invocation
 from toolhone.core.errors import DefinitionError
 from toolhone.core.threads import in_thread
-from toolhone.execution import Approval, Executor, Policy
+from toolhone.execution import Executor
+from toolhone.execution.supervised import supervised_executor
 
 Tools: TypeAlias = Catalog | Iterable[Tool | Catalog | Callable[..., Any]]
 
@@ -71,11 +72,4 @@ def make_executor(
     """An agent that a tool starts is under that tool's middleware, like any nested call."""
     running = current_invocation.get()
     inherited = getattr(running.executor, "middleware", ()) if running else ()
-    layers = (*inherited, *approvals, *middleware, *catalog.middleware)
-    # Nobody is asked about a call that a policy refuses, and no timeout counts their thinking.
-    ordered = sorted({id(layer): layer for layer in layers}.values(), key=_rank)
-    return Executor(catalog.replace(middleware=()), ordered)
-
-
-def _rank(layer: Middleware) -> int:
-    return 1 if isinstance(layer, Policy) else 2 if isinstance(layer, Approval) else 3
+    return supervised_executor(catalog, (*inherited, *approvals, *middleware))

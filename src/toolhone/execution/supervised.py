@@ -1,0 +1,37 @@
+"""Builds the executor for calls that a model makes, with approval in the right place."""
+
+from collections.abc import Iterable, Sequence
+
+from toolhone.core.call import ToolResult
+from toolhone.core.catalog import Catalog
+from toolhone.core.context import Invocation, Middleware, Proceed
+from toolhone.execution.approval import Approval
+from toolhone.execution.executor import Executor
+from toolhone.execution.policy import Policy
+
+
+def supervised_executor(catalog: Catalog, middleware: Iterable[Middleware]) -> Executor:
+    """An executor with each layer once, and approvals outside the others.
+
+    So no timeout counts a person's thinking, and no retry asks them again.
+    """
+    layers = list({id(layer): layer for layer in (*middleware, *catalog.middleware)}.values())
+    first: list[Middleware] = [layer for layer in layers if isinstance(layer, Approval)]
+    rest = [layer for layer in layers if not isinstance(layer, Approval)]
+    policies = [layer for layer in layers if isinstance(layer, Policy)]
+    if first and policies:
+        first.insert(0, _refusing_early(policies))
+    return Executor(catalog.replace(middleware=()), [*first, *rest])
+
+
+def _refusing_early(policies: Sequence[Policy]) -> Middleware:
+    """Nobody should be asked about a call that a policy is going to refuse."""
+
+    async def check(invocation: Invocation, proceed: Proceed) -> ToolResult:
+        if not invocation.tool.spec.hints.read_only:
+            for policy in policies:
+                if not policy.allows(invocation.tool):
+                    return await policy(invocation, proceed)
+        return await proceed(invocation)
+
+    return check
