@@ -1,0 +1,108 @@
+"""toolhone cases"""
+
+from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING
+
+from toolhone.cli import model_options, options
+
+if TYPE_CHECKING:
+    from toolhone.core import Catalog
+    from toolhone.evals import Case, Meter
+
+
+def configure(parser: ArgumentParser) -> None:
+    options.add_sources(parser)
+    options.add_model(parser, "the model that drafts the cases")
+    add_draft_options(parser)
+    parser.add_argument(
+        "--traces",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="take cases from agent runs that were traced with their content; may be repeated",
+    )
+    parser.add_argument(
+        "-o", "--output", metavar="FILE", help="a new JSON Lines file (default: stdout)"
+    )
+    parser.add_argument("--force", action="store_true", help="replace the file if it exists")
+    parser.add_argument("--json", action="store_true", help="print the cases as one JSON object")
+    model_options.add_request_options(parser)
+
+
+def add_draft_options(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--per-tool",
+        type=options.positive,
+        default=8,
+        metavar="N",
+        help="cases to draft for each operation (default 8)",
+    )
+    parser.add_argument(
+        "--language", help="the language of drafted cases (default: that of the descriptions)"
+    )
+
+
+def drafted(args: Namespace, catalog: "Catalog", model: str, meter: "Meter") -> "list[Case]":
+    """Draft cases as the options say, with an estimate first and the warning last."""
+    from toolhone.core import run_blocking
+    from toolhone.evals import draft_cases
+    from toolhone.evals.provenance import DRAFTED_WARNING
+    from toolhone.reports.progress import progress_bar
+    from toolhone.reports.terminal import note
+
+    writer = model_options.metered_model(args, model, meter, writes=True)
+    total = len(catalog if catalog.original is None else catalog.original)
+    note(f"Estimate: up to {total:,} requests to {writer.name}, and a retry for each bad answer.")
+    with progress_bar("drafting", total) as advance:
+        job = draft_cases(
+            catalog,
+            writer,
+            per_tool=args.per_tool,
+            language=args.language,
+            concurrency=model_options.concurrency(args),
+            on_progress=advance,
+        )
+        cases = run_blocking(job)
+    note(f"warning: {DRAFTED_WARNING}")
+    return cases
+
+
+def run(args: Namespace) -> int:
+    from pathlib import Path
+
+    from toolhone.core.errors import InputError
+    from toolhone.evals import Meter, write_cases
+    from toolhone.evals.casefiles import case_record, cases_text
+    from toolhone.reports.terminal import note, print_json, say
+
+    if not (args.model or args.traces):
+        raise InputError("there is nothing to make cases from", remedy="Add --model or --traces.")
+    if args.output and Path(args.output).exists() and not args.force:
+        raise InputError("exists", path=args.output, remedy="Choose another name, or add --force.")
+    with options.load_sources(args) as catalog:
+        cases = _traced(args.traces, catalog) if args.traces else []
+        if args.model:
+            cases += drafted(args, catalog, args.model, Meter(args.max_requests))
+    if args.output:
+        write_cases(cases, args.output)
+        note(f"Wrote {len(cases):,} model-labelled cases to {args.output}.")
+    if args.json:
+        print_json({"cases": [case_record(case) for case in cases]})
+    elif not args.output:
+        say(cases_text(cases).rstrip("\n"))
+    return 0
+
+
+def _traced(paths: list[str], catalog: "Catalog") -> "list[Case]":
+    from toolhone.core.errors import InputError
+    from toolhone.evals import cases_from_traces
+    from toolhone.execution.tracing import read_trace
+    from toolhone.reports.terminal import note
+
+    cases = cases_from_traces((span for path in paths for span in read_trace(path)), catalog)
+    if not cases:
+        problem = "holds no finished agent run with its request and these tools"
+        remedy = "Requests are recorded only on demand: trace an agent with its content."
+        raise InputError(problem, path=", ".join(paths), remedy=remedy)
+    note("warning: A trace shows what the agent did, not what was right. Review the labels.")
+    return cases

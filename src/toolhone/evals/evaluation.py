@@ -1,0 +1,192 @@
+"""Layouts of one catalog, scored side by side on the same cases."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from statistics import fmean
+
+from toolhone.core import Catalog, Json, rent
+from toolhone.core.errors import InputError, did_you_mean
+from toolhone.evals.case import Case, sample_cases
+from toolhone.evals.fit import DoesNotFit
+from toolhone.evals.provenance import case_warnings
+from toolhone.evals.retrieval import score_retrieval
+from toolhone.evals.runner import Runner, shown_for
+from toolhone.evals.scores import Comparison, Outcome, Scores, Verdict, compare
+from toolhone.evals.selectors import MOST_TURNS, ModelSelector
+
+LAYOUTS = ("original", "curated", "flat", "top-k", "search")
+_CASES_FOR_MEAN_RENT = 200
+
+
+@dataclass(frozen=True)
+class Side:
+    """One layout's size and scores. Where they depend on the request, the size is a mean."""
+
+    layout: str
+    tools: int
+    tokens: int
+    scores: Scores
+
+    def to_json(self) -> Json:
+        size = {"layout": self.layout, "tools": self.tools, "tokens": self.tokens}
+        return size | self.scores.to_json()
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """`before` is the baseline and `after` the side that the verdict is about."""
+
+    sides: Sequence[Side]
+    after: Side
+    before: Side | None = None
+    warnings: Sequence[str] = field(default_factory=list)
+    judges_merges: bool = True
+    """False when the selector is the search and the catalog has merged tools."""
+
+    @property
+    def comparison(self) -> Comparison | None:
+        return compare(self.before.scores, self.after.scores) if self.before else None
+
+    @property
+    def verdict(self) -> Verdict | None:
+        if (comparison := self.comparison) is None:
+            return None
+        return comparison.verdict if self.judges_merges and comparison.paired else "unmeasured"
+
+    def to_json(self) -> Json:
+        sides = {id(side): side.to_json() for side in self.sides}
+        result = sides[id(self.after)] | {"warnings": list(self.warnings)}
+        if self.before is None or self.comparison is None:
+            return result
+        for side in self.sides:
+            if side is not self.before:
+                against = compare(self.before.scores, side.scores)._asdict()
+                sides[id(side)]["against_before"] = against
+        return {
+            **result,
+            **self.comparison._asdict(),
+            "verdict": self.verdict,
+            "before": sides[id(self.before)],
+            "after": sides[id(self.after)],
+            "layouts": list(sides.values()),
+        }
+
+
+def evaluate_retrieval(
+    catalog: Catalog, cases: Sequence[Case], *, learnt_from: Collection[str] = ()
+) -> Evaluation:
+    """Score with the built-in search. A curated catalog is compared with its original."""
+
+    def side(layout: str, scored: Catalog, examples: bool = True) -> Side:
+        scores = score_retrieval(scored, cases, examples=examples)
+        return Side(layout, len(scored), rent(scored.specs), scores)
+
+    warnings = case_warnings(catalog, cases, learnt_from)
+    if catalog.original is None:
+        only = side("original", catalog)
+        return Evaluation([only], only, warnings=warnings)
+    sides = [side("original", catalog.original)]
+    if catalog.examples:
+        sides.append(side("curated, no examples", catalog, examples=False))
+    sides.append(side("curated", catalog))
+    merges = any(route.fixed for route in catalog.routes.values())
+    return Evaluation(sides, sides[-1], sides[0], warnings, judges_merges=not merges)
+
+
+async def evaluate(
+    catalog: Catalog,
+    cases: Sequence[Case],
+    runner: Runner,
+    *,
+    layouts: Sequence[str] = (),
+    k: int | None = None,
+    learnt_from: Collection[str] = (),
+) -> Evaluation:
+    """Score layouts with a model or the user's own selector, one layout after another.
+
+    By default: the original, and the curated catalog if this is one.
+    """
+    layouts = layouts or (["original"] if catalog.original is None else ["original", "curated"])
+    catalogs = {layout: _laid_out(catalog, layout, k) for layout in layouts}
+    if isinstance(runner.selector, ModelSelector):
+        runner.notify(_estimate(runner.selector, catalogs, cases))
+    warnings = case_warnings(catalog, cases, learnt_from)
+    sides: list[Side] = []
+    for layout, laid_out in catalogs.items():
+        try:
+            sides.append(await _side(layout, laid_out, cases, runner))
+        except DoesNotFit as error:
+            warnings.append(f"The {layout} layout does not fit {runner.selector.name}. {error}")
+            if layout == "original" and len(catalogs) > 1:
+                warnings.append("The baseline is the original catalog's top k instead.")
+                top_k = _laid_out(laid_out, "top-k", k)
+                sides.append(await _side_or_errors("original, top-k", top_k, cases, runner))
+            else:
+                sides.append(_unscored(layout, laid_out, cases, runner, error))
+    for side in sides:
+        if errors := side.scores.errors:
+            warnings.append(
+                f"{side.layout}: {len(errors)} of {len(cases)} cases ended in an error and are not "
+                f"scored. The first: {errors[0]}"
+            )
+    after = next((side for side in sides[1:] if side.layout == "curated"), sides[-1])
+    return Evaluation(sides, after, sides[0] if len(sides) > 1 else None, warnings)
+
+
+def _laid_out(catalog: Catalog, layout: str, k: int | None) -> Catalog:
+    if layout == "original":
+        return catalog if catalog.original is None else catalog.original
+    if layout == "curated" and catalog.original is None:
+        raise InputError("the curated layout needs a plan", remedy="Run 'toolhone curate' first.")
+    if layout not in LAYOUTS:
+        remedy = did_you_mean(layout, LAYOUTS) or f"Choose from {', '.join(LAYOUTS)}."
+        raise InputError(f"'{layout}' is not a layout", remedy=remedy)
+    changes: Json = {} if layout == "curated" else {"kind": layout}
+    return catalog.replace(layout=replace(catalog.layout, k=k or catalog.layout.k, **changes))
+
+
+async def _side(layout: str, catalog: Catalog, cases: Sequence[Case], runner: Runner) -> Side:
+    return Side(layout, *shown_size(catalog, cases), await runner.score(catalog, cases, layout))
+
+
+async def _side_or_errors(
+    layout: str, catalog: Catalog, cases: Sequence[Case], runner: Runner
+) -> Side:
+    try:
+        return await _side(layout, catalog, cases, runner)
+    except DoesNotFit as error:
+        return _unscored(layout, catalog, cases, runner, error)
+
+
+def _unscored(
+    layout: str, catalog: Catalog, cases: Sequence[Case], runner: Runner, error: DoesNotFit
+) -> Side:
+    scores = Scores(runner.selector.name, [Outcome(case, error=str(error)) for case in cases])
+    return Side(layout, *shown_size(catalog, cases), scores)
+
+
+def shown_size(catalog: Catalog, cases: Sequence[Case]) -> tuple[int, int]:
+    """The tools that a model is shown and their tokens, on average."""
+    shown = [shown_for(catalog, case) for case in sample_cases(cases, _CASES_FOR_MEAN_RENT)]
+    shown = shown or [catalog]
+    return round(fmean(map(len, shown))), round(fmean(rent(each.specs) for each in shown))
+
+
+def _estimate(
+    selector: ModelSelector, catalogs: Mapping[str, Catalog], cases: Sequence[Case]
+) -> str:
+    costs = [
+        selector.forecast(case.query, shown_for(catalog, case))
+        for catalog in catalogs.values()
+        for case in cases
+    ]
+    requests = len(costs) - costs.count(0)
+    text = (
+        f"Estimate: {requests:,} requests and {sum(costs):,} prompt tokens to {selector.name} "
+        f"({costs.count(0):,} more are cached)."
+    )
+    if any(catalog.layout.kind != "flat" for catalog in catalogs.values()):
+        text += f" A case in which the model searches for tools takes up to {MOST_TURNS} requests."
+    if (cap := selector.model.meter.cap) is not None and requests > cap:
+        text += f" The run will stop at the cap of {cap:,}: raise --max-requests or set --limit."
+    return text

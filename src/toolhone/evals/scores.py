@@ -1,0 +1,179 @@
+"""What happened on each case, summed up, and two such sums compared."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from math import log2
+from statistics import fmean, median
+from typing import Literal, NamedTuple
+
+from toolhone.core import Json
+from toolhone.core.secrets import redact
+from toolhone.evals.case import MIN_TEST_CASES, Case
+from toolhone.evals.statistics import SIGNIFICANCE, exact_mcnemar, wilson
+
+Verdict = Literal["better", "worse", "inconclusive", "unmeasured"]
+NO_TOOL = "(no tool)"
+RANKS = 5
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One case's result. None stands for what does not apply, or was not measured."""
+
+    case: Case
+    chosen: tuple[str, ...] = ()
+    right: bool = False
+    tool_right: bool | None = None
+    arguments_valid: bool | None = None
+    values_right: bool | None = None
+    ranks: tuple[int, ...] | None = None
+    """For retrieval: where each needed operation stands in the top five, from 0."""
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    seconds: float | None = None
+    error: str | None = None
+
+    def to_json(self) -> Json:
+        return {
+            "query": redact(self.case.query),
+            "expected": list(self.case.expected or self.case.any_of),
+            "chosen": list(self.chosen),
+            "right": None if self.error else self.right,
+            "error": self.error,
+        }
+
+
+class Confusion(NamedTuple):
+    expected: str
+    chosen: str
+    times: int
+
+
+@dataclass(frozen=True)
+class Scores:
+    """A selector's results. Cases that ended in an error count as neither hit nor miss."""
+
+    selector: str
+    outcomes: Sequence[Outcome]
+
+    @property
+    def scored(self) -> list[Outcome]:
+        return [outcome for outcome in self.outcomes if outcome.error is None]
+
+    @property
+    def errors(self) -> list[str]:
+        return [outcome.error for outcome in self.outcomes if outcome.error is not None]
+
+    @property
+    def right(self) -> int:
+        return sum(outcome.right for outcome in self.scored)
+
+    @property
+    def accuracy(self) -> float | None:
+        """The share of cases in which exactly the right operations were chosen."""
+        return _mean(outcome.right for outcome in self.scored)
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        return wilson(self.right, len(self.scored))
+
+    @property
+    def prompt_tokens(self) -> float | None:
+        """The mean per case as the provider counted, over all the case's requests."""
+        return _mean(outcome.input_tokens for outcome in self.scored)
+
+    @property
+    def recall_at_5(self) -> float | None:
+        return _mean(len(ranks) / needed for ranks, needed in self._rankings())
+
+    @property
+    def ndcg_at_5(self) -> float | None:
+        return _mean(
+            _gain(ranks) / _gain(range(min(needed, RANKS))) for ranks, needed in self._rankings()
+        )
+
+    def _rankings(self) -> list[tuple[tuple[int, ...], int]]:
+        return [(o.ranks, len(o.case.expected) or 1) for o in self.scored if o.ranks is not None]
+
+    @property
+    def confusions(self) -> list[Confusion]:
+        """What was chosen in place of what, most frequent first."""
+        pairs: Counter[tuple[str, str]] = Counter()
+        for outcome in self.scored:
+            if outcome.right:
+                continue
+            wanted = outcome.case.expected or outcome.case.any_of[:1]
+            missed = [name for name in wanted if name not in outcome.chosen]
+            extra = [name for name in outcome.chosen if name not in wanted]
+            pairs.update((a, b) for a in missed or wanted or [NO_TOOL] for b in extra or [NO_TOOL])
+        return [Confusion(*pair, times) for pair, times in pairs.most_common()]
+
+    def to_json(self) -> Json:
+        scored = self.scored
+        seconds = [outcome.seconds for outcome in scored if outcome.seconds is not None]
+        return {
+            "selector": self.selector,
+            "cases": len(self.outcomes),
+            "scored": len(scored),
+            "right": self.right,
+            "errors": len(self.errors),
+            "accuracy": self.accuracy,
+            "interval": list(self.interval) if scored else None,
+            "tool_accuracy": _mean(outcome.tool_right for outcome in scored),
+            "arguments_valid": _mean(outcome.arguments_valid for outcome in scored),
+            "argument_values": _mean(outcome.values_right for outcome in scored),
+            "recall_at_5": self.recall_at_5,
+            "ndcg_at_5": self.ndcg_at_5,
+            "by_kind": _by_kind(scored),
+            "prompt_tokens": self.prompt_tokens,
+            "reply_tokens": _mean(outcome.output_tokens for outcome in scored),
+            "median_seconds": median(seconds) if seconds else None,
+            "confusions": [confusion._asdict() for confusion in self.confusions[:20]],
+            "misses": [outcome.to_json() for outcome in self.outcomes if not outcome.right],
+        }
+
+
+def _mean(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return fmean(known) if known else None
+
+
+def _gain(ranks: Iterable[int]) -> float:
+    return sum(1 / log2(rank + 2) for rank in ranks)
+
+
+def _by_kind(outcomes: Iterable[Outcome]) -> Json:
+    kinds: Json = {}
+    for outcome in outcomes:
+        kind = ("no_tool", "one_tool", "several_tools")[min(len(outcome.case.answers[0]), 2)]
+        tally = kinds.setdefault(kind, {"cases": 0, "right": 0})
+        tally["cases"] += 1
+        tally["right"] += outcome.right
+    return kinds
+
+
+class Comparison(NamedTuple):
+    """`gained` cases are right only after, and `lost` only before, of `paired` in all."""
+
+    verdict: Verdict
+    p: float
+    gained: int
+    lost: int
+    paired: int
+
+
+def compare(before: Scores, after: Scores) -> Comparison:
+    """An exact paired test on the cases that both sides scored.
+
+    A request that is repeated counts once, since its copies are not independent evidence.
+    """
+    was = {outcome.case.key: outcome.right for outcome in before.scored}
+    now = {outcome.case.key: outcome.right for outcome in after.scored}
+    changes = [now[key] - was[key] for key in was if key in now]
+    gained, lost = changes.count(1), changes.count(-1)
+    p = exact_mcnemar(gained, lost)
+    verdict: Verdict = "inconclusive"
+    if p < SIGNIFICANCE and len(changes) >= MIN_TEST_CASES:
+        verdict = "better" if gained > lost else "worse"
+    return Comparison(verdict, p, gained, lost, len(changes))
