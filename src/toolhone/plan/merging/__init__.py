@@ -1,0 +1,5 @@
+"""Makes one tool of several operations."""
+
+from toolhone.plan.merging.tool import MergedTool
+
+__all__ = ["MergedTool"]

@@ -1,0 +1,104 @@
+"""Routes a merged tool's calls to its members."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+
+from toolhone.core.call import ToolResult
+from toolhone.core.catalog import Route
+from toolhone.core.errors import ArgumentError, Problem
+from toolhone.core.jsontext import Json, to_json, to_text
+from toolhone.core.router import Router, Target, operations_of
+from toolhone.core.tool import Tool
+from toolhone.plan.edits import Merge
+from toolhone.plan.merging.member import Member
+from toolhone.plan.merging.spec import merged_spec
+from toolhone.schema.aliases import rename_keys, restore_keys
+from toolhone.schema.shape import expected_shape
+
+
+class MergedTool(Router):
+    """Several operations behind one name. `tools` has one for each selector value on offer."""
+
+    def __init__(self, edit: Merge, tools: Mapping[str, Tool]) -> None:
+        self.edit = edit
+        self._members = {value: Member.of(edit, value, tool) for value, tool in tools.items()}
+        # Under a member's own name, a call without the selector is a call to that member.
+        namesake = next((v for v, name in edit.members.items() if name == edit.merge), None)
+        default = namesake or edit.default
+        self._default = default if default in tools else None
+        self.spec = merged_spec(edit, list(self._members.values()), self._default)
+        sources = {tool.source for tool in tools.values()}
+        self.source = sources.pop() if len(sources) == 1 else ""
+
+    @property
+    def members(self) -> Sequence[Tool]:
+        return [member.tool for member in self._members.values()]
+
+    def route(self, value: str) -> Route:
+        fixed = {self.edit.selector: [value] if self.edit.several else value}
+        return Route(self.spec.name, fixed, dict(self._members[value].renamed))
+
+    def restricted(self, allowed: Callable[[Tool], bool]) -> Router | None:
+        kept = {
+            value: member.tool
+            for value, member in self._members.items()
+            if all(map(allowed, operations_of(member.tool)))
+        }
+        if len(kept) == len(self._members):
+            return self
+        return MergedTool(self.edit, kept).relabelled(name=self.spec.name) if kept else None
+
+    def select(self, arguments: Json) -> Sequence[Target]:
+        given = restore_keys(arguments, self.spec.input_schema)
+        chosen = [
+            self._members[value] for value in self._values(given.pop(self.edit.selector, None))
+        ]
+        wanted = {name for member in chosen for name in member.parameters}
+        # A strict model sends null for every other member's parameters.
+        given = {
+            name: value
+            for name, value in given.items()
+            if value is not None or name in wanted or name not in self.spec.parameters
+        }
+        targets = []
+        for member in chosen:
+            own = {k: v for k, v in given.items() if k in member.parameters or k not in wanted}
+            original_names = {new: old for old, new in member.renamed.items()}
+            targets.append(Target(member.tool, rename_keys(own, original_names), member.value))
+        return targets
+
+    def _values(self, given: object) -> list[str]:
+        if given is None:
+            given = self._default
+        if self.edit.several and isinstance(given, str) and given.startswith("["):
+            with suppress(ValueError):
+                given = json.loads(given)
+        listed = given if self.edit.several and isinstance(given, list) else [given]
+        if listed and all(isinstance(value, str) and value in self._members for value in listed):
+            return list(dict.fromkeys(map(str, listed)))
+        wrong = "required, but missing" if given is None else f"{to_json(given):.80} is not known"
+        count = "one or more" if self.edit.several else "one"
+        advice = f"Use {count} of: {', '.join(self._members)}."
+        raise ArgumentError(self.spec.name, [Problem((self.edit.selector,), wrong)], advice)
+
+    def explain(self, target: Target, error: ArgumentError) -> ArgumentError:
+        member = self._members[target.label]
+        called = f"{self.spec.name} with {self.edit.selector}={to_json(member.value)}"
+        return error.reworded(called, member.renamed, expected_shape(member.schema))
+
+    def combine(self, targets: Sequence[Target], results: Sequence[ToolResult]) -> ToolResult:
+        """One field's result as it is; several as an object, which fails only if all do."""
+        if len(results) == 1 or all(result.is_error for result in results):
+            return results[0]
+        labelled = list(zip((target.label for target in targets), results, strict=True))
+        value = {label: {"error": r.text} if r.is_error else r.value for label, r in labelled}
+        # A result that was cut short for the model must stay short here.
+        shown = {
+            label: value[label] if r.is_error or r.text == to_text(r.value) else r.text
+            for label, r in labelled
+        }
+        text = to_json(shown)
+        media = [block for r in results for block in r.content if block.get("type") != "text"]
+        content = ({"type": "text", "text": text}, *media) if media else ()
+        return ToolResult(text=text, value=value, content=content)

@@ -1,0 +1,94 @@
+"""A plan: sources, and the edits that turn their catalog into the curated one."""
+
+from collections.abc import Iterable
+from typing import Annotated, Any, Self, TypeVar
+
+from pydantic import BeforeValidator, Field, PrivateAttr
+
+from toolhone.core.catalog import LayoutKind
+from toolhone.core.errors import InputError
+from toolhone.core.jsontext import Json
+from toolhone.files.yaml import line_of
+from toolhone.plan.edits import AnyEdit, Edit, Name
+from toolhone.plan.pipelines import PipelineSettings
+from toolhone.plan.resilience import ResilienceSettings
+from toolhone.plan.results import ResultSettings
+from toolhone.plan.section import Origin, Section
+from toolhone.plan.source_entry import SourceEntry
+
+PLAN_VERSION = 1
+E = TypeVar("E", bound=Edit)
+
+
+def _short_for(key: str) -> BeforeValidator:
+    """Lets plain text stand for a section with that one key."""
+    return BeforeValidator(lambda given: {key: given.strip()} if isinstance(given, str) else given)
+
+
+class LayoutSettings(Section):
+    kind: LayoutKind = "flat"
+    k: int = Field(default=5, gt=0)
+    pinned: list[Name] = Field(default_factory=list)
+
+
+class PolicySettings(Section):
+    read_only: bool = False
+    allow: list[Name] = Field(default_factory=list)
+    deny: list[Name] = Field(default_factory=list)
+
+
+class Fingerprint(Section):
+    """An operation as it was when the plan was written."""
+
+    source: str = ""
+    name: str | None = None
+    """The name that the source gave it, if the plan knows it by another."""
+    interface: str
+    """A hash of the parameters and hints, without any descriptions."""
+    spec: str
+    """A hash of all that a model sees."""
+
+
+class Plan(Section):
+    version: int = PLAN_VERSION
+    sources: list[Annotated[SourceEntry, _short_for("path")]] = Field(default_factory=list)
+    layout: Annotated[LayoutSettings, _short_for("kind")] = Field(default_factory=LayoutSettings)
+    policy: PolicySettings = Field(default_factory=PolicySettings)
+    edits: list[AnyEdit] = Field(default_factory=list)
+    pipelines: dict[Name, PipelineSettings] = Field(default_factory=dict)
+    resilience: dict[Name, ResilienceSettings] = Field(default_factory=dict)
+    results: dict[Name, ResultSettings] = Field(default_factory=dict)
+    evidence: Json = Field(default_factory=dict)
+    examples: dict[Name, list[str]] = Field(default_factory=dict)
+    learnt_from: list[str] = Field(default_factory=list)
+    """Hashes of the cases that shaped the plan, so that an eval can warn of them."""
+    fingerprints: dict[Name, Fingerprint] = Field(default_factory=dict)
+    _origin: Origin = PrivateAttr(default_factory=Origin)
+
+    @property
+    def path(self) -> str | None:
+        """The file that it was read from, if any."""
+        return self._origin.path
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with some sections changed. Give them in their final types."""
+        return self.model_copy(update=changes)
+
+    def with_edits(self, edits: Iterable[Edit]) -> Self:
+        return self.replace(edits=list(edits))
+
+    def edits_of(self, kind: type[E]) -> list[E]:
+        return [edit for edit in self.edits if isinstance(edit, kind)]
+
+    def error(self, problem: str, *steps: str | int, remedy: str = "") -> InputError:
+        """An error at the line that these keys and indexes lead to."""
+        line = line_of(self._origin.document, *steps)
+        return InputError(problem, path=self.path, line=line, remedy=remedy)
+
+    def to_document(self) -> Json:
+        """The plan as plain data, without what is at its default."""
+        fields = self.model_dump(
+            mode="json", by_alias=True, exclude_defaults=True, exclude={"edits"}
+        )
+        fields |= {"version": self.version, "edits": [edit.to_document() for edit in self.edits]}
+        return {name: fields[name] for name in type(self).model_fields if name in fields}

@@ -1,0 +1,35 @@
+"""A plan's own copy of one source's definition."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from toolhone.plan.section import Section
+
+
+class SourceEntry(Section):
+    """A file, a module or an MCP server. `${VAR}` and `${VAR:-default}` are still unexpanded."""
+
+    name: str = ""
+    path: str | None = None
+    """`file` or `file.py:name`, relative to the plan."""
+    module: str | None = None
+    command: str | None = None
+    args: list[str] = Field(default_factory=list)
+    env: dict[str, str] = Field(default_factory=dict)
+    cwd: str | None = None
+    url: str | None = None
+    transport: Literal["stdio", "http", "sse"] | None = None
+    headers: dict[str, str] = Field(default_factory=dict)
+    oauth: bool | dict[str, str | int] | None = None
+    required: bool = False
+    startup_timeout: float | None = Field(default=None, gt=0)
+    call_timeout: float | None = Field(default=None, gt=0)
+    enabled_tools: list[str] | None = None
+    disabled_tools: list[str] = Field(default_factory=list)
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if sum(bool(place) for place in (self.path, self.module, self.command, self.url)) != 1:
+            raise ValueError("a source needs exactly one of path, module, command and url")
+        return self
