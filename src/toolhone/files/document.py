@@ -30,8 +30,11 @@ class Document:
 
 def read_document(path: str | Path) -> Document:
     """The format goes by the name's ending, else by the content. JSON Lines give a list."""
-    path = Path(path)
-    text, ending = read_text(path), path.suffix.lower()
+    return parse_document(read_text(path), Path(path))
+
+
+def parse_document(text: str, path: Path) -> Document:
+    ending = path.suffix.lower()
     if ending == ".toml":
         return _toml(text, path)
     if ending in (".yaml", ".yml"):

@@ -1,0 +1,28 @@
+"""`toolhone export`: the tools as a provider's API takes them."""
+
+from argparse import ArgumentParser, Namespace
+
+from toolhone.cli.options import add_policy, add_sources, load_sources, policy_from
+from toolhone.reports.terminal import print_json
+
+_FORMATS = ("mcp", "openai", "openai-responses", "anthropic", "gemini")
+
+
+def configure(parser: ArgumentParser) -> None:
+    add_sources(parser)
+    parser.add_argument("--format", choices=_FORMATS, default="mcp", help="default: mcp")
+    parser.add_argument(
+        "--strict", action="store_true", help="for strict tool use with OpenAI or Anthropic"
+    )
+    add_policy(parser)
+    parser.add_argument("--json", action="store_true", help="the result is JSON with or without it")
+
+
+def run(args: Namespace) -> int:
+    from toolhone.execution.policy import restrict
+    from toolhone.schema import export_tools
+
+    with load_sources(args) as catalog:
+        specs = restrict(catalog, policy_from(args)).specs
+    print_json({"tools": export_tools(specs, args.format, strict=args.strict)})
+    return 0

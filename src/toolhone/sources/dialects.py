@@ -1,0 +1,234 @@
+"""Translates one server of any client's config into a plan's form."""
+
+import json
+import logging
+import os
+import re
+import shlex
+from pathlib import Path
+from typing import Any
+
+from toolhone.core.errors import InputError, nearest
+from toolhone.core.jsontext import Json
+from toolhone.files import read_text
+from toolhone.files.document import Document, Step, fold_key
+from toolhone.plan import SourceEntry
+from toolhone.sources.variables import escaped, variable_name
+
+# Each field under all the names that clients give it.
+_KEYS = {
+    fold_key(spelling): field
+    for field, spellings in {
+        "command": "",
+        "args": "arguments",
+        "env": "environment",
+        "cwd": "",
+        "url": "serverUrl httpUrl",
+        "type": "transport transportType",
+        "headers": "http_headers",
+        "oauth": "auth",
+        "enabled_tools": "includeTools",
+        "disabled_tools": "excludeTools",
+        "envFile": "",
+        **dict.fromkeys(("env_vars", "env_http_headers", "bearer_token_env_var"), ""),
+        **dict.fromkeys(("timeout", "tool_timeout_sec", "startup_timeout_sec"), ""),
+        **dict.fromkeys(("startup_timeout_ms", "enabled", "disabled", "required"), ""),
+        **dict.fromkeys(("bearer_token", "headersHelper"), ""),
+    }.items()
+    for spelling in (field, *spellings.split())
+}
+_TRANSPORTS = {"stdio": "stdio", "sse": "sse", "http": "http", "streamablehttp": "http"}
+_OAUTH_KEYS = {
+    "clientid": "client_id",
+    "clientsecret": "client_secret",
+    "scope": "scope",
+    "scopes": "scope",
+    "callbackport": "callback_port",
+}
+_PLACEHOLDER = re.compile(r"(?<!\$)\$\{([^{}]*)\}")
+_DOTENV = re.compile(
+    r"""^[ \t]*(?:export[ \t]+)?([\w.]+)[ \t]*=[ \t]*(?:"([^"]*)"|'([^']*)'|(.*?)(?:[ \t]+#.*)?$)""",
+    re.M,
+)
+
+
+class ServerReader:
+    """Reads the server at `steps` of a config whose project is in `workspace`."""
+
+    def __init__(self, document: Document, steps: tuple[Step, ...], workspace: Path) -> None:
+        self._document, self._steps, self._workspace = document, steps, workspace
+        self._fields: Json = {}
+        self._spelt: dict[str, str] = {}
+
+    def read(self, name: str, given: Any) -> SourceEntry | None:
+        """None for a server that is switched off."""
+        if not isinstance(given, dict):
+            raise self._error("", "this is not a server", "Give it a 'command' or a 'url'.")
+        self._take(given)
+        if self._flag("disabled", False) or not self._flag("enabled", True):
+            return None
+        command, args = self._command_line()
+        url = self._text("url").strip()
+        if bool(command) == bool(url):
+            raise self._error("", "a server needs a 'command' or a 'url', and not both")
+        return SourceEntry(
+            name=name,
+            command=command or None,
+            args=args,
+            env=self._env(),
+            cwd=self._text("cwd").strip() or None,
+            url=url or None,
+            transport=self._transport(is_remote=bool(url)),
+            headers=self._headers(),
+            oauth=self._oauth(),
+            required=self._flag("required", False),
+            startup_timeout=self._seconds("startup_timeout_sec", "startup_timeout_ms"),
+            call_timeout=self._seconds("tool_timeout_sec", "timeout"),
+            enabled_tools=self._list("enabled_tools") if "enabled_tools" in self._fields else None,
+            disabled_tools=self._list("disabled_tools"),
+        )
+
+    def _take(self, given: Json) -> None:
+        for key, value in given.items():
+            if (field := _KEYS.get(fold_key(key))) is not None and value is not None:
+                self._fields[field], self._spelt[field] = value, key
+            elif field is None and (close := nearest(fold_key(key), _KEYS, 1, cutoff=0.75)):
+                advice = f"Did you mean '{_KEYS[close[0]]}'?"
+                error = self._document.error(
+                    f"'{key}' is ignored", *self._steps, key, remedy=advice
+                )
+                logging.getLogger("toolhone").warning("%s", error)
+        for field in self._fields.keys() & {"bearer_token", "headersHelper"}:
+            remedy = (
+                "Put the token in a variable, and name it in 'bearer_token_env_var' or a header."
+            )
+            raise self._error(field, f"'{field}' is not supported", remedy)
+
+    def _error(self, field: str, problem: str, remedy: str = "") -> InputError:
+        return self._document.error(
+            problem, *self._steps, self._spelt.get(field, ""), remedy=remedy
+        )
+
+    def _typed(self, field: str, kind: type, called: str) -> Any:
+        value = self._fields.get(field) or kind()
+        if not isinstance(value, kind):
+            raise self._error(field, f"'{self._spelt[field]}' must be {called}")
+        return value
+
+    def _scalar(self, field: str, value: Any) -> str:
+        if isinstance(value, dict | list):
+            raise self._error(field, f"'{self._spelt[field]}' must hold text", "Put it in quotes.")
+        text = json.dumps(value) if isinstance(value, bool) else str(value)
+        # Codex expands nothing, so there `${x}` in an argument is meant for a shell.
+        if field == "args" and self._document.path.suffix == ".toml":
+            return escaped(text)
+        return _PLACEHOLDER.sub(lambda match: self._translated(field, match), text)
+
+    def _text(self, field: str) -> str:
+        return self._scalar(field, self._typed(field, str, "text"))
+
+    def _list(self, field: str) -> list[str]:
+        items = self._typed(field, list, "a list")
+        return [self._scalar(field, item) for item in items if item is not None]
+
+    def _mapping(self, field: str) -> dict[str, str]:
+        pairs = self._typed(field, dict, "a mapping of names to text").items()
+        return {key.strip(): self._scalar(field, each) for key, each in pairs if each is not None}
+
+    def _flag(self, field: str, default: bool) -> bool:
+        word = str(self._fields.get(field, default)).strip().lower()
+        if word not in ("true", "false", "yes", "no", "1", "0"):
+            raise self._error(field, f"'{field}' must be true or false")
+        return word in ("true", "yes", "1")
+
+    def _seconds(self, in_seconds: str, in_milliseconds: str) -> float | None:
+        field = in_seconds if in_seconds in self._fields else in_milliseconds
+        if not re.fullmatch(r"\d{1,12}(\.\d*)?", given := str(self._fields.get(field, 0)).strip()):
+            raise self._error(field, f"'{field}' must be a number above 0")
+        # Other clients' `timeout` is in seconds, and nobody means under one second.
+        is_seconds = field == in_seconds or (field == "timeout" and float(given) < 1000)
+        return float(given) / (1 if is_seconds else 1000) or None
+
+    def _translated(self, field: str, match: re.Match[str]) -> str:
+        kind, _, rest = match[1].partition(":")
+        if kind == "env":
+            return f"${{{rest.strip()}}}"
+        if kind == "input":
+            return self._input(rest.strip())
+        if kind in ("command", "config") and not rest.startswith("-"):
+            problem = f"only an editor can fill in {match[0]}"
+            raise self._error(field, problem, "Write the value, or ${env:NAME}.")
+        known = {
+            **dict.fromkeys(("workspaceFolder", "workspaceRoot", "cwd"), self._workspace),
+            **dict.fromkeys(("pathSeparator", "/"), os.sep),
+            "CLAUDE_PROJECT_DIR": self._workspace,
+            "workspaceFolderBasename": self._workspace.name,
+            "userHome": Path.home(),
+        }
+        return escaped(str(known[kind])) if kind in known else match[0]
+
+    def _input(self, identifier: str) -> str:
+        """VS Code would prompt for it. A server has nobody to ask, so a variable holds it."""
+        settings = self._document.value
+        inputs = (settings["mcp"] if self._steps[0] == "mcp" else settings).get("inputs")
+        name = variable_name("TOOLHONE_INPUT", identifier)
+        for each in inputs if isinstance(inputs, list) else ():
+            if isinstance(each, dict) and each.get("id") == identifier and "default" in each:
+                return f"${{{name}}}" if each.get("password") else f"${{{name}:-{each['default']}}}"
+        return f"${{{name}}}"
+
+    def _command_line(self) -> tuple[str, list[str]]:
+        args = self._list("args")
+        if isinstance(self._fields.get("command"), list):
+            command, *first = self._list("command") or [""]
+            return command, [*first, *args]
+        command = self._text("command").strip()
+        # Cursor takes a whole command line here, but a path may have spaces too.
+        if args or not re.match(r"[\w.-]+\s", command) or os.path.exists(self._workspace / command):
+            return command, args
+        try:
+            command, *args = shlex.split(command)
+        except ValueError as error:
+            raise self._error("command", f"the command cannot be split ({error})") from None
+        return command, args
+
+    def _transport(self, *, is_remote: bool) -> Any:
+        declared = fold_key(self._text("type"))
+        transport = _TRANSPORTS.get(declared)
+        if transport is None and declared not in ("", "local", "remote"):
+            raise self._error("type", f"unknown type '{declared}'", "Use stdio, http or sse.")
+        if transport and (transport == "stdio") == is_remote:
+            needed = "command" if is_remote else "url"
+            raise self._error("type", f"a server of type {transport} needs a '{needed}'")
+        return transport if is_remote else None
+
+    def _env(self) -> dict[str, str]:
+        env = {}
+        for each in self._typed("env_vars", list, "a list"):
+            name = str(each.get("name") if isinstance(each, dict) else each)
+            env[name] = f"${{{name}:-}}"
+        if file := self._text("envFile"):
+            for name, *forms in _DOTENV.findall(read_text(self._workspace / file)):
+                env[name] = forms[0] or escaped(forms[1]) or forms[2].strip()
+        return env | self._mapping("env")
+
+    def _headers(self) -> dict[str, str]:
+        headers = self._mapping("headers")
+        headers |= {
+            key: f"${{{name}:-}}" for key, name in self._mapping("env_http_headers").items()
+        }
+        if name := self._text("bearer_token_env_var"):
+            headers["Authorization"] = f"Bearer ${{{name}}}"
+        return headers
+
+    def _oauth(self) -> bool | dict[str, str] | None:
+        given = self._fields.get("oauth")
+        if not isinstance(given, dict):
+            return given if isinstance(given, bool) else None
+        return {
+            _OAUTH_KEYS[fold_key(key)]: self._scalar(
+                "oauth", " ".join(map(str, value)) if isinstance(value, list) else value
+            )
+            for key, value in given.items()
+            if fold_key(key) in _OAUTH_KEYS and value is not None
+        } or None

@@ -1,0 +1,124 @@
+"""Finds the tools in Python objects: modules, lists, functions, LangChain's tools and ours."""
+
+import functools
+import inspect
+import re
+from collections.abc import Iterable, Mapping
+from types import ModuleType
+from typing import Any
+
+from toolhone.core import Catalog, Tool, ToolSpec
+from toolhone.core.errors import InputError, did_you_mean
+from toolhone.langchain import from_langchain, is_langchain_tool
+from toolhone.schema import SchemaTool
+
+
+def catalog_in(module: ModuleType, attribute: str = "") -> Catalog | list[Tool]:
+    """What `module:attribute` names, or every public tool of the module."""
+    if not attribute:
+        return _public_tools(module)
+    found: Any = module
+    for step in attribute.split("."):
+        if not hasattr(found, step):
+            known = [name for name in dir(found) if not name.startswith("_")]
+            raise InputError(f"it has no '{attribute}'", remedy=did_you_mean(step, known))
+        found = getattr(found, step)
+    if _is_factory(found):
+        found = _made_by(found)
+    return found if isinstance(found, Catalog) else tools_of(found, attribute.rpartition(".")[2])
+
+
+def tools_of(value: Any, name: str = "") -> list[Tool]:
+    """The tools that a value stands for. `name` names a pipeline or an agent."""
+    if isinstance(value, Tool):
+        return [value]
+    if isinstance(value, ToolSpec):
+        return [SchemaTool(value)]
+    if is_langchain_tool(value):
+        return [from_langchain(value)]
+    if isinstance(value, ModuleType):
+        return list(_public_tools(value))
+    if inspect.isclass(value):
+        return tools_of(_made_by(value), name)
+    if isinstance(value, Mapping | list | tuple | Catalog):
+        members = value.values() if isinstance(value, Mapping) else value
+        return [found for member in members for found in tools_of(member)]
+    if name and hasattr(value, "as_tool"):
+        return [value.as_tool(name)]
+    if methods := [key for key, member in inspect.getmembers(type(value)) if _is_tool(member)]:
+        return tools_of([getattr(value, key) for key in methods])
+    if callable(value):
+        from toolhone.functions import tool
+
+        return [tool(value)]
+    raise InputError(
+        f"{name or 'one value'} is a {type(value).__name__}, not a tool",
+        remedy="Give a tool, a function, a list of them or a catalog.",
+    )
+
+
+def _public_tools(module: ModuleType) -> Catalog | list[Tool]:
+    namespace = vars(module)
+    names = namespace.get("__all__") or [name for name in namespace if not name.startswith("_")]
+    values = [getattr(module, name, None) for name in names]
+    declared = [each for value in values for each in _members(value) if _is_tool(each)]
+    own = [
+        value
+        for value in values
+        if "__all__" in namespace or getattr(value, "__module__", None) == module.__name__
+    ]
+    declared += [value for value in own if _is_unused_tool_class(value, [*declared, *own])]
+    if declared:
+        return tools_of(list({id(value): value for value in declared}.values()))
+    if catalogs := [value for value in values if isinstance(value, Catalog)]:
+        return catalogs[-1]
+    functions = [value for value in own if inspect.isfunction(inspect.unwrap(value))]
+    if plain := [function for function in dict.fromkeys(functions) if function.__name__ != "main"]:
+        return tools_of(plain)
+    raise InputError(
+        "it has no tools and no public functions",
+        remedy="Decorate a function with @tool, or name what to load, as in tools.py:name.",
+    )
+
+
+def _members(value: Any) -> Iterable[Any]:
+    """A module's value, or what is in it if it is a list of tools."""
+    if not isinstance(value, list | tuple | dict):
+        return [value]
+    return value.values() if isinstance(value, dict) else value
+
+
+def _is_tool(value: object) -> bool:
+    return isinstance(value, Tool) or is_langchain_tool(value)
+
+
+def _is_unused_tool_class(value: Any, others: list[Any]) -> bool:
+    """A `BaseTool` subclass that needs no arguments, and has no instance or subclass here."""
+    if not (inspect.isclass(value) and issubclass(value, Tool) and hasattr(value, "run")):
+        return False
+    heirs = [each if inspect.isclass(each) else type(each) for each in others if each is not value]
+    used = any(issubclass(heir, value) for heir in heirs)
+    return not used and not inspect.isabstract(value) and _binds(value.__init__, None)
+
+
+def _is_factory(value: Any) -> bool:
+    if not inspect.isfunction(value) or inspect.iscoroutinefunction(value) or not _binds(value):
+        return False
+    return re.search(r"Tool\b|Catalog\b", str(value.__annotations__.get("return"))) is not None
+
+
+def _binds(function: Any, *arguments: object) -> bool:
+    try:
+        inspect.signature(function).bind(*arguments)
+    except TypeError:
+        return False
+    return True
+
+
+@functools.cache  # a second load must keep the state of the first one's tools
+def _made_by(maker: Any) -> Any:
+    try:
+        return maker()
+    except Exception as error:
+        problem = f"{maker.__name__}() failed ({type(error).__name__}: {error})"
+        raise InputError(problem, remedy="Make the object in the module, and name it.") from error

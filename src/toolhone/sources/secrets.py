@@ -1,0 +1,205 @@
+"""Finds what may be a secret in a server's definition.
+
+An argument is taken as harmless unless something marks it. A variable or a header is taken as
+secret unless it is plainly harmless, since that is where secrets are put.
+"""
+
+import os
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from toolhone.core.names import split_words
+from toolhone.core.secrets import is_secret_name
+from toolhone.sources.variables import VARIABLE
+
+HOLE = "\0"
+"""Stands for each character of a `${VAR}`, so that the positions of the rest are kept."""
+
+_SECRET_WORDS = set(
+    "key keys apikey pass passphrase pw pwd pat auth bearer cred creds dsn jwt otp pin salt "
+    "session sid sig signature webhook".split()
+)
+# The last word of a name that says something about a secret, and does not hold it.
+_ABOUT = set(
+    "file path dir directory folder type mode method scheme provider url uri endpoint host server "
+    "timeout ttl limit port enabled name scope scopes".split()
+)
+_QUANTITY = {"max", "min", "num", "no", "use", "enable", "disable", "skip"}
+_SETTINGS = _ABOUT | set(
+    "accept agent database db env environment format home id lang level locale model namespace "
+    "org profile project region root schema timezone tools toolsets tz user username version "
+    "workspace".split()
+)
+_SWITCH = re.compile(r"true|false|yes|no|on|off|none|0|1", re.I)
+_PREFIXED = re.compile(
+    r"(?<![\w./-])(?:(?:sk|pk|rk|gh[pousr]|github_pat|glpat|xox[a-z]|xapp|hf|ntn|secret|tvly|pplx"
+    r"|lin_api|sbp|dop_v1|shpat)[_-][\w-]{6,}|(?:AKIA|ASIA|AIza|eyJ)[\w.-]{12,})"
+)
+_RUN = re.compile(r"[A-Za-z0-9_+-]{12,}=*")
+_URL = re.compile(r"(?<![\w+.-])[A-Za-z][\w+.:-]{0,30}://[^\s\"'<>]+")
+_VALUE = r"""(?:\\?"(?P<double>[^"]*?)\\?"|'(?P<single>[^']*)'|(?P<bare>[^\s"';&]+))"""
+_NAMED = re.compile(
+    r"""(?<![\w.-])(?=(?P<name>[\w.-]{1,80}+)(?:\\?["'])?(?P<joint>\s*[=:](?!//)\s*|\s+(?!-))"""
+    rf"(?:(?i:bearer|basic|token)\s+)?{_VALUE})"
+)
+_SCHEME = re.compile(r"(?:bearer|basic|token|apikey|bot)\s+", re.I)
+_PATH = re.compile(rf"(?:~|\.\.?|[A-Za-z]:|{HOLE}+)?[/\\].*|\.\.?|~|[\w./\\ -]+\.[a-z]{{2,6}}\d?")
+_WORD = re.compile(r"(?:[A-Z]?[a-z]{1,20}|[A-Z]{1,12})(?:[A-Z][a-z]{2,20})*\d?|[a-z]?\d{1,5}[a-z]?")
+_SAYS_SECRET = re.compile(r"secret|passw|token|s3cr3t", re.I)
+_HEADER_FLAGS = ("-H", "--header", "--headers")
+_ENV_FLAGS = ("-e", "--env")
+
+
+class Span(NamedTuple):
+    start: int
+    end: int
+    label: str
+    """What the text calls it, if anything."""
+
+
+def in_setting(name: str, value: str) -> list[Span]:
+    """The secrets in the value of an environment variable or a header."""
+    text = _without_variables(value)
+    if not text.strip(f"{HOLE} ") or _SWITCH.fullmatch(text):
+        return []
+    if _holds_secret(name) and not _is_local_path(text):
+        return _whole(text, name)
+    if _is_local_path(text):
+        return []
+    if _URL.fullmatch(text) or _PATH.fullmatch(text):
+        return [span._replace(label=name) for span in _marked(text)]
+    return [] if _is_plain(name, text) and not _marked(text) else _whole(text, name)
+
+
+def in_argument(value: str, previous: str = "") -> list[Span]:
+    """The secrets in an argument or a URL. `previous` is the argument before it."""
+    text = _without_variables(value)
+    if previous in (*_HEADER_FLAGS, *_ENV_FLAGS) or re.match(r"[A-Z][A-Z\d_]*=\S*$", text):
+        if setting := re.match(r"([\w-]+)\s*[:=](?!//)\s*", text):
+            shift, spans = setting.end(), in_setting(setting[1], value[setting.end() :])
+            return [Span(start + shift, end + shift, label) for start, end, label in spans]
+    if _is_local_path(text):
+        return []
+    flag, _, attached = text.partition("=")
+    if re.fullmatch(r"--?[\w.-]+", flag) and attached and _holds_secret(flag):
+        shift, spans = len(flag) + 1, in_setting(flag, value[len(flag) + 1 :])
+        return [Span(start + shift, end + shift, label) for start, end, label in spans]
+    if re.fullmatch(r"--?[\w.-]+", previous) and not text.startswith("--"):
+        # A one-letter flag says nothing, so what follows it has to look harmless.
+        terse = previous in ("-p", "-k", "-t", "-a", "-u") and re.fullmatch(r"[^\s/]+", text)
+        if _holds_secret(previous) or (terse and not re.fullmatch(r"[\d:.]+", text)):
+            return in_setting(previous, value)
+    return _marked(text)
+
+
+def _without_variables(text: str) -> str:
+    return VARIABLE.sub(lambda match: HOLE * len(match[0]) if match["name"] else match[0], text)
+
+
+def _holds_secret(name: str) -> bool:
+    words = split_words(name)
+    if not words or words[0] in _QUANTITY or "max" in words:
+        return False
+    if words[-1] in _ABOUT:
+        return "webhook" in words
+    return is_secret_name("_".join(words)) or not _SECRET_WORDS.isdisjoint(words)
+
+
+def _is_local_path(text: str) -> bool:
+    """A path in a folder that exists, which a key that merely starts with a slash is not."""
+    if not _PATH.fullmatch(text) or HOLE in text:
+        return False
+    path = os.path.expanduser(text)
+    folder = os.path.dirname(path)
+    return os.path.exists(path) or (len(folder) > 1 and os.path.isdir(folder))
+
+
+def _is_plain(name: str, text: str) -> bool:
+    """A few ordinary words or small numbers; any number of them in a list or a known setting."""
+    words = re.findall(r"[^\W_]+", text)
+    if _SAYS_SECRET.search(text) or re.search(r"[!#$%^&{}\"']", text):
+        return False
+    is_setting = not _SETTINGS.isdisjoint(split_words(name)[-1:]) or "max" in split_words(name)
+    if is_setting and text.isdecimal():
+        return len(text) <= 9
+    few = len(words) <= 3 or "," in text or is_setting
+    return few and all(_WORD.fullmatch(word) or not word.isascii() for word in words)
+
+
+def _whole(text: str, label: str) -> list[Span]:
+    scheme = _SCHEME.match(text)
+    return _literal(text, [Span(scheme.end() if scheme else 0, len(text), label)])
+
+
+def _marked(text: str) -> list[Span]:
+    """What its name, its place in a URL, its prefix or its randomness marks as a secret."""
+    spans = [*_named(text), *_in_urls(text)]
+    spans += [Span(*match.span(), "") for match in _PREFIXED.finditer(text)]
+    for match in _RUN.finditer(text):
+        is_digest = text[: match.start()].endswith(("sha256:", ".git@", ".git#"))
+        if _looks_random(match[0]) and not is_digest:
+            spans.append(Span(*match.span(), ""))
+    if not _PATH.fullmatch(text) and re.fullmatch(r"[\w+/=-]{24,}", text) and "/" in text:
+        spans += [Span(0, len(text), "")] if spans and not text.startswith("-") else []
+    return _literal(text, spans)
+
+
+def _named(text: str) -> Iterator[Span]:
+    for match in _NAMED.finditer(text):
+        name, group = match["name"], match.lastgroup or "bare"
+        is_flag_or_pair = name.startswith("-") or match["joint"].strip()
+        if is_flag_or_pair and _holds_secret(name) and not _is_local_path(match[group]):
+            is_module = match["joint"] == ":" and "." in name  # such as auth.py:tools
+            if not _SWITCH.fullmatch(match[group]) and not is_module:
+                yield Span(*match.span(group), name)
+
+
+def _in_urls(text: str) -> Iterator[Span]:
+    for url in _URL.finditer(text):
+        start = url.start() + url[0].index("://") + 3
+        # A password may hold a raw "/" or "@", so the last "@" ends it.
+        if login := re.match(r"([^:/@]*):(?!\d+/)(.+)@(?=[^@]*$)", text[start : url.end()]):
+            yield Span(start + login.start(2), start + login.end(2), "password")
+        elif (user := re.match(r"[^:/@]+(?=@)", text[start : url.end()])) and "http" in url[0][:9]:
+            yield Span(start, start + user.end(), "token")
+        for pair in re.finditer(r"[?&#]([^=&#]+)=([^&#]+)", url[0]):
+            if pair[1] == "code" or not (_is_plain(pair[1], pair[2]) or _PATH.fullmatch(pair[2])):
+                yield Span(url.start() + pair.start(2), url.start() + pair.end(2), pair[1])
+
+
+def _looks_random(run: str) -> bool:
+    """Whether letters, capitals and digits alternate as they do in no word or version."""
+    for part in re.split(r"[_+=-]", run):
+        pieces = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", part)
+        if len(part) >= 24 and not (part.isalpha() and len(pieces) > 2):
+            return True
+        if len(part) >= 12 and len(pieces) >= 4 and len(part) / len(pieces) < 3.5:
+            return True
+        if len(part) >= 12 and not part.isalpha() and re.fullmatch(r"[0-9a-fA-F]+", part):
+            return True
+    return re.search(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-", run, re.I) is not None
+
+
+def _literal(text: str, spans: list[Span]) -> list[Span]:
+    """The spans in order, joined where they overlap, and less the variables inside them."""
+    joined: list[Span] = []
+    for span in sorted(spans, key=lambda each: (each.start, not each.label)):
+        if joined and span.start <= joined[-1].end:
+            last = joined.pop()
+            span = Span(last.start, max(last.end, span.end), last.label or span.label)
+        joined.append(span)
+    return [
+        Span(start + piece.start(), start + piece.end(), label)
+        for start, end, label in joined
+        for piece in re.finditer(f"[^{HOLE}]+", text[start:end])
+        if HOLE not in text[start:end] or _is_more_than_glue(piece[0])
+    ]
+
+
+def _is_more_than_glue(piece: str) -> bool:
+    """Beside a variable, text such as `{"Authorization": "Bearer ` is only its frame."""
+    words = re.findall(r"[^\W_]+", re.sub(r"""["'][\w-]+["']\s*:""", "", piece))
+    return not all(map(_WORD.fullmatch, words)) or any(
+        len(word) > 3 and word.lower() not in ("bearer", "basic", "token") for word in words
+    )
