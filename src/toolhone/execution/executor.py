@@ -40,7 +40,9 @@ class Executor:
         self.middleware = (*middleware, *self.catalog.middleware)
         self._max_depth = max_depth
         self._as_catalogued: dict[int, Tool] | None = None
-        self._proceed = chained(self.middleware, _execute)
+        # Middleware that translates arguments must run before any that validates them.
+        ordered = sorted(self.middleware, key=lambda layer: not getattr(layer, "outermost", False))
+        self._proceed = chained(ordered, _execute)
 
     @overload
     def run(self, calls: Iterable[ToolCall]) -> list[ToolResult]: ...

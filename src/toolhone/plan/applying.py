@@ -43,8 +43,8 @@ def apply_plan(plan: Plan, catalog: Catalog) -> Catalog:
         upstreams=original.upstreams,
         original=original,
     )
-    curated = with_results(plan, with_resilience(plan, curated, tools, absent), absent)
-    return restrict(curated, _policy(plan, curated, original, absent))
+    curated = with_resilience(plan, curated, tools, absent)
+    return with_results(plan, restrict(curated, _policy(plan, curated, original, absent)), absent)
 
 
 def _log_drift(plan: Plan, drift: list[Drift]) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
-from ruamel.yaml.scalarstring import LiteralScalarString
+from ruamel.yaml.scalarstring import DoubleQuotedScalarString, LiteralScalarString
 
 from toolhone.core.errors import InputError
 from toolhone.core.jsontext import Json, to_json
@@ -21,7 +21,7 @@ _HEADER = """\
 # Edit it freely: 'toolhone curate' keeps every edit that you add, change or comment on.
 """
 _ON_ONE_LINE = {"args", "learnt_from", "pinned"}
-_LITERAL_TEXT = re.compile(r"\S[^\x00-\x09\x0b-\x1f\x7f-\x9f\u2028\u2029\ufeff]*\S")
+_NEEDS_ESCAPES = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028\u2029\ufeff]|\A\s|\s\Z")
 
 
 def write_plan(plan: Plan, path: str | Path) -> None:
@@ -119,6 +119,8 @@ def _styled(value: Any, key: str = "") -> Any:
         if key in _ON_ONE_LINE:
             listed.fa.set_flow_style()
         return listed
-    if isinstance(value, str) and "\n" in value and _LITERAL_TEXT.fullmatch(value):
+    if isinstance(value, str) and _NEEDS_ESCAPES.search(value):
+        return DoubleQuotedScalarString(value)
+    if isinstance(value, str) and "\n" in value:
         return LiteralScalarString(value)
     return value
