@@ -5,9 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from pydantic import BaseModel
+
 from toolhone.core import Json
 
 _PROTOCOL_PREFIX = "io.modelcontextprotocol/"
+
+
+def on_wire(model: BaseModel) -> Json:
+    return model.model_dump(by_alias=True, mode="json", exclude_none=True)
 
 
 def text_of(blocks: Iterable[Json]) -> str:

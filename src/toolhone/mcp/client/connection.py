@@ -7,7 +7,6 @@ import logging
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from importlib.metadata import version
 from typing import Any
 
 import anyio
@@ -16,6 +15,7 @@ from mcp.client.subscriptions import SubscriptionLost, listen
 from mcp.shared.exceptions import ConnectionClosedError
 from pydantic import ValidationError
 
+from toolhone import __version__
 from toolhone.mcp.client.deadline import Deadline
 from toolhone.mcp.client.dispatcher import LenientDispatcher
 from toolhone.mcp.client.downstream import Host
@@ -25,6 +25,7 @@ from toolhone.mcp.client.listing import all_pages
 from toolhone.mcp.client.process import ServerProcess
 from toolhone.mcp.client.remote import RemoteServer
 from toolhone.mcp.config import DEFAULT_STARTUP_TIMEOUT, ServerConfig
+from toolhone.mcp.content import on_wire
 from toolhone.mcp.tasks import Tasks
 
 _RELIST_SECONDS = 10.0
@@ -115,7 +116,7 @@ class Connection:
     def _session_on(self, streams: tuple[Any, Any]) -> ClientSession:
         return ClientSession(
             dispatcher=LenientDispatcher(streams, self._config.name, self._end),
-            client_info=types.Implementation(name="toolhone", version=version("toolhone")),
+            client_info=types.Implementation(name="toolhone", version=__version__),
             message_handler=self._on_message,
             validate_tool_results=False,
             **self.exchange.callbacks(),
@@ -146,8 +147,7 @@ class Connection:
     async def _list_tools(self) -> None:
         async def page(params: dict[str, Any]) -> dict[str, Any]:
             cursor = types.PaginatedRequestParams(**params) if params else None
-            result = await self.session.list_tools(params=cursor)
-            return result.model_dump(by_alias=True, mode="json", exclude_none=True)
+            return on_wire(await self.session.list_tools(params=cursor))
 
         try:
             tools = await all_pages(page, "tools")

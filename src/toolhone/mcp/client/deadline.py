@@ -17,8 +17,8 @@ class Deadline:
     def __init__(self, seconds: float) -> None:
         self.seconds = seconds
         self.restarted = 0.0
-        self._loop = asyncio.get_running_loop()
-        self._latest = self._loop.time() + max(seconds, _LONGEST_CALL)
+        self.loop = asyncio.get_running_loop()
+        self._latest = self.loop.time() + max(seconds, _LONGEST_CALL)
         self._timeout = asyncio.timeout(seconds)
         self._pauses = 0
         self._open = False
@@ -39,7 +39,7 @@ class Deadline:
 
     def restart(self) -> None:
         if self._open and not self._timeout.expired():
-            self.restarted = self._loop.time()
+            self.restarted = self.loop.time()
             when = min(self.restarted + self.seconds, self._latest)
             self._timeout.reschedule(None if self._pauses else when)
 

@@ -23,7 +23,7 @@ _LAUNCHERS = {
     "docker": "Docker",
     "bunx": "Bun",
 }
-_CREDENTIALS = "Give it a valid token in `headers`, or run any toolhone command on it in a terminal to sign in."
+_CREDENTIALS = "Give it a valid token in `headers`, or sign in by running toolhone in a terminal."
 
 
 @dataclass(frozen=True)
@@ -68,14 +68,15 @@ def diagnose_start(
         seconds = config.startup_timeout or DEFAULT_STARTUP_TIMEOUT
         return Diagnosis(
             f"it did not answer within {seconds:g} s",
-            "Check that it is an MCP server, or raise `startup_timeout_sec` if it is slow to start.",
+            "Check that it is an MCP server. If it is only slow, raise its `startup_timeout` in "
+            "the plan, or its `startup_timeout_sec` in an MCP config.",
             output=server.output if isinstance(server, ServerProcess) else "",
         )
     if isinstance(server, ServerProcess):
         return _of_process(config, server, error)
-    return (
-        _of_sign_in(error) if isinstance(error, OAuthError) else _of_remote(config, server, error)
-    )
+    if isinstance(error, OAuthError):
+        return _of_sign_in(error)
+    return _of_remote(config, server, error)
 
 
 def describe(error: BaseException) -> str:

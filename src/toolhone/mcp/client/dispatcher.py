@@ -11,6 +11,9 @@ from mcp.shared.jsonrpc_dispatcher import JSONRPCDispatcher
 from mcp.types.methods import validate_server_result
 from pydantic import ValidationError
 
+from toolhone.mcp.client.downstream import current_caller
+from toolhone.mcp.content import on_wire
+
 logger = logging.getLogger("toolhone.mcp")
 
 
@@ -31,11 +34,9 @@ class LenientDispatcher(JSONRPCDispatcher):
     async def send_raw_request(
         self, method: str, params: Mapping[str, Any] | None, *args: Any, **kwargs: Any
     ) -> dict[str, Any]:
-        result = await super().send_raw_request(method, params, *args, **kwargs)
-        if result.get("resultType") in (None, "complete") and method in (
-            "tools/call",
-            "tools/list",
-        ):
+        result = await super().send_raw_request(method, _for_caller(params), *args, **kwargs)
+        complete = result.get("resultType") in (None, "complete")
+        if complete and method in ("tools/call", "tools/list"):
             result = _without_nulls(result)
             result["resultType"] = "complete"
             if method == "tools/call":
@@ -59,6 +60,14 @@ class LenientDispatcher(JSONRPCDispatcher):
         name = listed.get("name", "(unnamed)")
         logger.warning("%s: the tool %r is left out: %s", self._source, name, fault)
         return None
+
+
+def _for_caller(params: Mapping[str, Any] | None) -> Mapping[str, Any] | None:
+    """A new server takes capabilities with each request, so it can be told the real client's."""
+    caller, key = current_caller.get(), types.CLIENT_CAPABILITIES_META_KEY
+    if caller is None or not params or key not in params.get("_meta", ()):
+        return params
+    return {**params, "_meta": {**params["_meta"], key: on_wire(caller.capabilities)}}
 
 
 def _fault(tool: dict[str, Any]) -> str | None:

@@ -8,6 +8,9 @@ from typing import Any, Protocol
 
 from mcp import MCPError, types
 
+Questions = Mapping[str, types.InputRequest]
+Answers = Mapping[str, types.InputResponse]
+
 
 class Caller(Protocol):
     """The request on whose behalf a server is being called."""
@@ -20,7 +23,11 @@ class Caller(Protocol):
     def meta(self) -> Mapping[str, Any]:
         """Entries for the `_meta` of each request made for it."""
 
-    async def ask(self, request: types.InputRequest) -> types.InputResponse: ...
+    @property
+    def capabilities(self) -> types.ClientCapabilities:
+        """What it can be asked for."""
+
+    async def ask(self, questions: Questions) -> Answers: ...
 
     async def log(self, params: types.LoggingMessageNotificationParams) -> None: ...
 
@@ -34,9 +41,9 @@ class Host:
     capabilities = types.ClientCapabilities()
     prefers_handshake = False
 
-    async def ask(self, request: types.InputRequest) -> types.InputResponse:
-        """Answer a request that cannot be traced to one call."""
-        raise MCPError(types.INVALID_REQUEST, f"There is no one here to answer {request.method}")
+    async def ask(self, questions: Questions) -> Answers:
+        """Answer questions that cannot be traced to one call."""
+        raise MCPError(types.INVALID_REQUEST, "it asked for input, and no one here can give it")
 
     async def notify(self, source: str, notification: types.ServerNotification) -> None:
         """Take a notification that belongs to no call."""

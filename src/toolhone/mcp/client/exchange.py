@@ -14,11 +14,12 @@ from pydantic import TypeAdapter
 from toolhone.core.context import ProgressSink, progress_sink
 from toolhone.mcp.client.deadline import Deadline
 from toolhone.mcp.client.downstream import Caller, Host, current_caller
+from toolhone.mcp.content import on_wire
 
 _MAX_ROUNDS = 50
 _POLL_SECONDS = 0.25
 # The session has checked the result against the protocol revision; typed models would add nothing.
-_AS_IS: TypeAdapter[dict[str, Any]] = TypeAdapter(Any)
+_AS_IS: TypeAdapter[Any] = TypeAdapter(Any)
 _Request = types.Request[dict[str, Any], str]
 
 
@@ -62,7 +63,7 @@ class Exchange:
                 answers: dict[str, Any] = {}
                 for _ in range(_MAX_ROUNDS):
                     request = _Request(method=method, params={**params, **answers})
-                    result = await session.send_request(
+                    result: dict[str, Any] = await session.send_request(
                         request, _AS_IS, progress_callback=call.progress
                     )
                     self._last_answer = asyncio.get_running_loop().time()
@@ -76,12 +77,11 @@ class Exchange:
     async def _answers(self, call: _Call, result: dict[str, Any]) -> dict[str, Any]:
         asked = types.InputRequiredResult.model_validate(result, by_name=False)
         answers: dict[str, Any] = {}
-        for key, request in (asked.input_requests or {}).items():
+        if asked.input_requests:
             with call.deadline.paused():
-                response = await (call.caller or self._host).ask(request)
-            wire = response.model_dump(by_alias=True, mode="json", exclude_none=True)
-            answers.setdefault("inputResponses", {})[key] = wire
-        if not answers:
+                given = await (call.caller or self._host).ask(asked.input_requests)
+            answers["inputResponses"] = {key: on_wire(answer) for key, answer in given.items()}
+        else:
             await asyncio.sleep(_POLL_SECONDS)
         if asked.request_state is not None:
             answers["requestState"] = asked.request_state
@@ -121,11 +121,12 @@ class Exchange:
         return await self._ask(types.CreateMessageRequest(params=params))
 
     async def _roots(self, _: object) -> types.InputResponse:
-        return await self._host.ask(types.ListRootsRequest())
+        return (await self._host.ask({"roots": types.ListRootsRequest()}))["roots"]
 
     async def _ask(self, request: types.InputRequest) -> types.InputResponse:
         with self.paused():
-            return await (self._sole_caller() or self._host).ask(request)
+            answers = await (self._sole_caller() or self._host).ask({"input": request})
+        return answers["input"]
 
     async def _log(self, params: types.LoggingMessageNotificationParams) -> None:
         if (caller := self._sole_caller()) is not None:

@@ -83,7 +83,7 @@ class ServerProcess(asyncio.SubprocessProtocol):
         )
 
     async def _stop(self, tree: ProcessTree) -> None:
-        """Close stdin, wait, terminate, kill. The SDK spares the children of a server that exits."""
+        """Close stdin, wait, terminate, kill: its children too, even if it left by itself."""
         tree.members()
         try:
             self._stdin.close()

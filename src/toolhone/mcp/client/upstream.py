@@ -47,7 +47,7 @@ class Upstream:
         self.latest: Connection | None = None
         """The last connection that opened. It may have ended."""
         self.start_error: StartError | None = None
-        self.watched: set[str] = set()
+        self._watched: set[str] = set()
         self._host = host
         self._redact = redactor(config)
         self._starter = Starter(config, host, self._redact)
@@ -91,6 +91,19 @@ class Upstream:
             # The server turned the request away unread, so sending it again repeats nothing.
             return await self._request(method, params, check)
 
+    async def watch(self, uri: str, wanted: bool) -> None:
+        """Ask for a resource's updates, also after a restart, or stop. A server may refuse."""
+        (self._watched.add if wanted else self._watched.discard)(uri)
+        if self.latest is not None:
+            with suppress(MCPError, TimeoutError, ValidationError, OAuthError):
+                await self.latest.watch(uri, wanted, self.timeout)
+
+    async def set_log_level(self, level: str) -> None:
+        """Only an old server keeps a level; a new one reads it from each request."""
+        if self.latest is not None and not self.latest.modern:
+            with suppress(MCPError, ToolError):
+                await self.request("logging/setLevel", {"level": level})
+
     async def aclose(self) -> None:
         """Stop the server. It can be called from any task or loop, and more than once."""
         if not self.loop.is_closed():
@@ -113,8 +126,8 @@ class Upstream:
             return
         self.start_error = None
         self._tasks.start(self._mourn(connection))
-        for uri in self.watched:
-            connection.tasks.start(connection.watch(uri, True, self.timeout))
+        for uri in self._watched:
+            connection.tasks.start(self.watch(uri, True))
         self._host.listed(self.name)
 
     async def _mourn(self, connection: Connection) -> None:
@@ -174,7 +187,8 @@ class Upstream:
             self._checking = connection.tasks.start(self._end_if_stuck(connection))
         return self._error(
             f"timed out: no answer or progress in {self.timeout:g} s. The call was cancelled, but "
-            "it may have taken effect. If it needs longer, raise the server's `tool_timeout_sec`.",
+            "it may have taken effect. If it needs longer, raise the server's `call_timeout` in "
+            "the plan, or its `tool_timeout_sec` in an MCP config.",
             "timeout",
         )
 
