@@ -24,6 +24,11 @@ class Conversation:
     system: str | None = None
     agent: str = ""
 
+    @property
+    def request(self) -> str | None:
+        """What the user said last."""
+        return next((each.text for each in reversed(self.messages) if each.role == "user"), None)
+
     def to_json(self) -> str:
         """JSON text. A result keeps what the model saw of it, not its Python value."""
         from toolhone.agent.saved import dump

@@ -16,6 +16,7 @@ from toolhone.agent.run import AgentRun, RunFailed
 from toolhone.agent.scope import OpenScopes, Stop
 from toolhone.core import ToolCall, ToolResult
 from toolhone.execution import Executor
+from toolhone.execution.tracing import Span, agent_span
 from toolhone.models import Message, Model, ModelError, Reply, Usage
 
 current_loop: ContextVar[Loop | None] = ContextVar("toolhone_run", default=None)
@@ -52,11 +53,19 @@ class Loop:
         self._started = perf_counter()
 
     async def run(self) -> AgentRun:
+        with agent_span(self._name, self._opening.request, self._executor.middleware) as span:
+            run = await self._until_stop(span)
+            span.failure = None if run.ok else run.stop
+        return run
+
+    async def _until_stop(self, span: Span) -> AgentRun:
         token = current_loop.set(self)
         try:
             stop = None
             while stop is None:
-                stop = self.scopes.take_turn() or await self._turn()
+                if (stop := self.scopes.take_turn()) is None:
+                    span.turn = (span.turn or 0) + 1
+                    stop = await self._turn()
         except ModelError as error:
             raise RunFailed(error, self._finish(Stop("model_error", str(error)))) from error
         except asyncio.CancelledError:

@@ -55,8 +55,7 @@ async def open_conversation(
     if catalog.layout.kind != "flat":
         from toolhone.search import present
 
-        request = next((m.text for m in reversed(messages) if m.role == "user"), None)
-        catalog = await in_thread(present, catalog, request)
+        catalog = await in_thread(present, catalog, fresh.request or earlier.request)
     same_agent = (earlier.agent, earlier.system) == (fresh.agent, fresh.system)
     if same_agent and earlier.tools and all(spec.name in catalog for spec in earlier.tools):
         return catalog, replace(fresh, messages=messages, tools=earlier.tools)

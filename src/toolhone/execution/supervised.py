@@ -8,20 +8,24 @@ from toolhone.core.context import Invocation, Middleware, Proceed
 from toolhone.execution.approval import Approval
 from toolhone.execution.executor import Executor
 from toolhone.execution.policy import Policy
+from toolhone.execution.tracing import Tracer
 
 
 def supervised_executor(catalog: Catalog, middleware: Iterable[Middleware]) -> Executor:
-    """An executor with each layer once, and approvals outside the others.
+    """An executor with each layer once, and approvals outside all the others but tracers.
 
     So no timeout counts a person's thinking, and no retry asks them again.
     """
     layers = list({id(layer): layer for layer in (*middleware, *catalog.middleware)}.values())
-    first: list[Middleware] = [layer for layer in layers if isinstance(layer, Approval)]
-    rest = [layer for layer in layers if not isinstance(layer, Approval)]
-    policies = [layer for layer in layers if isinstance(layer, Policy)]
-    if first and policies:
-        first.insert(0, _refusing_early(policies))
-    return Executor(catalog.replace(middleware=()), [*first, *rest])
+    if any(isinstance(layer, Approval) for layer in layers):
+        policies = [layer for layer in layers if isinstance(layer, Policy)]
+        layers = [
+            *(layer for layer in layers if isinstance(layer, Tracer)),
+            *([_refusing_early(policies)] if policies else []),
+            *(layer for layer in layers if isinstance(layer, Approval)),
+            *(layer for layer in layers if not isinstance(layer, Tracer | Approval)),
+        ]
+    return Executor(catalog.replace(middleware=()), layers)
 
 
 def _refusing_early(policies: Sequence[Policy]) -> Middleware:

@@ -38,7 +38,7 @@ class Endpoint:
 
     async def post(self, path: str, body: Json) -> Json:
         async with self._client() as client:
-            answer = await client.post(path, body=body, cast_to=object)
+            answer = await _send(client, path, body)
         if not isinstance(answer, dict):
             raise self.unreadable(f"it is not a JSON object: {answer!r}")
         if answer.get("error"):
@@ -48,13 +48,8 @@ class Endpoint:
     @asynccontextmanager
     async def events(self, path: str, body: Json) -> AsyncIterator[AsyncIterator[Json]]:
         async with self._client() as client:
-            stream = await client.post(
-                path,
-                body=body,
-                cast_to=object,
-                stream=True,
-                stream_cls=self.sdk.AsyncStream[object],
-            )
+            events = self.sdk.AsyncStream[object]
+            stream = await _send(client, path, body, stream=True, stream_cls=events)
             async with stream:
                 yield stream
 
@@ -130,6 +125,14 @@ class Endpoint:
 
     def _clean(self, text: str) -> str:
         return redact(text)[:_DETAIL_LIMIT]
+
+
+async def _send(client: Any, path: str, body: Json, **streaming: Any) -> Any:
+    try:
+        return await client.post(path, body=body, cast_to=object, **streaming)
+    except UnicodeEncodeError:  # a lone surrogate, as in a file name that is not UTF-8
+        sendable = json.loads(json.dumps(body, ensure_ascii=False).encode(errors="replace"))
+        return await client.post(path, body=sendable, cast_to=object, **streaming)
 
 
 async def _hold(
