@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from toolhone.cli.options import add_policy, add_sources, load_sources, policy_from
-from toolhone.reports.terminal import print_json
+from toolhone.reports.terminal import note, print_json
 
 _FORMATS = ("mcp", "openai", "openai-responses", "anthropic", "gemini")
 
@@ -20,9 +20,11 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     from toolhone.execution.policy import restrict
-    from toolhone.schema import export_tools
+    from toolhone.schema.export import count_warning, export_tools
 
     with load_sources(args) as catalog:
         specs = restrict(catalog, policy_from(args)).specs
     print_json({"tools": export_tools(specs, args.format, strict=args.strict)})
+    if warning := count_warning(len(specs), args.format):
+        note(f"warning: {warning}")
     return 0

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from toolhone.core.jsontext import Json
 from toolhone.core.names import with_digest, without_accents
+from toolhone.schema.flatten import flat_root
 from toolhone.schema.walk import pointer_parts, transform
 
 _LEGAL_KEY = re.compile(r"[A-Za-z0-9_.-]{1,64}")
@@ -12,7 +13,7 @@ _LEGAL_KEY = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 
 def key_aliases(schema: Json) -> dict[str, str]:
     """An alias for each top-level parameter that needs one. It depends on the schema alone."""
-    properties = schema.get("properties")
+    properties = flat_root(schema).get("properties")
     names = list(properties) if isinstance(properties, dict) else []
     taken = set(names)
     aliases = {}

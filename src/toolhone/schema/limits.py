@@ -8,7 +8,7 @@ from toolhone.schema.walk import DEFINITIONS, children, lookup, references, walk
 DEEPEST = 100
 MOST_VALUES = 200_000
 MOST_EXPANDED = 1_000_000
-DEEPEST_EXPANDED = 300
+DEEPEST_EXPANDED = 200
 
 
 def over_limit(schema: Json) -> str | None:

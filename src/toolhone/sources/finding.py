@@ -142,6 +142,7 @@ class _Finder:
             return [self._listed(server, chain)]
         expand = Expander()
         text = expand(entry.path or entry.module or "").strip()
+        folder = folder / os.path.expanduser(expand(entry.cwd or ""))
         try:
             expand.check()
         except InputError as error:

@@ -47,8 +47,7 @@ _SCHEME = re.compile(r"(?:bearer|basic|token|apikey|bot)\s+", re.I)
 _PATH = re.compile(rf"(?:~|\.\.?|[A-Za-z]:|{HOLE}+)?[/\\].*|\.\.?|~|[\w./\\ -]+\.[a-z]{{2,6}}\d?")
 _WORD = re.compile(r"(?:[A-Z]?[a-z]{1,20}|[A-Z]{1,12})(?:[A-Z][a-z]{2,20})*\d?|[a-z]?\d{1,5}[a-z]?")
 _SAYS_SECRET = re.compile(r"secret|passw|token|s3cr3t", re.I)
-_HEADER_FLAGS = ("-H", "--header", "--headers")
-_ENV_FLAGS = ("-e", "--env")
+_SETTING_FLAGS = ("-H", "--header", "--headers", "-e", "--env")
 
 
 class Span(NamedTuple):
@@ -75,16 +74,16 @@ def in_setting(name: str, value: str) -> list[Span]:
 def in_argument(value: str, previous: str = "") -> list[Span]:
     """The secrets in an argument or a URL. `previous` is the argument before it."""
     text = _without_variables(value)
-    if previous in (*_HEADER_FLAGS, *_ENV_FLAGS) or re.match(r"[A-Z][A-Z\d_]*=\S*$", text):
-        if setting := re.match(r"([\w-]+)\s*[:=](?!//)\s*", text):
-            shift, spans = setting.end(), in_setting(setting[1], value[setting.end() :])
-            return [Span(start + shift, end + shift, label) for start, end, label in spans]
+    pair = re.match(r"(?:--(?:header|env)=)?([\w.-]+)\s*[:=](?!//)\s*", text)
+    if pair and (
+        previous in _SETTING_FLAGS
+        or re.fullmatch(r"--(header|env)=.*|[A-Z][A-Z\d_]*=\S*", text)
+        or (text.startswith("-") and _holds_secret(pair[1]))
+    ):
+        shift, spans = pair.end(), in_setting(pair[1], value[pair.end() :])
+        return [Span(start + shift, end + shift, label) for start, end, label in spans]
     if _is_local_path(text):
         return []
-    flag, _, attached = text.partition("=")
-    if re.fullmatch(r"--?[\w.-]+", flag) and attached and _holds_secret(flag):
-        shift, spans = len(flag) + 1, in_setting(flag, value[len(flag) + 1 :])
-        return [Span(start + shift, end + shift, label) for start, end, label in spans]
     if re.fullmatch(r"--?[\w.-]+", previous) and not text.startswith("--"):
         # A one-letter flag says nothing, so what follows it has to look harmless.
         terse = previous in ("-p", "-k", "-t", "-a", "-u") and re.fullmatch(r"[^\s/]+", text)
