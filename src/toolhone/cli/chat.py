@@ -25,12 +25,16 @@ def configure(parser: ArgumentParser) -> None:
     for flag, default, counted in (
         ("--max-turns", 50, "model calls"),
         ("--max-calls", 200, "tool calls"),
-        ("--max-tokens", None, "tokens"),
+        ("--token-budget", None, "tokens"),
     ):
         explanation = f"the most {counted} for one prompt (default: {default or 'no limit'})"
         parser.add_argument(
             flag, type=options.positive, default=default, metavar="N", help=explanation
         )
+    parser.add_argument(
+        "--max-tokens", type=options.positive, metavar="N", help="the longest reply"
+    )
+    parser.add_argument("--temperature", type=float, metavar="T", help="default: the provider's")
     options.add_policy(parser)
     add_trace_options(parser)
     options.add_json(parser)
@@ -47,9 +51,12 @@ def run(args: Namespace) -> int:
 
     if args.json and args.prompt is None:
         raise InputError("--json reports on one prompt", remedy="Add --prompt TEXT.")
-    model = resolve_model(args.model, base_url=args.base_url)
+    sampling = {} if args.temperature is None else {"temperature": args.temperature}
+    model = resolve_model(
+        args.model, base_url=args.base_url, max_tokens=args.max_tokens, options=sampling
+    )
     system = read_text(args.system).strip() if args.system else None
-    limits = Limits(turns=args.max_turns, calls=args.max_calls, tokens=args.max_tokens)
+    limits = Limits(turns=args.max_turns, calls=args.max_calls, tokens=args.token_budget)
     saved = Path(args.conversation) if args.conversation else None
     with options.load_sources(args) as catalog:
         allowed = restrict(catalog, options.policy_from(args))

@@ -7,15 +7,17 @@ from toolhone.core.catalog import Catalog
 from toolhone.core.context import Invocation, Middleware, Proceed
 from toolhone.execution.approval import Approval
 from toolhone.execution.executor import Executor
+from toolhone.execution.lean import with_lean_results
 from toolhone.execution.policy import Policy
 from toolhone.execution.tracing import Tracer
 
 
 def supervised_executor(catalog: Catalog, middleware: Iterable[Middleware]) -> Executor:
-    """An executor with each layer once, and approvals outside all the others but tracers.
+    """An executor that caps results, has each layer once, and asks for approval early.
 
-    So no timeout counts a person's thinking, and no retry asks them again.
+    Early means that no timeout counts a person's thinking, and no retry asks them again.
     """
+    catalog = with_lean_results(catalog)
     layers = list({id(layer): layer for layer in (*middleware, *catalog.middleware)}.values())
     if any(isinstance(layer, Approval) for layer in layers):
         policies = [layer for layer in layers if isinstance(layer, Policy)]
