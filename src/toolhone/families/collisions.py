@@ -21,13 +21,14 @@ def schema_collisions(tools: Iterable[Tool | ToolSpec]) -> list[list[str]]:
     for tool in tools:
         spec = tool.spec if isinstance(tool, Tool) else tool
         if spec.parameters:
-            by_shape[shape_of(spec)].append(spec.name)
+            by_shape[json.dumps(bare_schema(spec), sort_keys=True, default=str)].append(spec.name)
     return [names for names in by_shape.values() if len(names) > 1]
 
 
-def shape_of(spec: ToolSpec) -> str:
-    """Equal for specs whose schemas differ only in wording and order."""
-    return json.dumps(transform(slim(spec.input_schema), _bare), sort_keys=True, default=str)
+def bare_schema(spec: ToolSpec) -> Json:
+    """The input schema without its wording, and with its lists in order."""
+    bare: Json = transform(slim(spec.input_schema), _bare)
+    return bare
 
 
 def _bare(node: Json) -> Json:

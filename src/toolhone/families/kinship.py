@@ -2,7 +2,7 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Literal
 
@@ -58,6 +58,12 @@ class Kinship:
         }
         ranked = sorted(pairs.items(), key=lambda pair: (-pair[1], pair[0]))
         return [(self.profiles[a].name, self.profiles[b].name, alike) for (a, b), alike in ranked]
+
+    def family(self, names: Collection[str]) -> Family | None:
+        """The family that those of these tools that are here would be, if any."""
+        members = [profile for profile in self.profiles if profile.name in names]
+        one_scope = len({member.scope for member in members}) == 1
+        return family_of(members) if one_scope and len(members) > 1 else None
 
     def grouping(
         self, allowed: Callable[[Family], bool] = lambda _: True, leave_out: Iterable[str] = ()

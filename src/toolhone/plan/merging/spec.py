@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from toolhone.core.jsontext import Json, to_json
+from toolhone.core.jsontext import Json
 from toolhone.core.spec import Hints, ToolSpec
 from toolhone.plan.edits import Merge
 from toolhone.plan.merging.definitions import pooled_parameters
 from toolhone.plan.merging.member import Member
-from toolhone.plan.merging.wording import by_value, member_lines
+from toolhone.plan.merging.parameters import shared_parameter
+from toolhone.plan.merging.wording import wording_of
 
 
 def merged_spec(edit: Merge, members: Sequence[Member], default: str | None) -> ToolSpec:
@@ -19,7 +20,8 @@ def merged_spec(edit: Merge, members: Sequence[Member], default: str | None) -> 
         for name, own in pooled_parameters(member.schema, definitions, member.value).items():
             uses.setdefault(name, {})[member.value] = own
     required = [name for name in uses if all(name in member.required for member in members)]
-    lines = member_lines(edit, members, required)
+    common, lines = wording_of(edit, members, required)
+    description = f"{edit.description} {common}".strip()
     in_description = edit.style == "description" or not edit.description
     properties = {edit.selector: _selector(edit, members, default, "" if in_description else lines)}
     for name, schemas in uses.items():
@@ -33,9 +35,7 @@ def merged_spec(edit: Merge, members: Sequence[Member], default: str | None) -> 
     same_output = not edit.several and outputs.count(outputs[0]) == len(outputs)
     return ToolSpec(
         edit.merge,
-        f"{edit.description}\n{edit.selector}:\n{lines}".strip()
-        if in_description
-        else edit.description,
+        f"{description}\n{edit.selector}:\n{lines}".strip() if in_description else description,
         schema,
         outputs[0] if same_output else None,
         Hints.most_cautious(member.tool.spec.hints for member in members),
@@ -53,22 +53,7 @@ def _selector(edit: Merge, members: Sequence[Member], default: str | None, lines
 
 def _parameter(edit: Merge, name: str, schemas: dict[str, Any], members: Sequence[Member]) -> Json:
     """One parameter, from its schema for each selector value that takes it."""
-    shapes: list[Json] = []
-    notes: dict[str, str] = {}
-    defaults: dict[str, str] = {}
-    for value, given in schemas.items():
-        shape = dict(given) if isinstance(given, dict) else {} if given else {"not": {}}
-        notes[value] = str(shape.pop("description", ""))
-        defaults[value] = to_json(shape.pop("default")) if "default" in shape else ""
-        if shape not in shapes:
-            shapes.append(shape)
-    parameter = dict(shapes[0]) if len(shapes) == 1 else {"anyOf": shapes}
-    text = edit.parameters.get(name, by_value(notes))
-    if len(set(defaults.values())) > 1:
-        shown = {value: f"default {default}" for value, default in defaults.items() if default}
-        text = f"{text} {by_value(shown, always_label=True)}".strip()
-    elif any(defaults.values()):
-        parameter["default"] = next(iter(schemas.values()))["default"]
+    parameter = shared_parameter(schemas, edit.parameters.get(name))
     if edit.style == "parameters":
         takers = [
             member.value + ("" if name in member.required else "?")
@@ -76,5 +61,6 @@ def _parameter(edit: Merge, name: str, schemas: dict[str, Any], members: Sequenc
             if member.value in schemas
         ]
         if len(takers) < len(members) or len({taker.endswith("?") for taker in takers}) > 1:
-            text = f"[{', '.join(takers)}] {text}".strip()
-    return parameter | ({"description": text} if text else {})
+            text = parameter.get("description", "")
+            parameter["description"] = f"[{', '.join(takers)}] {text}".strip()
+    return parameter

@@ -1,0 +1,59 @@
+"""Rung 4: finds tools that another seems to cover. Only the plan's author can confirm it."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+from toolhone.core import Tool, ToolSpec, rent, risk_of
+from toolhone.curate.boundaries import DEPRECATED
+from toolhone.families.collisions import bare_schema
+from toolhone.plan import Absorb
+from toolhone.search import terms
+
+
+def absorb_candidates(
+    tools: Mapping[str, Tool], pairs: Iterable[tuple[str, str, float]]
+) -> list[Absorb]:
+    """Proposals, none accepted. `pairs` are the tools that are described alike."""
+    found: dict[str, Absorb] = {}
+    survivors: set[str] = set()
+
+    def propose(old: Tool, new: Tool, reason: str) -> None:
+        name, into = old.spec.name, new.spec.name
+        free = name not in found and name not in survivors and into not in found
+        if free and old.source == new.source and _covers(new.spec, old.spec):
+            edit = Absorb(absorb=name, into=into, accepted=False, reason=reason)
+            found[name] = edit.stamped(-rent([old.spec]))
+            survivors.add(into)
+
+    by_given_name = {(tool.source, tool.original_name): tool for tool in tools.values()}
+    for tool in tools.values():
+        if notice := DEPRECATED.search(tool.spec.description):
+            for word in re.findall(r"[\w-]+", tool.spec.description[notice.end() :]):
+                if (heir := by_given_name.get((tool.source, word))) and heir is not tool:
+                    propose(
+                        tool, heir, "deprecated in favour of it, which takes the same arguments"
+                    )
+    for one, other, _ in pairs:
+        for old, new in ((tools[one], tools[other]), (tools[other], tools[one])):
+            if _says_all(new.spec, old.spec):
+                propose(old, new, "it takes the same arguments and claims all that this one does")
+    return list(found.values())
+
+
+def _covers(new: ToolSpec, old: ToolSpec) -> bool:
+    """Whether every call to `old` is a valid call to `new`, of the same risk."""
+    wide, narrow = bare_schema(new), bare_schema(old)
+    offered = wide.get("properties", {})
+    return (
+        risk_of(new).risk is risk_of(old).risk
+        and set(new.required) <= set(old.required)
+        and wide.get("$defs") == narrow.get("$defs")
+        and all(offered.get(name) == shape for name, shape in narrow.get("properties", {}).items())
+    )
+
+
+def _says_all(new: ToolSpec, old: ToolSpec) -> bool:
+    """Whether `new` has every word of the other's name and nearly all of its description."""
+    said = set(terms(f"{new.name} {new.description}"))
+    claims = set(terms(old.description))
+    return set(terms(old.name)) <= said and bool(claims) and len(claims & said) >= 0.9 * len(claims)

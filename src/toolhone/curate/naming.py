@@ -1,0 +1,117 @@
+"""Names a merged tool, its selector and the selector's values, in its members' style."""
+
+from collections import Counter
+from collections.abc import Container, Iterator, Sequence
+from itertools import count
+
+from toolhone.core import Risk, split_words
+from toolhone.core.names import LONGEST_NAME, portable
+from toolhone.curate.draft import Draft
+from toolhone.families.profile import Profile
+from toolhone.families.vocabulary import AXIS_WORDS, FUNCTION_WORDS
+
+_LONGEST_LISTING = 34
+# With these, a bare subject would be read as the object: `delete_sheet` does not delete charts.
+_TAKE_AN_OBJECT = ("create", "add", "delete", "send", "set", "list", "search", "update")
+
+
+def values_for(draft: Draft) -> list[str]:
+    """What is left of each name once the words that all share are gone."""
+    shared = set.intersection(*(set(member.words) for member in draft.members))
+    for drop_verbs in (bool(draft.action), False):
+        values = [_value(draft, member, shared, drop_verbs) for member in draft.members]
+        if len(set(values)) == len(values) and all(values):
+            return values
+    return [member.name for member in draft.members]
+
+
+def _value(draft: Draft, member: Profile, shared: set[str], drop_verbs: bool) -> str:
+    said = shared | AXIS_WORDS if draft.on_axes else shared
+    words = [w for w in member.words if w not in said and not (drop_verbs and w == member.verb)]
+    words = [word for word in words if word not in ("a", "an", "the")]
+    while words and words[0] in FUNCTION_WORDS - {"with", "con"}:
+        words.pop(0)
+    while words and words[-1] in FUNCTION_WORDS - {"on", "in"}:
+        words.pop()
+    if not words and draft.on_axes:
+        words = split_words(next(iter(member.spec.required), ""))
+    return "_".join(words or member.nouns.values() or draft.subject.words or member.words)
+
+
+def selector_for(draft: Draft, parameters: Container[str]) -> str:
+    kind = "axis" if draft.on_axes else "kind" if draft.action else "action"
+    choices = draft.naming.selectors["fields" if draft.several else kind]
+    return next((name for name in choices if name not in parameters), f"which_{choices[0]}")
+
+
+def names_for(draft: Draft, values: Sequence[str], source: str, suffix: bool) -> Iterator[str]:
+    """Names for the merged tool, best first and without end. `source` is its namespace."""
+    first = draft.members[0]
+    opening = [*first.namespace, *first.area.split()]
+    own = [word for word in split_words(source) if word not in opening]
+    bodies = [body for body in _bodies(draft, values) if body]
+    numbered = ([*bodies[0], str(number)] for number in count(2))
+    for tier in (bodies, numbered):
+        for body in tier:
+            space = [word for word in own if word not in body]
+            words = [*opening, *body, *space] if suffix else [*space, *opening, *body]
+            name = _in_style(words, first.name)
+            if len(name) <= LONGEST_NAME or tier is numbered:
+                yield portable(name)
+
+
+def _bodies(draft: Draft, values: Sequence[str]) -> Iterator[list[str]]:
+    language, subject, verb = draft.naming, list(draft.subject.words), _verb(draft)
+    listing = split_words(language.listed(values))
+    short = len(values) <= 3 and len("_".join(listing)) <= _LONGEST_LISTING
+    if draft.subject.named:
+        whole = _ordered(draft, verb, subject)
+        if draft.several:
+            yield [*whole, language.details]
+        if not draft.action and short and all(value.isalpha() for value in values):
+            yield _ordered(draft, listing, subject)
+        yield whole
+    elif short and not draft.on_axes and not draft.several:
+        yield _ordered(draft, verb, listing) if draft.action else listing
+    if draft.several and draft.action == "get":
+        yield _ordered(draft, verb, _with_details(draft, subject))
+    if subject and draft.action in _TAKE_AN_OBJECT and not draft.subject.named:
+        yield [*verb, draft.preposition(language), *subject]
+    yield _ordered(draft, verb, subject)
+    shared = subject if draft.subject.named else []
+    if short:
+        yield _ordered(draft, verb if draft.action else [], [*shared, *listing])
+    if draft.members[0].risk is Risk.READ:
+        yield _ordered(draft, verb, _with_details(draft, subject))
+    yield _ordered(draft, verb, [*subject, *split_words(" ".join(values[:2]))])
+
+
+def _with_details(draft: Draft, subject: list[str]) -> list[str]:
+    details = draft.naming.details
+    return [details, *subject] if draft.naming.either == "o" else [*subject, details]
+
+
+def _verb(draft: Draft) -> list[str]:
+    written = Counter(member.verb for member in draft.members if member.verb)
+    if draft.action and written:
+        return [written.most_common(1)[0][0]]
+    if draft.action and draft.naming.either == "or":
+        return [] if draft.subject.named else [draft.action]
+    verb = draft.naming.verbs[draft.members[0].risk]
+    deleting = [m.verb for m in draft.members if m.action == "delete" and m.verb]
+    return [verb, draft.naming.either, deleting[0]] if deleting else [verb]
+
+
+def _ordered(draft: Draft, verb: list[str], subject: list[str]) -> list[str]:
+    """Verb first or last, as the members have it."""
+    last = sum(len(m.words) > 1 and m.words[-1] == m.verb for m in draft.members)
+    return [*subject, *verb] if 2 * last > len(draft.members) else [*verb, *subject]
+
+
+def _in_style(words: Sequence[str], example: str) -> str:
+    if "-" in example and "_" not in example:
+        return "-".join(words)
+    if "_" in example or example.islower():
+        return "_".join(words)
+    camel = "".join(word.capitalize() for word in words)
+    return camel if example[0].isupper() else camel[0].lower() + camel[1:]

@@ -1,0 +1,146 @@
+"""What a curation did, and the evidence for it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from toolhone.core import Catalog, Json, Tool, ToolSpec, rent, risk_of
+from toolhone.core.router import operations_of
+from toolhone.core.tokens import TOKENIZER, declared_bytes
+from toolhone.curate.proposal import Proposal
+from toolhone.curate.settings import Settings
+from toolhone.curate.shortfall import shortfall
+from toolhone.evals import Evaluation
+from toolhone.families.profile import summary_of
+from toolhone.plan import Coverage, Describe, Drift, Edit, Merge, Plan, Slim
+from toolhone.plan.editing import edited
+from toolhone.search import present
+
+_REQUESTS_FOR_MEAN = 25
+
+
+@dataclass(frozen=True)
+class Curation:
+    """A plan that has passed the losslessness check.
+
+    Attributes:
+        catalog: The curated catalog. Servers that `curate` started have been stopped, so to call
+            their tools, load the plan.
+        evaluation: Before and after on the held-out cases. None if accuracy was not measured.
+        drift: What changed in the sources since the earlier plan.
+        variables: Environment variables that the plan needs in place of secrets.
+    """
+
+    original: Catalog
+    catalog: Catalog
+    proposal: Proposal
+    settings: Settings
+    coverage: Coverage
+    evaluation: Evaluation | None = None
+    drift: Sequence[Drift] = ()
+    variables: Sequence[str] = ()
+    warnings: Sequence[str] = ()
+    trials: Json = field(default_factory=dict)
+
+    @property
+    def plan(self) -> Plan:
+        return self.proposal.plan
+
+    @property
+    def suggestions(self) -> list[Merge]:
+        """Merges that were found and not applied."""
+        placed = {name for merge in self.plan.edits_of(Merge) for name in merge.operations}
+        return [merge for merge in self.proposal.suggestions if placed.isdisjoint(merge.operations)]
+
+    @property
+    def verdict(self) -> str:
+        return (self.evaluation and self.evaluation.verdict) or "unmeasured"
+
+    @property
+    def budget_met(self) -> bool:
+        return self.settings.max_tools is None or self._shown["tools"] <= self.settings.max_tools
+
+    def to_json(self) -> Json:
+        """What `toolhone curate --json` prints."""
+        evaluation = self.evaluation.to_json() if self.evaluation else None
+        coverage = self.coverage
+        reason = shortfall(self.proposal, self.settings, self._shown["tools"])
+        return {
+            "before": _size(self.original.specs) | _accuracy(evaluation, "before"),
+            "after": self._shown | _accuracy(evaluation, "after"),
+            "verdict": self.verdict,
+            "layout": self.catalog.layout.kind,
+            "tokenizer": TOKENIZER,
+            "max_tools": self.settings.max_tools,
+            "budget_met": self.budget_met,
+            "budget_reason": None if self.budget_met else reason,
+            "coverage": {
+                "operations": coverage.operations,
+                "routed": coverage.routed,
+                "withheld": list(coverage.withheld),
+            },
+            "stages": self._stages(),
+            "routes": {name: vars(route) for name, route in self.catalog.routes.items()},
+            "operations": [_described(tool) for tool in self.original],
+            "tools": [_described(tool) for tool in self.catalog],
+            "edits": [_edit(edit) for edit in self.plan.edits],
+            "suggestions": [_edit(merge) for merge in self.suggestions],
+            "drift": [vars(each) for each in self.drift],
+            "variables": list(self.variables),
+            "warnings": [*self.warnings, *(self.evaluation.warnings if self.evaluation else ())],
+            "evaluation": evaluation,
+            **self.trials,
+        }
+
+    @cached_property
+    def _shown(self) -> Json:
+        """The size of what a model sees on a turn. Under top k it is a mean over the tools."""
+        specs = self.original.specs
+        sample = specs[:: len(specs) // _REQUESTS_FOR_MEAN + 1]
+        requests = [summary_of(spec.description) or spec.name for spec in sample]
+        asked = requests if self.catalog.layout.kind == "top-k" and requests else [""]
+        sizes = [_size(present(self.catalog, request).specs) for request in asked]
+        return {key: round(sum(size[key] for size in sizes) / len(sizes)) for key in sizes[0]}
+
+    def _stages(self) -> Json:
+        """The flat catalog's size after each group of rungs."""
+
+        def after(*kinds: type[Edit]) -> Json:
+            edits = [edit for edit in self.plan.edits if isinstance(edit, kinds)]
+            tools = edited(self.plan.with_edits(edits), self.original, ())
+            return _size([tool.spec for tool in tools.values()])
+
+        return {
+            "original": _size(self.original.specs),
+            "slimmed": after(Slim),
+            "described": after(Slim, Describe),
+            "merged": _size(self.catalog.specs),
+        }
+
+
+def _size(specs: Sequence[ToolSpec]) -> Json:
+    return {"tools": len(specs), "tokens": rent(specs), "bytes": declared_bytes(specs)}
+
+
+def _accuracy(evaluation: Json | None, side: str) -> Json:
+    scores = (evaluation or {}).get(side, {})
+    return {key: scores.get(key) for key in ("accuracy", "interval")}
+
+
+def _described(tool: Tool) -> Json:
+    classes = [risk_of(operation.spec) for operation in operations_of(tool)]
+    return {
+        "name": tool.spec.name,
+        "original_name": tool.original_name,
+        "source": tool.source,
+        "description": tool.spec.description,
+        "tokens": rent([tool.spec]),
+        "risk": max((each.risk for each in classes), key=lambda risk: risk.level).value,
+        "risk_inferred": any(each.inferred for each in classes),
+    }
+
+
+def _edit(edit: Edit) -> Json:
+    document = {key: value for key, value in edit.to_document().items() if key != "auto"}
+    notes = {"reason": edit.reason, "tokens": edit.tokens, "by_person": edit.by_person}
+    return {"kind": edit.kind} | document | notes

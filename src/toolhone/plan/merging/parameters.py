@@ -1,0 +1,102 @@
+"""Makes one parameter of a merged tool from its schema in each member that takes it."""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from toolhone.core.jsontext import Json, to_json
+from toolhone.plan.merging.sentences import constrains, sentences_of
+from toolhone.plan.merging.wording import by_value, common_sentences
+
+# Keywords in which members may differ and still share a parameter, and how to admit them all.
+_WIDEST: dict[str, Callable[[list[Any]], Any] | None] = {
+    **dict.fromkeys(("minimum", "exclusiveMinimum", "minLength", "minItems"), min),
+    **dict.fromkeys(("maximum", "exclusiveMaximum", "maxLength", "maxItems"), max),
+    **dict.fromkeys(("default", "pattern", "format", "title", "examples", "deprecated")),
+    "enum": lambda enums: list({to_json(v): v for enum in enums for v in enum}.values()),
+}
+
+
+def structure_of(schema: Any) -> Json:
+    """A schema less its wording, its limits and null. Equal ones share a parameter well."""
+    shape = {k: v for k, v in _as_object(schema).items() if k not in (*_WIDEST, "description")}
+    if isinstance(types := shape.get("type"), list):
+        shape["type"] = sorted(name for name in types if name != "null")
+    elif types:
+        shape["type"] = [types]
+    return shape
+
+
+def shared_parameter(schemas: Mapping[str, Any], description: str | None = None) -> Json:
+    """A schema that admits what any of `schemas`, by selector value, does.
+
+    Where members have different limits or defaults, the description says whose are which.
+    """
+    shapes = {value: dict(_as_object(schema)) for value, schema in schemas.items()}
+    notes = {value: str(shape.pop("description", "")) for value, shape in shapes.items()}
+    first, *others = shapes.values()
+    if all(structure_of(other) == structure_of(first) for other in others):
+        parameter = _widest(list(shapes.values()))
+        own = {value: _differences(shape, parameter) for value, shape in shapes.items()}
+    else:
+        own = {value: _differences(shape, {}, ("default",)) for value, shape in shapes.items()}
+        bare = ({k: v for k, v in shape.items() if k != "default"} for shape in shapes.values())
+        parameter = {"anyOf": list({to_json(shape): shape for shape in bare}.values())}
+    text = f"{_joined(notes) if description is None else description} {by_value(own)}".strip()
+    return parameter | ({"description": text} if text else {})
+
+
+def _as_object(schema: Any) -> Json:
+    return schema if isinstance(schema, dict) else {} if schema else {"not": {}}
+
+
+def _widest(shapes: list[Json]) -> Json:
+    parameter = {}
+    for keyword, value in shapes[0].items():
+        values = [shape[keyword] for shape in shapes if keyword in shape]
+        if len(values) < len(shapes):
+            continue
+        if all(to_json(other) == to_json(value) for other in values):
+            parameter[keyword] = value
+        elif keyword == "type":
+            parameter[keyword] = max(values, key=lambda types: len(to_json(types)))
+        elif keyword not in _WIDEST:
+            parameter[keyword] = value
+        elif widen := _WIDEST[keyword]:
+            parameter[keyword] = widen(values)
+    return parameter
+
+
+def _differences(shape: Json, parameter: Json, keywords: Any = _WIDEST) -> str:
+    return ", ".join(
+        f"{keyword} {shape[keyword] if keyword == 'pattern' else to_json(shape[keyword])}"
+        for keyword in keywords
+        if keyword in shape
+        and (keyword not in parameter or to_json(shape[keyword]) != to_json(parameter[keyword]))
+    )
+
+
+def _joined(notes: Mapping[str, str]) -> str:
+    """The members' descriptions of one parameter, with nothing said twice."""
+    if len(set(notes.values())) == 1:
+        return next(iter(notes.values()))
+    fullest = {value: _fullest(note, notes) for value, note in notes.items()}
+    if len(set(fullest.values())) == 1:
+        return next(iter(fullest.values()))
+    said = {value: sentences_of(note) for value, note in fullest.items()}
+    common = common_sentences(said)
+    rest = {value: " ".join(s for s in own if s not in common) for value, own in said.items()}
+    return " ".join([*common, by_value(rest)]).strip()
+
+
+def _fullest(note: str, notes: Mapping[str, str]) -> str:
+    """A note that has all of this one's words. A limit is never lent to another member."""
+    if constrains(note):
+        return note
+    words = _words(note)
+    covering = (other for other in notes.values() if words <= _words(other))
+    return max((other for other in covering if not constrains(other)), key=len, default=note)
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"\w+", text.casefold())) - {"the", "a", "of", "el", "la", "de"}

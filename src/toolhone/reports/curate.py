@@ -1,0 +1,158 @@
+"""A curation in the terminal."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from toolhone.core import Json
+from toolhone.reports.eval import accuracy_with_interval
+from toolhone.reports.terminal import note, print_table, say
+
+_MOST_SUGGESTIONS = 12
+_MOST_LISTED = 10
+_LARGE_CATALOG = 50
+_STYLES = {"better": "bold green", "worse": "bold red"}
+_DRIFT = {"added": "new", "removed": "gone", "changed": "changed", "reworded": "reworded"}
+
+
+def print_curation(result: Json) -> None:
+    """Render what `toolhone curate --json` prints."""
+    for warning in result["warnings"]:
+        note(f"Warning: {warning}")
+    _print_names(result)
+    _print_drift(result["drift"])
+    _print_table(result)
+    _print_verdict(result)
+    _print_suggestions(result)
+    say()
+    say(f"Wrote {result['plan']}. Your edits in it are kept when you curate again.", "bold")
+    if not _judged_by_model(result):
+        say("To let a model judge it:")
+        say(f"  {result['eval_command']}")
+    if result["variables"]:
+        say(f"The plan holds no secrets. Set these to use it: {', '.join(result['variables'])}")
+    say()
+    say(result["snippet"].rstrip())
+
+
+def _print_names(result: Json) -> None:
+    """Old names beside new ones, since allowlists hold the old."""
+    tools = {tool["name"]: tool for tool in result["tools"]}
+    old_names = defaultdict(list)
+    for operation in result["operations"]:
+        name, given = operation["name"], operation["original_name"]
+        route = result["routes"].get(name)
+        if route and (route["tool"] != given or route["fixed"]):
+            clashed = name != given and operation["source"]
+            old_names[route["tool"]].append(
+                f"{given} ({operation['source']})" if clashed else given
+            )
+    if old_names:
+        rows = [(name, _risk(tools[name]), ", ".join(old)) for name, old in old_names.items()]
+        print_table(["New name", "Risk", "Old names"], rows)
+        say()
+
+
+def _risk(tool: Json) -> str:
+    return f"{tool['risk']} (inferred)" if tool["risk_inferred"] else str(tool["risk"])
+
+
+def _print_drift(drift: Sequence[Json]) -> None:
+    if drift:
+        say("The sources have drifted since the earlier plan:", "bold")
+        for kind, label in _DRIFT.items():
+            if names := [each["operation"] for each in drift if each["kind"] == kind]:
+                say(f"  {label}: {_listed(names)}")
+        say()
+
+
+def _print_table(result: Json) -> None:
+    before, after, coverage = result["before"], result["after"], result["coverage"]
+    shown = "" if result["layout"] == "flat" else f" shown ({result['layout']} layout)"
+    rows = [
+        [f"{title}{shown}", f"{before[key]:,}", f"{after[key]:,}", _change(before[key], after[key])]
+        for title, key in (("Tools", "tools"), ("Tokens per turn", "tokens"))
+    ]
+    withheld = f"{len(coverage['withheld'])} hidden" if coverage["withheld"] else ""
+    rows.append(["Operations routed", coverage["operations"], coverage["routed"], withheld])
+    print_table(["", "Before", "After", "Change"], rows + _accuracy_rows(result), right=(1, 2, 3))
+    tokens = [stage["tokens"] for stage in result["stages"].values()]
+    rungs = zip(("slimming", "descriptions", "merging"), tokens, tokens[1:], strict=False)
+    effects = ", ".join(f"{rung} {now - was:+,}" for rung, was, now in rungs if now != was)
+    say()
+    say(f"Tokens ({result['tokenizer']}): {effects or 'no edit changes them'}.")
+
+
+def _accuracy_rows(result: Json) -> list[list[str]]:
+    evaluation = result["evaluation"]
+    if not evaluation or "before" not in evaluation:
+        return [["Accuracy", "not measured", "not measured", ""]]
+
+    def row(title: str, side: Json) -> list[str]:
+        was, now = evaluation["before"]["accuracy"], side["accuracy"]
+        change = "" if None in (was, now) else f"{100 * (now - was):+.1f} points"
+        return [title, *map(accuracy_with_interval, (evaluation["before"], side)), change]
+
+    title = "Accuracy by operation" if _judged_by_model(result) else "Retrieval accuracy"
+    bare = [side for side in evaluation["layouts"] if side["layout"].endswith("no examples")]
+    return [
+        row(f"{title} (95% interval)", evaluation["after"]),
+        *(row("  without the train examples", side) for side in bare),
+    ]
+
+
+def _print_verdict(result: Json) -> None:
+    evaluation, verdict = result["evaluation"], result["verdict"]
+    if not evaluation or "before" not in evaluation:
+        say("Verdict: unmeasured. Accuracy was not measured: that takes enough --cases.", "bold")
+    else:
+        say(
+            f"Scored on {evaluation['cases']} held-out cases by {evaluation['selector']}: "
+            f"{evaluation['gained']} gained, {evaluation['lost']} lost, p = {evaluation['p']:.2g}."
+        )
+        unjudged = verdict == "unmeasured" and not _judged_by_model(result)
+        why = " Search ranks operations, so only a model can judge the merges." if unjudged else ""
+        say(f"Verdict: {verdict}.{why}", _STYLES.get(verdict, "bold"))
+    if not result["budget_met"]:
+        say(f"The budget of {result['max_tools']} is not met. {result['budget_reason']}", "yellow")
+
+
+def _print_suggestions(result: Json) -> None:
+    merges = sorted(result["suggestions"], key=lambda merge: merge["tokens"])
+    absorbs = [e for e in result["edits"] if e["kind"] == "absorb" and not e["accepted"]]
+    lines = [
+        f"merge {_listed(list(merge['members'].values()))} into {merge['merge']} "
+        f"({merge['tokens']:+,} tokens): {merge['reason']}"
+        for merge in merges[:_MOST_SUGGESTIONS]
+    ]
+    lines += [
+        f"absorb {edit['absorb']} into {edit['into']}: {edit['reason']}"
+        for edit in absorbs[:_MOST_SUGGESTIONS]
+    ]
+    if more := len(merges) + len(absorbs) - len(lines):
+        lines.append(f"and {more} more, which --json lists")
+    if result["layout"] == "flat" and result["after"]["tools"] > _LARGE_CATALOG:
+        lines.append("--layout search or top-k shows a model only the tools that a request needs")
+    say()
+    say("Suggestions:" if lines else "Suggestions: none.", "bold")
+    for line in lines:
+        say(f"  - {line}")
+    if merges:
+        say(
+            "Merging can cost accuracy. Apply merges with --max-tools or in the plan, or try --model."
+        )
+    if absorbs:
+        say("If an absorbed tool does the same as its survivor, set 'accepted: true' in the plan.")
+
+
+def _judged_by_model(result: Json) -> bool:
+    evaluation = result["evaluation"]
+    return bool(evaluation) and not evaluation["selector"].startswith("retrieval")
+
+
+def _change(before: int, after: int) -> str:
+    return f"{after / before - 1:+.0%}" if before and after != before else ""
+
+
+def _listed(names: Sequence[str]) -> str:
+    rest = len(names) - _MOST_LISTED
+    return ", ".join(names[:_MOST_LISTED]) + (f" and {rest} more" if rest > 0 else "")
