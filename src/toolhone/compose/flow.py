@@ -6,7 +6,7 @@ from dataclasses import replace
 from enum import Enum
 from typing import Any, Unpack
 
-from toolhone.compose.runs import StepRun, first_failed
+from toolhone.compose.runs import Details, StepRun, first_failed
 from toolhone.compose.step import Flow, Step, StepOptions, Work, as_step, require_all
 from toolhone.compose.values import Reader, fields_of, shortened
 from toolhone.core.errors import DefinitionError, ToolError
@@ -47,7 +47,7 @@ class FanOut(Step):
     def _own_tools(self) -> Iterator[Tool]:
         return self._each.tools()
 
-    async def _perform(self, given: Any, flow: Flow, parts: list[StepRun]) -> Any:
+    async def _perform(self, given: Any, flow: Flow, details: Details) -> Any:
         if not isinstance(given, Iterable) or isinstance(given, str | bytes | Mapping):
             raise ToolError(f"a fan-out needs a list, and got {type(given).__name__}")
         items = list(given)
@@ -62,7 +62,7 @@ class FanOut(Step):
         async with asyncio.TaskGroup() as workers:
             for _ in range(min(self._concurrency, len(items))):
                 workers.create_task(work())
-        parts += (runs[index] for index in range(len(items)))
+        parts = details.parts = [runs[index] for index in range(len(items))]
         values = [run.value for run in parts if run.ok]
         needed = len(items) if self._min_successes is None else self._min_successes
         if len(values) < needed:
@@ -107,13 +107,13 @@ class Branches(Step):
         for step in self._branches.values():
             yield from step.tools()
 
-    async def _perform(self, given: Any, flow: Flow, parts: list[StepRun]) -> Any:
+    async def _perform(self, given: Any, flow: Flow, details: Details) -> Any:
         async with asyncio.TaskGroup() as group:
             tasks = [
                 group.create_task(step.run(given, flow, name))
                 for name, step in self._branches.items()
             ]
-        parts += (task.result() for task in tasks)
+        parts = details.parts = [task.result() for task in tasks]
         require_all(parts)
         return {run.name: run.value for run in parts}
 
@@ -147,13 +147,13 @@ class Switch(Step):
         for step in (*self._cases.values(), self._default):
             yield from step.tools() if step else ()
 
-    async def _perform(self, given: Any, flow: Flow, parts: list[StepRun]) -> Any:
+    async def _perform(self, given: Any, flow: Flow, details: Details) -> Any:
         label = _label(await self._key(given, flow.outputs))
         if (step := self._cases.get(label, self._default)) is None:
             raise ToolError(f"there is no case for '{label:.80}' among: {', '.join(self._cases)}")
-        parts.append(await step.run(given, flow, label if label in self._cases else "default"))
-        require_all(parts)
-        return parts[0].value
+        details.parts = [await step.run(given, flow, label if label in self._cases else "default")]
+        require_all(details.parts)
+        return details.parts[0].value
 
 
 def _field(name: str) -> Callable[[Any], Any]:

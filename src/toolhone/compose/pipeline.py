@@ -1,10 +1,11 @@
 """Steps in a fixed order, run from code or offered as one tool."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from time import perf_counter
 from typing import Any
 
-from toolhone.compose.runs import PipelineRun, first_failed
+from toolhone.compose.runs import DEGRADED, PipelineRun, first_failed
 from toolhone.compose.step import Chain, Flow, Work
 from toolhone.core.blocking import run_blocking
 from toolhone.core.call import ToolResult
@@ -15,9 +16,7 @@ from toolhone.core.spec import Hints, ToolSpec
 from toolhone.core.tool import Tool
 from toolhone.execution import Executor
 from toolhone.schema import SchemaTool
-
-DEGRADED = "toolhone/degraded"
-"""The key in a result's `meta` that lists the failures which its pipeline went on from."""
+from toolhone.schema.shape import expected_shape
 
 
 class Pipeline:
@@ -34,7 +33,7 @@ class Pipeline:
     ) -> None:
         self.name, self.description = name, description
         self._chain = Chain(steps)
-        self._tools = tuple({id(tool): tool for tool in self._chain.tools()}.values())
+        self._tools = tuple(self._chain.tools())
         self._own_executor = Executor([])
 
     def run(self, value: Any = None, *, executor: Dispatcher | None = None) -> PipelineRun:
@@ -78,7 +77,7 @@ class Pipeline:
                 f"Pipeline '{name}' does not start with one tool, so its parameters are unknown. "
                 "Give as_tool an input_schema."
             )
-        names = ", ".join(tool.spec.name for tool in self._tools)
+        names = ", ".join(dict.fromkeys(tool.spec.name for tool in self._tools))
         description = description or self.description or f"Runs {names} as one call."
         hints = Hints.most_cautious(tool.spec.hints for tool in self._tools)
         spec = ToolSpec(name, description, schema, hints=hints)
@@ -92,25 +91,23 @@ class PipelineTool(SchemaTool):
         self, spec: ToolSpec, pipeline: Pipeline, uses: Sequence[Tool], entry: Tool | None
     ) -> None:
         super().__init__(spec)
-        self.uses, self._pipeline, self._entry = uses, pipeline, entry
+        self.uses, self._pipeline = uses, pipeline
+        # Straight to the innermost, so that nested pipelines validate once and do not recurse.
+        self._entry: Tool | None = entry._entry or entry if type(entry) is PipelineTool else entry
 
     def prepare(self, arguments: Json) -> Json:
         if self._entry is None:
-            arguments = super().prepare(arguments)
-        else:
-            try:
-                self._entry.prepare(arguments)
-            except ArgumentError as error:
-                raise error.reworded(self.spec.name, {}) from None
-        return self._with_defaults(arguments)
-
-    def _with_defaults(self, arguments: Json) -> Json:
-        """No function stands behind a schema of the pipeline's own to apply its defaults."""
-        if self._entry is not None:
-            return arguments
-        schemas = self.spec.parameters.items()
-        defaults = {k: s["default"] for k, s in schemas if isinstance(s, dict) and "default" in s}
-        return defaults | arguments
+            # No function stands behind the pipeline's own schema to apply its defaults.
+            schemas = self.spec.parameters.items()
+            unset = {k: s["default"] for k, s in schemas if isinstance(s, dict) and "default" in s}
+            return deepcopy(unset) | super().prepare(arguments)
+        try:
+            self._entry.prepare(arguments)
+        except ArgumentError as error:
+            raise error.reworded(
+                self.spec.name, {}, expected_shape(self.spec.input_schema)
+            ) from None
+        return arguments
 
     async def execute(self, prepared: Json) -> ToolResult:
         run = await self._pipeline.arun(prepared)

@@ -1,12 +1,14 @@
 """What happened when a pipeline ran."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from toolhone.core.errors import Failure
 
 Status = Literal["ok", "failed", "skipped", "fallback", "not_run"]
+DEGRADED = "toolhone/degraded"
+"""The key in a result's `meta` that lists the failures which its pipeline went on from."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,6 +20,7 @@ class StepRun:
         value: What the step passed on.
         error: Why it failed, also when the pipeline went on.
         parts: The outcome of each item, branch or inner step, in order.
+        degraded: If the step's tool is a pipeline, the failures that it went on from.
     """
 
     name: str
@@ -27,11 +30,20 @@ class StepRun:
     error: str | None = None
     failure: Failure | None = None
     parts: tuple["StepRun", ...] = ()
+    degraded: tuple[str, ...] = ()
 
     @property
     def ok(self) -> bool:
         """Whether it passed a value on."""
         return self.status not in ("failed", "not_run")
+
+
+@dataclass(slots=True)
+class Details:
+    """What a step gathers while it runs, which is kept even if it then fails."""
+
+    parts: list[StepRun] = field(default_factory=list)
+    degraded: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -60,7 +72,7 @@ class PipelineRun:
     def error(self) -> str | None:
         """Why it aborted."""
         failed = first_failed(self.steps)
-        return failed and f"Step '{failed.name}' failed: {failed.error}"
+        return f"Step '{failed.name}' failed: {failed.error}" if failed else None
 
     @property
     def degraded(self) -> list[str]:
@@ -75,6 +87,7 @@ def first_failed(runs: Sequence[StepRun]) -> StepRun | None:
 def _survived(runs: Sequence[StepRun], prefix: str, *, tolerated: bool) -> Iterator[str]:
     for run in runs:
         if run.status == "ok":
+            yield from (f"{prefix}{run.name}/{line}" for line in run.degraded)
             yield from _survived(run.parts, f"{prefix}{run.name}/", tolerated=True)
         elif run.ok or (tolerated and run.status == "failed"):
             yield f"{prefix}{run.name} ({run.status}): {run.error}"

@@ -1,11 +1,12 @@
 """One step of a pipeline, and steps in a row."""
 
+from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass
 from time import perf_counter
 from typing import Any, Literal, Protocol, TypeAlias, TypedDict, Unpack, get_args
 
-from toolhone.compose.runs import Status, StepRun, first_failed
+from toolhone.compose.runs import DEGRADED, Details, Status, StepRun, first_failed
 from toolhone.compose.values import Outputs, Reader, as_arguments, type_check
 from toolhone.core.call import ToolResult
 from toolhone.core.errors import DefinitionError, ToolError, did_you_mean
@@ -89,21 +90,23 @@ class Step:
     def _own_tools(self) -> Iterator[Tool]:
         yield self._tool
 
-    async def _perform(self, given: Any, flow: Flow, parts: list[StepRun]) -> Any:
-        """Do the step's work and return its value, adding inner outcomes to `parts`."""
-        return (await flow.call(self._tool, as_arguments(given, self._tool.spec))).unwrap()
+    async def _perform(self, given: Any, flow: Flow, details: Details) -> Any:
+        """Do the step's work, and return its value or raise."""
+        result = await flow.call(self._tool, as_arguments(given, self._tool.spec))
+        details.degraded = (result.meta or {}).get(DEGRADED, ())
+        return result.unwrap()
 
     async def run(self, previous: Any, flow: Flow, name: str | None = None) -> StepRun:
         """Run the step under its error rule. A failure is an outcome, never an exception."""
-        started = perf_counter()
-        parts: list[StepRun] = []
+        started, details = perf_counter(), Details()
         given, name = previous, name or self.name
         try:
             if self._transform is not None:
                 given = await self._transform(previous, flow.outputs)
-            value = await self._perform(given, flow, parts)
+            value = await self._perform(given, flow, details)
             value = value if self._check is None else self._check(value)
-            return StepRun(name, "ok", value, perf_counter() - started, parts=tuple(parts))
+            seconds, parts = perf_counter() - started, tuple(details.parts)
+            return StepRun(name, "ok", value, seconds, None, None, parts, tuple(details.degraded))
         except (Exception, SystemExit) as raised:
             failed = ToolResult.from_exception(raised)
         try:
@@ -112,7 +115,7 @@ class Step:
         except ToolError as second:
             status, value, error = "failed", None, f"{failed.text} (and its fallback: {second})"
         seconds = perf_counter() - started
-        return StepRun(name, status, value, seconds, error, failed.failure, tuple(parts))
+        return StepRun(name, status, value, seconds, error, failed.failure, tuple(details.parts))
 
     async def _recover(self, previous: Any, given: Any, flow: Flow) -> tuple[Status, Any]:
         if self._on_error == "abort":
@@ -133,7 +136,9 @@ class Chain(Step):
     def __init__(self, steps: Sequence[Work], **options: Unpack[StepOptions]) -> None:
         if not isinstance(steps, list | tuple) or not steps:
             raise DefinitionError("A pipeline needs a list of at least one step.")
-        self._steps = _by_name([as_step(step) for step in steps])
+        built = [as_step(step) for step in steps]
+        names = step_names([(step.name, step.named) for step in built])
+        self._steps = dict(zip(names, built, strict=True))
         self._configure("steps", options)
 
     def entry(self) -> Tool | None:
@@ -154,16 +159,16 @@ class Chain(Step):
             flow = flow.including(name, value)
         return runs
 
-    async def _perform(self, given: Any, flow: Flow, parts: list[StepRun]) -> Any:
-        parts += await self.run_each(given, flow)
-        require_all(parts)
-        return parts[-1].value
+    async def _perform(self, given: Any, flow: Flow, details: Details) -> Any:
+        details.parts = await self.run_each(given, flow)
+        require_all(details.parts)
+        return details.parts[-1].value
 
 
 def as_step(work: Work) -> Step:
     if isinstance(work, Step):
         return work
-    return Chain(work) if isinstance(work, Sequence) and not isinstance(work, str) else Step(work)
+    return Chain(work) if isinstance(work, list | tuple) else Step(_as_tool(work))
 
 
 def require_all(parts: Sequence[StepRun]) -> None:
@@ -198,19 +203,20 @@ def _check_options(name: str, options: StepOptions) -> None:
         raise DefinitionError(f"Step '{name}': on_error='fallback' and fallback= go together.")
 
 
-def _by_name(steps: Sequence[Step]) -> dict[str, Step]:
-    """A tool that is used again gets `name_2`; a name that the user chose must be unique."""
-    chosen = [step.name for step in steps if step.named]
-    named: dict[str, Step] = {}
-    for step in steps:
-        name, count = step.name, 1
-        if step.named and name in named:
+def step_names(wanted: Sequence[tuple[str, bool]]) -> list[str]:
+    """Unique names for each (name, whether the user chose it). A repeated tool gets `name_2`."""
+    taken = {*RESERVED_NAMES, *(name for name, chosen in wanted if chosen)}
+    uses: Counter[str] = Counter()
+    names: dict[str, None] = {}
+    for base, chosen in wanted:
+        name = base
+        if chosen and name in names:
             raise DefinitionError(f"Two steps are named '{name}'. Rename one.")
-        while not step.named and (name in named or name in chosen or name in RESERVED_NAMES):
-            count += 1
-            name = f"{step.name}_{count}"
-        named[name] = step
-    return named
+        while not chosen and (name in names or name in taken):
+            uses[base] += 1
+            name = f"{base}_{uses[base] + 1}"
+        names[name] = None
+    return list(names)
 
 
 def _fresh(value: Any) -> Any:

@@ -32,7 +32,7 @@ def follow_threads() -> None:
             vars(thread)["run"] = partial(_run_once, thread, thread.run, _inherited(running))
         start(thread)
 
-    @wraps(submit)
+    @wraps(submit)  # type: ignore[arg-type]
     def submit_in_call(
         pool: ThreadPoolExecutor, job: Callable[..., Any], /, *args: Any, **kwargs: Any
     ) -> Future[Any]:

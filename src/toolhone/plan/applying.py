@@ -32,7 +32,8 @@ def apply_plan(plan: Plan, catalog: Catalog) -> Catalog:
     check_consistent(plan, [*original.names, *plan.pipelines])
     tools = edited(plan, original, changed)
     absent |= set(original.names) - tools.keys()
-    tools |= edited(plan, pipeline_tools(plan, tools, absent), changed)
+    pipelines = pipeline_tools(plan, tools, absent, changed, partial=bool(original.failures))
+    tools |= edited(plan, pipelines, changed)
     absent |= plan.pipelines.keys() - tools.keys()
     curated = arranged(plan, tools, changed)
     curated = curated.replace(

@@ -1,0 +1,34 @@
+"""Finds the operation that a plan's pipeline or fallback names."""
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
+
+from toolhone.core.errors import InputError, did_you_mean
+from toolhone.core.router import operations_of
+from toolhone.core.tool import Tool
+from toolhone.plan.edits import Merge, Rename
+
+if TYPE_CHECKING:
+    from toolhone.plan.model import Plan
+
+
+def find_operation(name: str, tools: Mapping[str, Tool]) -> Tool | None:
+    """By its name in the catalog, or by `source/name`, which holds with or without a clash."""
+    if name in tools:
+        return tools[name]
+    for tool in tools.values():
+        for operation in operations_of(tool):
+            source, given = operation.source, operation.original_name
+            if name in (f"{source}/{given}", f"{source}_{given}"):
+                return tool
+    return None
+
+
+def no_such_operation(plan: "Plan", name: str, known: Iterable[str], *at: str | int) -> InputError:
+    new_names = [edit.merge for edit in plan.edits_of(Merge)]
+    new_names += [edit.to for edit in plan.edits_of(Rename)]
+    if name in new_names:
+        remedy = "Name the operation as it is before any rename or merge."
+    else:
+        remedy = did_you_mean(name, known) or "'toolhone export' lists the names."
+    return plan.error(f"there is no operation named '{name}'", *at, remedy=remedy)
