@@ -3,16 +3,18 @@
 import logging
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
+from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from toolhone.core.errors import InputError, require_extra
 from toolhone.core.paths import cache_dir
+from toolhone.search.embedding import Embedding, Vectors
 from toolhone.search.onnx_model import REPOSITORY, OnnxModel
-from toolhone.search.vector_cache import VectorCache, Vectors
+from toolhone.search.text import looks_english
+from toolhone.search.vector_cache import VectorCache
 
 VARIABLE = "TOOLHONE_EMBEDDER"
 MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -21,6 +23,7 @@ _SAVE_EVERY = 256
 
 logger = logging.getLogger("toolhone.search")
 _loading = threading.Lock()
+_suggested = threading.Event()
 
 
 class Embedder:
@@ -28,10 +31,11 @@ class Embedder:
 
     Args:
         name: Labels results and keys the cache, so it must change when the vectors would.
-        encode: Gives one vector for each text.
+        encode: Gives a vector for each text. For a finer ranking it may give a `(vector, matrix)`
+            tuple instead, whose matrix has a row for each token.
     """
 
-    def __init__(self, name: str, encode: Callable[[Sequence[str]], ArrayLike]) -> None:
+    def __init__(self, name: str, encode: Callable[[Sequence[str]], Iterable[Any]]) -> None:
         self.name = name
         self._encode = encode
         self._cache = VectorCache(cache_dir(), name)
@@ -40,23 +44,50 @@ class Embedder:
         """One row of unit length for each text. `cached=False` leaves the disk alone."""
         if not texts:
             return np.zeros((0, 0), np.float32)
+        return np.stack([each.vector for each in self.read(texts, 0, cached=cached)])
+
+    def read(self, texts: Sequence[str], keep: int, *, cached: bool = True) -> list[Embedding]:
+        """Each text's vector, with those of up to `keep` of its tokens."""
         texts = [text[:_MAX_CHARACTERS].encode(errors="replace").decode() for text in texts]
         distinct = list(dict.fromkeys(texts))
-        known = self._cache.get(distinct) if cached else {}
+        known = self._cache.get(distinct, keep) if cached else {}
         missing = [text for text in distinct if text not in known]
         for start in range(0, len(missing), _SAVE_EVERY):
             batch = missing[start : start + _SAVE_EVERY]
-            vectors = unit(np.asarray(self._encode(batch), np.float32))
-            fresh = dict(zip(batch, vectors, strict=True))
+            fresh = {
+                text: _embedding(output, keep)
+                for text, output in zip(batch, self._encode(batch), strict=True)
+            }
             known.update(fresh)
             if cached:
-                self._cache.put(fresh)
-        return np.stack([known[text] for text in texts])
+                self._cache.put(fresh, keep)
+        return [known[text] for text in texts]
 
 
-def unit(vectors: Vectors) -> Vectors:
-    lengths: Vectors = np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-9)
-    return vectors / lengths
+def _embedding(output: Any, keep: int) -> Embedding:
+    vector, tokens = output if isinstance(output, tuple) and np.ndim(output[0]) else (output, None)
+    return Embedding.of(vector, tokens, keep)
+
+
+def chosen_embedder(choice: Embedder | Literal["default"] | None) -> Embedder | None:
+    """What an index's `embedder` argument stands for."""
+    if not isinstance(choice, str):
+        return choice
+    if choice != "default":
+        raise TypeError(f"embedder takes an Embedder or None. To name a model, set {VARIABLE}.")
+    return default_embedder()
+
+
+def suggest_multilingual(embedder: Embedder, texts: Iterable[str]) -> None:
+    """Say, once in a process, that the default model is the wrong one for these texts."""
+    if embedder.name == REPOSITORY and not _suggested.is_set() and not looks_english(texts):
+        _suggested.set()
+        logger.warning(
+            "This text is not English, and the default embedding model knows only English. For "
+            "better search, install toolhone's 'multilingual' extra and set %s=%s",
+            VARIABLE,
+            MULTILINGUAL_MODEL,
+        )
 
 
 def default_embedder() -> Embedder | None:
@@ -101,4 +132,12 @@ def _load_sentence_transformer(name: str) -> Embedder:
             f"cannot load the model that {VARIABLE} names, '{name}' ({type(error).__name__})",
             remedy="Give a sentence-transformers model's name or folder, or 'none' for BM25 alone.",
         ) from error
-    return Embedder(name, lambda texts: model.encode(list(texts), show_progress_bar=False))
+
+    def encode(texts: Sequence[str]) -> Iterable[tuple[Vectors, Vectors | None]]:
+        for output in model.encode(list(texts), output_value=None, show_progress_bar=False):
+            tokens = output.get("token_embeddings")
+            if tokens is not None:
+                tokens = tokens[output["attention_mask"].bool()][1:-1].float().cpu().numpy()
+            yield output["sentence_embedding"].float().cpu().numpy(), tokens
+
+    return Embedder(name, encode)

@@ -1,24 +1,49 @@
-"""Ranking tools for a request."""
+"""Ranks tools for a request."""
 
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from toolhone.core import ToolSpec, split_words
 from toolhone.search.bm25 import Bm25
-from toolhone.search.embedder import Embedder, default_embedder, unit
-from toolhone.search.text import terms
-from toolhone.search.vector_cache import Vectors
+from toolhone.search.documents import documents
+from toolhone.search.embedder import Embedder, chosen_embedder, suggest_multilingual
+from toolhone.search.embedding import Vectors
+from toolhone.search.meaning import Meanings, Request, Rows
+from toolhone.search.text import key_words, stem
+
+_SHORTLIST = 32
+_KEYWORD_WEIGHT = 0.0062
+_IS_THE_NAME, _HOLDS_THE_NAME = 2.0, 0.15
+_CLOSE_ENOUGH = 0.3
+_LONGEST_QUERY = 4_000
+_QUERIES_AT_A_TIME = 512
+_IDENTIFIER = re.compile(r"\w+(?:[.\-/]\w+)*")
 
 
 class Hit(NamedTuple):
     name: str
     score: float
+    """Higher is better. Scores compare within one search only."""
+
+
+class _Query(NamedTuple):
+    lexical: Vectors
+    """Each tool's score from its words and its name."""
+    request: Request | None
 
 
 class SearchIndex:
+    """Hybrid search over tools: stemmed BM25, and embeddings where there is an embedder.
+
+    Args:
+        specs: The tools.
+        examples: Requests that each tool answers, by its name.
+        embedder: `None` ranks by BM25 alone. The default is `default_embedder()`.
+    """
+
     def __init__(
         self,
         specs: Iterable[ToolSpec],
@@ -26,45 +51,91 @@ class SearchIndex:
         *,
         embedder: Embedder | Literal["default"] | None = "default",
     ) -> None:
-        specs, examples = list(specs), examples or {}
+        specs = list(specs)
         self._names = [spec.name for spec in specs]
-        self._embedder = default_embedder() if isinstance(embedder, str) else embedder
-        texts = [
-            [f"{' '.join(split_words(s.name))}: {s.description}", *examples.get(s.name, ())]
-            for s in specs
-        ]
-        self._keywords = Bm25([Counter(terms(" ".join(own))) for own in texts])
+        self._rows = {name.casefold(): row for row, name in enumerate(self._names)}
+        self._embedder = chosen_embedder(embedder)
+        texts = documents(specs, examples or {})
+        self._keywords = Bm25([each.counts for each in texts])
+        self._meanings = None
+        self._last: tuple[str, _Query] | None = None
         if self._embedder and specs:
-            rows = self._embedder.embed([text for own in texts for text in own])
-            starts = np.cumsum([0, *map(len, texts)])[:-1]
-            self._vectors = unit(np.add.reduceat(rows, starts))
+            suggest_multilingual(self._embedder, (spec.description for spec in specs))
+            self._meanings = Meanings(texts, self._embedder)
 
     @property
     def method(self) -> str:
+        """What ranks the tools, as a label for reports."""
         return f"BM25 + {self._embedder.name}" if self._embedder else "BM25"
 
     def search(self, query: str, k: int = 5) -> list[Hit]:
-        return self.search_many([query], k)[0]
+        """The `k` best tools, best first. By BM25 alone, only those that share a word."""
+        return self._rank(self._read_one(query), k)
 
     def search_many(self, queries: Sequence[str], k: int = 5) -> list[list[Hit]]:
-        if not self._names:
-            return [[] for _ in queries]
-        vectors = self._embedder.embed(queries) if self._embedder else None
-        results = []
-        for row, query in enumerate(queries):
-            scores = _standard(self._keywords.scores(terms(query)))
-            if vectors is not None:
-                scores = _standard(self._vectors @ vectors[row]) + 0.25 * scores
-            best = np.argsort(-scores, kind="stable")[:k]
-            results.append([Hit(self._names[i], float(scores[i])) for i in best])
-        return results
+        """`search` for each query. Their embeddings are cached on disk, so a rerun is quick."""
+        return [self._rank(query, k) for query in self._read(list(queries), cached=True)]
 
     def fits(self, query: str) -> bool:
-        if self._embedder and self._names:
-            return bool((self._vectors @ self._embedder.embed([query])[0]).max() > 0.3)
-        return bool(self._keywords.scores(terms(query)).any())
+        """False when no tool is close to the request. It errs on the side of yes."""
+        read = self._read_one(query)
+        if self._meanings is None or read.request is None:
+            return bool(read.lexical.any())
+        rows = _best(self._meanings.rough(read.request) + read.lexical, _SHORTLIST)
+        closeness = self._meanings.closeness(read.request, rows).max()
+        return bool(closeness >= _CLOSE_ENOUGH or read.lexical.max() >= _IS_THE_NAME)
+
+    def _rank(self, query: _Query, k: int) -> list[Hit]:
+        k = max(k, 0)
+        if self._meanings is None or query.request is None:
+            rows = _best(query.lexical, k)
+            return self._hits(rows[query.lexical[rows] > 0], query.lexical)
+        scores = self._meanings.rough(query.request) + query.lexical
+        rows = _best(scores, max(k, _SHORTLIST))
+        shortlist, rest = rows[:_SHORTLIST], rows[_SHORTLIST:]
+        fine = self._meanings.fine(query.request, shortlist) + query.lexical[shortlist]
+        # The rest stay behind the shortlist, so that the first hits do not depend on k.
+        scores[rest] += fine.min() - scores[shortlist[-1]]
+        scores[shortlist] = fine
+        return self._hits(rows[np.argsort(-scores[rows], kind="stable")][:k], scores)
+
+    def _hits(self, rows: Rows, scores: Vectors) -> list[Hit]:
+        return [Hit(self._names[row], float(scores[row])) for row in rows]
+
+    def _read_one(self, query: str) -> _Query:
+        """`search` and `fits` usually come as a pair, so the last reading is kept."""
+        last = self._last
+        if last is None or last[0] != query:
+            last = self._last = (query, next(self._read([query], cached=False)))
+        return last[1]
+
+    def _read(self, queries: Sequence[str], *, cached: bool) -> Iterator[_Query]:
+        for start in range(0, len(queries), _QUERIES_AT_A_TIME):
+            batch = [each[:_LONGEST_QUERY] for each in queries[start : start + _QUERIES_AT_A_TIME]]
+            words = [key_words(query) for query in batch]
+            requests: Sequence[Request | None] = [None] * len(batch)
+            if self._meanings is not None:
+                suggest_multilingual(self._meanings.embedder, batch)
+                gists = [" ".join(own) or query for own, query in zip(words, batch, strict=True)]
+                requests = self._meanings.read(batch, gists, cached=cached)
+            for query, own, request in zip(batch, words, requests, strict=True):
+                yield _Query(self._lexical(query, own), request if query.strip() else None)
+
+    def _lexical(self, query: str, words: Sequence[str]) -> Vectors:
+        scores = _KEYWORD_WEIGHT * self._keywords.scores(map(stem, words))
+        if (row := self._rows.get(query.strip().casefold())) is not None:
+            scores[row] += _IS_THE_NAME
+        for mention in set(_IDENTIFIER.findall(query)):
+            # A name of one word, such as "search", is as likely to be meant as a plain word.
+            row = self._rows.get(mention.casefold())
+            if row is not None and len(split_words(mention)) > 1:
+                scores[row] += _HOLDS_THE_NAME
+        return scores
 
 
-def _standard(scores: Vectors) -> Vectors:
-    standard: Vectors = (scores - scores.mean()) / max(float(scores.std()), 1e-6)
-    return standard
+def _best(scores: Vectors, k: int) -> Rows:
+    """The rows of the `k` highest scores, best first. Ties keep the catalog's order."""
+    rows = np.arange(len(scores))
+    if 0 < k < len(scores):
+        rows = np.flatnonzero(scores >= np.partition(scores, -k)[-k])
+    return rows[np.argsort(-scores[rows], kind="stable")][:k]

@@ -8,7 +8,7 @@ from threading import Thread
 
 import numpy as np
 
-from toolhone.search.vector_cache import Vectors
+from toolhone.search.embedding import Vectors
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 WEIGHTS = "onnx/model_quantized.onnx"
@@ -18,7 +18,7 @@ _HUB_WAIT_SECONDS = 5
 
 
 class OnnxModel:
-    """Encodes texts as the mean of their tokens' vectors."""
+    """Gives each text's vector, which is the mean of its tokens', and those of its tokens."""
 
     def __init__(self) -> None:
         tokenizer_file, weights_file = _fetch("tokenizer.json"), _fetch(WEIGHTS)
@@ -43,13 +43,13 @@ class OnnxModel:
             str(weights_file), options, providers=["CPUExecutionProvider"]
         )
 
-    def __call__(self, texts: Sequence[str]) -> Vectors:
+    def __call__(self, texts: Sequence[str]) -> list[tuple[Vectors, Vectors]]:
         if len(texts) == 1:
-            return np.stack([self._encode(texts[0])])
+            return [self._encode(texts[0])]
         with ThreadPoolExecutor(min(_MAX_THREADS, os.cpu_count() or 1)) as pool:
-            return np.stack(list(pool.map(self._encode, texts)))
+            return list(pool.map(self._encode, texts))
 
-    def _encode(self, text: str) -> Vectors:
+    def _encode(self, text: str) -> tuple[Vectors, Vectors]:
         # One text at a time: a quantised model scales its activations by the whole batch,
         # so a text's vector would otherwise depend on its neighbours.
         ids = self._tokenizer.encode(text).ids
@@ -59,8 +59,8 @@ class OnnxModel:
             "attention_mask": np.ones_like(tokens),
             "token_type_ids": np.zeros_like(tokens),
         }
-        vector: Vectors = self._session.run(None, inputs)[0][0].mean(axis=0)
-        return vector
+        states = self._session.run(None, inputs)[0][0]
+        return states.mean(axis=0), states[1:-1]  # the first and last only mark the ends
 
 
 def _fetch(file: str) -> Path:

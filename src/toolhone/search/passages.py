@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from toolhone.search.bm25 import Bm25
-from toolhone.search.embedder import Embedder, default_embedder
+from toolhone.search.embedder import Embedder, chosen_embedder
 from toolhone.search.text import terms
 
 _KEYWORD_WEIGHT = 0.3
@@ -27,7 +27,7 @@ class TextIndex:
         self, texts: Iterable[str], *, embedder: Embedder | Literal["default"] | None = "default"
     ) -> None:
         self._texts = list(texts)
-        self._embedder = default_embedder() if isinstance(embedder, str) else embedder
+        self._embedder = chosen_embedder(embedder)
         self._keywords = Bm25([Counter(terms(text)) for text in self._texts])
         if self._embedder:
             self._vectors = self._embedder.embed(self._texts)
