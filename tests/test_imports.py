@@ -38,8 +38,8 @@ def test_nothing_heavy_is_loaded(code, also_not):
 
 def test_importing_changes_no_global_state():
     state = "(threading.active_count(), logging.root.handlers[:], dict(os.environ))"
-    code = f"import logging, os, threading\nold = {state}\nfrom toolhone import *\nprint(old == {state})"
-    assert output_of(code) == ["True"]
+    code = f"import logging, os, threading; old = {state}; from toolhone import *"
+    assert output_of(f"{code}; print(old == {state})") == ["True"]
 
 
 def test_every_public_name_exists():

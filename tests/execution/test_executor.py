@@ -100,6 +100,10 @@ def test_an_unknown_name_gets_the_nearest():
     assert result.text == "There is no tool named 'duoble'. The nearest are: double."
 
 
+def test_a_tool_answers_to_the_portable_form_of_its_name():
+    assert run_one([tool(lambda: 2026, name="año.actual")], "ano_actual").value == 2026
+
+
 @pytest.mark.parametrize("nothing", ["", " ", None, "null", "{}"])
 def test_no_arguments_in_any_spelling(nothing):
     assert run_one([tool(lambda: "noon", name="now")], "now", nothing).text == "noon"

@@ -3,6 +3,7 @@ import pytest
 from toolhone import InputError
 from toolhone.core import Route
 from toolhone.execution import Policy, restrict
+from toolhone.plan import Merge, Plan, apply_plan
 
 FIND = """\
 - merge: find
@@ -80,6 +81,13 @@ def test_hide_rename_describe_and_annotate(curated, call):
     assert catalog["owner"].spec.parameters["id"]["description"] == "The ticket."
     assert call(catalog, "owner", id=1).value == call(catalog, "get_owner", id=1).value
     assert catalog["ticket_delete"].spec.hints.destructive is True
+
+
+def test_a_generated_merge_gives_way_to_a_persons_edit(desk):
+    generated = Merge(merge="find", members=["find_by_title", "find_by_year", "old_find"]).stamped()
+    mine = Merge(merge="search", members=["old_find", "get_owner"])
+    routes = apply_plan(Plan(edits=[generated, mine]), desk).routes
+    assert (routes["old_find"].tool, routes["find_by_year"].tool) == ("search", "find")
 
 
 def test_an_absorb_waits_for_acceptance_then_routes_to_the_survivor(curated, call):

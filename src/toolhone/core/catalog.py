@@ -11,6 +11,7 @@ from toolhone.core.call import Arguments, parse_arguments
 from toolhone.core.context import Middleware
 from toolhone.core.errors import DefinitionError, SourceError, ToolError, nearest
 from toolhone.core.jsontext import Json
+from toolhone.core.names import portable
 from toolhone.core.router import Target, operations_of, resolve
 from toolhone.core.spec import ToolSpec
 from toolhone.core.tool import Tool
@@ -121,7 +122,9 @@ class Catalog:
         found: dict[str, Tool | None] = {}
         for name, operation in self.operations.items():
             given = operation.original_name
-            found[given] = None if given in found else self._by_name.get(name)
+            # An export makes a name portable, and the model then calls it by that form.
+            for known_as in {given, portable(name)}:
+                found[known_as] = None if known_as in found else self._by_name.get(name)
         return found
 
     def unknown(self, name: str) -> ToolError:

@@ -6,7 +6,7 @@ from toolhone.core.catalog import Catalog, Layout
 from toolhone.core.errors import did_you_mean
 from toolhone.execution.policy import Policy, matches, restrict
 from toolhone.plan.arranging import arranged
-from toolhone.plan.checking import absent_operations, check_consistent
+from toolhone.plan.checking import absent_operations, check_consistent, with_persons_edits_first
 from toolhone.plan.drift import Drift, find_drift, under_planned_names
 from toolhone.plan.editing import edited
 from toolhone.plan.edits import Absorb
@@ -24,6 +24,7 @@ def apply_plan(plan: Plan, catalog: Catalog) -> Catalog:
 
     Drift is logged, and an operation whose parameters have changed is kept out of merges.
     """
+    plan = with_persons_edits_first(plan)
     original = under_planned_names(plan, catalog)
     drift = find_drift(plan, original)
     _log_drift(plan, drift)

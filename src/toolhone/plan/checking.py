@@ -34,6 +34,25 @@ def _names_a_tool(name: str, catalog: Catalog) -> bool:
     return any(name == f"{tool.source}_{tool.original_name}" for tool in catalog)
 
 
+def with_persons_edits_first(plan: Plan) -> Plan:
+    """The plan with generated merges giving up the operations that a person placed elsewhere."""
+    claimed = {
+        name
+        for edit in plan.edits
+        if isinstance(edit, Absorb | Merge | Rename) and edit.by_person
+        for name in (edit.operations if isinstance(edit, Rename) else _placed_by(edit))
+    }
+    edits: list[Edit] = []
+    for edit in plan.edits:
+        if isinstance(edit, Merge) and claimed.intersection(edit.operations) and not edit.by_person:
+            members = {value: name for value, name in edit.members.items() if name not in claimed}
+            if not members or edit.merge in claimed:
+                continue
+            edit = edit.model_copy(update={"members": members}).stamped()
+        edits.append(edit)
+    return plan.with_edits(edits) if claimed else plan
+
+
 def check_consistent(plan: Plan, operations: Collection[str]) -> None:
     """Each operation has one fate, and each new name is free."""
     fates: dict[str, Edit] = {}
