@@ -240,3 +240,12 @@ def test_an_empty_account_is_not_retryable(server):
     with pytest.raises(ModelError) as caught:
         complete(server.model("openai"))
     assert not caught.value.retryable
+
+
+@pytest.mark.parametrize("provider", ["openai-chat", "anthropic"])
+def test_a_server_that_does_not_stream_still_gives_its_text(server, provider):
+    blocks = [{"type": "text", "text": "Whole."}]
+    server.send({"choices": [{"message": {"content": "Whole."}}], "content": blocks})
+    pieces = []
+    assert complete(server.model(provider), on_text=pieces.append).text == "Whole."
+    assert pieces == ["Whole."]

@@ -91,3 +91,17 @@ def test_text_that_is_not_unicode_does_not_end_a_run(server, provider):
     )
     assert Agent(server.model(provider), [listing]).run("Go").ok
     assert "\udce9" not in json.dumps(server.bodies[1], ensure_ascii=False)
+
+
+@pytest.mark.parametrize("make_model", [langchain_model, lambda s: s.model("openai-chat")])
+def test_names_that_providers_refuse_never_reach_them(server, make_model):
+    server.send_chat(tool_calls=[call("a", "anadir", ""), call("b", "made up.name", "")])
+    server.send_chat(content="Hecho.")
+    add = tool(lambda: "añadido", name="añadir", description="Añade.")
+
+    run = Agent(make_model(server), [add]).run("Go")
+
+    sent = server.bodies[1]
+    named = [*sent["tools"], *sent["messages"][1]["tool_calls"]]
+    assert [each["function"]["name"] for each in named] == ["anadir", "anadir", "made_up_name"]
+    assert (sent["messages"][2]["content"], run.errors) == ("añadido", 1)

@@ -55,6 +55,11 @@ def test_nothing_relevant_is_said(folder, query):
     assert search_docs(folder).invoke({"query": query}).startswith("Nothing relevant")
 
 
+def test_a_miss_says_which_words_are_worth_another_search(folder):
+    answer = search_docs(folder).invoke({"query": "Could someone explain the rules about hotels?"})
+    assert answer.startswith("Nothing relevant") and "only: hotels." in answer
+
+
 def test_an_edited_folder_is_read_again(folder):
     search = search_docs(folder)
     assert ids(search, "parking") == []

@@ -11,18 +11,18 @@ from pydantic import PrivateAttr
 from toolhone.core import Json, Tool, ToolCall, ToolResult
 from toolhone.execution import Executor
 from toolhone.langchain.inbound import LangChainTool
-from toolhone.schema import export_tools
 
 
 class ExecutorTool(BaseTool):
+    _own_name: str = PrivateAttr()
     _executor: Executor = PrivateAttr()
     _images: bool = PrivateAttr()
 
     @classmethod
-    def of(cls, tool: Tool, executor: Executor, images: bool) -> ExecutorTool:
-        function = export_tools([tool.spec], "openai")[0]["function"]
+    def of(cls, tool: Tool, function: Json, executor: Executor, images: bool) -> ExecutorTool:
+        """`function` is the tool as OpenAI takes it, where an illegal name or key has an alias."""
         made = cls(
-            name=tool.spec.name,
+            name=function["name"],
             description=function["description"],
             args_schema=function["parameters"],
             metadata=tool.spec.hints.to_mcp() or None,
@@ -30,14 +30,14 @@ class ExecutorTool(BaseTool):
             response_format="content_and_artifact",
             handle_tool_error=True,
         )
-        made._executor, made._images = executor, images
+        made._own_name, made._executor, made._images = tool.spec.name, executor, images
         return made
 
     def _to_args_and_kwargs(
         self, tool_input: str | Json, tool_call_id: str | None
     ) -> tuple[tuple[Any, ...], Json]:
         # As keywords, parameters called `config` or `self` would collide with LangChain's own.
-        return (ToolCall(tool_call_id or "", self.name, tool_input),), {}
+        return (ToolCall(tool_call_id or "", self._own_name, tool_input),), {}
 
     def _run(self, call: ToolCall) -> tuple[Any, Json | None]:
         return self._answer(self._executor.run([call])[0])

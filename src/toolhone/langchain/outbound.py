@@ -9,6 +9,7 @@ from toolhone.core import Catalog, Middleware, Tool
 from toolhone.core.errors import require_extra
 from toolhone.execution.approval import Approval, Approver
 from toolhone.execution.supervised import supervised_executor
+from toolhone.schema import export_tools
 
 if TYPE_CHECKING:
     from langchain_core.tools import BaseTool
@@ -44,4 +45,5 @@ def to_langchain(
         catalog = present(catalog, query)
     approvals: list[Middleware] = [Approval(approve)] if approve else []
     executor = supervised_executor(catalog, [*approvals, *middleware])
-    return [ExecutorTool.of(tool, executor, images) for tool in catalog]
+    pairs = zip(catalog, export_tools(catalog.specs, "openai"), strict=True)
+    return [ExecutorTool.of(tool, entry["function"], executor, images) for tool, entry in pairs]

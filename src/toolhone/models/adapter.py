@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Protocol, Self
 from toolhone.core import Json, ToolSpec
 from toolhone.models.endpoint import Endpoint
 from toolhone.models.protocol import Message, ModelError, OnText, Reply
-from toolhone.models.wire import Definitions
+from toolhone.models.wire import Exporter
 from toolhone.schema import Format
 
 _STREAM_RETRY_DELAYS = (0.5, 1.0, 2.0, 4.0, 8.0)
@@ -45,7 +45,7 @@ class Adapter(ABC):
         self._endpoint = endpoint
         self._max_tokens = max_tokens
         self._options = dict(options)
-        self._definitions = Definitions(self.dialect)
+        self._exporter = Exporter(self.dialect)
 
     def __repr__(self) -> str:
         return f"<Model {self.name}>"
@@ -59,15 +59,16 @@ class Adapter(ABC):
         on_text: OnText | None = None,
     ) -> Reply:
         request = {"model": self._model, **self._encode(messages, system), **self._options}
+        offer = self._exporter.offer(tools)
         if tools:
             # Options may bring tools that the provider runs itself, such as web search.
-            request["tools"] = [*self._definitions.of(tools), *self._options.get("tools", ())]
+            request["tools"] = [*offer.definitions, *self._options.get("tools", ())]
         if on_text is None:
             body = await self._endpoint.post(self.path, request)
         else:
-            body = await self._stream({**request, **self.stream_fields}, on_text)
+            body = await self._stream({**self.stream_fields, **request}, on_text)
         with self._reading():
-            return self._decode(body)
+            return offer.with_own_names(self._decode(body))
 
     def constrained(self, schema: Json) -> Self:
         """This model, asking the server to hold its text to a JSON Schema."""
@@ -85,6 +86,8 @@ class Adapter(ABC):
             try:
                 async with self._endpoint.events(self.path, request) as events:
                     opened = True
+                    if isinstance(events, dict):
+                        return self._unstreamed(events, on_text)
                     async for event in events:
                         with self._reading():
                             text = assembler.add(event)
@@ -97,6 +100,13 @@ class Adapter(ABC):
                 if delay is None or spoke or not (opened and error.retryable):
                     raise
             await asyncio.sleep(delay)
+
+    def _unstreamed(self, body: Json, on_text: OnText) -> Json:
+        with self._reading():
+            text = self._decode(body).text
+        if text:
+            on_text(text)
+        return body
 
     def _whole(self, body: Json | None) -> Json:
         if body is None:

@@ -15,6 +15,7 @@ from toolhone.models.wire import (
     read_arguments,
     read_calls,
     replayed_arguments,
+    replayed_name,
     result_images,
 )
 
@@ -65,7 +66,7 @@ class AnthropicMessages(Adapter):
             _mark_cut_off(uses[-1])
         calls = read_calls((use.get("id"), use.get("name"), use.get("input")) for use in uses)
         for use, call in zip(uses, calls, strict=True):
-            use.update(id=call.id, input=replayed_arguments(call))
+            use.update(id=call.id, name=replayed_name(call), input=replayed_arguments(call))
         text = "".join(
             block.get("text") or "" for block in body["content"] or () if block["type"] == "text"
         )
@@ -149,7 +150,12 @@ def _mark_cut_off(use: Json) -> None:
 def _rebuild(message: Message) -> list[Json]:
     blocks: list[Json] = [{"type": "text", "text": message.text}] if message.text.strip() else []
     return blocks + [
-        {"type": "tool_use", "id": call.id, "name": call.name, "input": replayed_arguments(call)}
+        {
+            "type": "tool_use",
+            "id": call.id,
+            "name": replayed_name(call),
+            "input": replayed_arguments(call),
+        }
         for call in message.calls
     ]
 

@@ -38,20 +38,19 @@ class Endpoint:
 
     async def post(self, path: str, body: Json) -> Json:
         async with self._client() as client:
-            answer = await _send(client, path, body)
-        if not isinstance(answer, dict):
-            raise self.unreadable(f"it is not a JSON object: {answer!r}")
-        if answer.get("error"):
-            raise self.failure(answer)
-        return answer
+            return self._checked(await _send(client, path, body))
 
     @asynccontextmanager
-    async def events(self, path: str, body: Json) -> AsyncIterator[AsyncIterator[Json]]:
+    async def events(self, path: str, body: Json) -> AsyncIterator[AsyncIterator[Json] | Json]:
+        """The stream's events, or the whole reply if the server does not stream."""
         async with self._client() as client:
             events = self.sdk.AsyncStream[object]
             stream = await _send(client, path, body, stream=True, stream_cls=events)
             async with stream:
-                yield stream
+                response = stream.response
+                is_json = "json" in response.headers.get("content-type", "")
+                whole = is_json and (await response.aread()).lstrip().startswith(b"{")
+                yield self._checked(response.json()) if whole else stream
 
     def failure(self, body: object, status: int | None = None) -> ModelError:
         """The error that a body reports, in a failed response or inside a successful one."""
@@ -108,6 +107,13 @@ class Endpoint:
             raise self.failure(error.body, status if status >= 400 else None) from None
         except json.JSONDecodeError as error:
             raise self.unreadable("it is not JSON") from error
+
+    def _checked(self, answer: object) -> Json:
+        if not isinstance(answer, dict):
+            raise self.unreadable(f"it is not a JSON object: {answer!r}")
+        if answer.get("error"):
+            raise self.failure(answer)
+        return answer
 
     def _remedy(self, status: int | None, detail: str) -> str:
         if status in (401, 403) or "api key" in detail.lower():

@@ -15,13 +15,15 @@ from langchain_core.messages import (
 )
 
 from toolhone.core import Json, ToolCall, ToolSpec
+from toolhone.core.names import portable
 from toolhone.core.secrets import redact
 from toolhone.models.protocol import Message, ModelError, Native, OnText, Reply, Stop, Usage
 from toolhone.models.wire import (
-    Definitions,
+    Exporter,
     make_reply,
     read_calls,
     replayed_arguments,
+    replayed_name,
     result_text,
 )
 
@@ -41,7 +43,7 @@ class LangChainChat:
         label = getattr(chat, "model_name", None) or getattr(chat, "model", None)
         self.name = f"langchain:{label if isinstance(label, str) else type(chat).__name__}"
         self._chat = chat
-        self._definitions = Definitions("openai")
+        self._exporter = Exporter("openai")
         self._bound: tuple[list[Json], Any] = ([], chat)
 
     async def complete(
@@ -52,7 +54,8 @@ class LangChainChat:
         system: str | None = None,
         on_text: OnText | None = None,
     ) -> Reply:
-        chat = self._with_tools(tools)
+        offer = self._exporter.offer(tools)
+        chat = self._with_tools(offer.definitions)
         history: list[BaseMessage] = [SystemMessage(system)] if system else []
         for message in messages:
             history += self._encode(message)
@@ -63,12 +66,12 @@ class LangChainChat:
                 redact(f"{self.name} failed: {type(error).__name__}: {error}"),
                 status=getattr(error, "status_code", None),
             ) from error
-        return self._decode(answer)
+        return offer.with_own_names(self._decode(answer))
 
-    def _with_tools(self, tools: Sequence[ToolSpec]) -> Any:
-        if not tools:
+    def _with_tools(self, definitions: list[Json]) -> Any:
+        if not definitions:
             return self._chat
-        definitions, bound = self._definitions.of(tools), self._bound
+        bound = self._bound
         if definitions is not bound[0]:
             try:
                 bound = self._bound = (definitions, self._chat.bind_tools(definitions))
@@ -86,7 +89,7 @@ class LangChainChat:
             ToolMessage(
                 result_text(result),
                 tool_call_id=result.call_id,
-                name=result.name,
+                name=portable(result.name),
                 status="error" if result.is_error else "success",
             )
             for result in message.tool_results
@@ -122,4 +125,4 @@ async def _stream(chat: Any, history: list[BaseMessage], on_text: OnText) -> Any
 
 
 def _call_dict(call: ToolCall) -> Json:
-    return {"id": call.id, "name": call.name, "args": replayed_arguments(call)}
+    return {"id": call.id, "name": replayed_name(call), "args": replayed_arguments(call)}

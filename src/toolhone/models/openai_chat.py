@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from toolhone.core import Json
 from toolhone.models.adapter import Adapter
 from toolhone.models.protocol import Message, Native, Reply, Stop, Usage
-from toolhone.models.wire import arguments_text, make_reply, read_calls, result_text
+from toolhone.models.wire import arguments_text, make_reply, read_calls, replayed_name, result_text
 
 _STOPS: dict[Any, Stop] = {"length": "max_tokens", "content_filter": "refusal"}
 # These hosts refuse `max_tokens` for reasoning models; many other servers know no other name.
@@ -52,7 +52,7 @@ class OpenAIChat(Adapter):
             {
                 "id": call.id,
                 "type": "function",
-                "function": {"name": call.name, "arguments": arguments_text(call)},
+                "function": {"name": replayed_name(call), "arguments": arguments_text(call)},
             }
             for call in message.calls
         ]
@@ -77,7 +77,7 @@ class OpenAIChat(Adapter):
                     "id": call.id,
                     "type": "function",
                     "function": {
-                        "name": call.name,
+                        "name": replayed_name(call),
                         "arguments": arguments_text(call, entry["function"].get("arguments")),
                     },
                 }

@@ -12,6 +12,7 @@ from toolhone.models.wire import (
     arguments_text,
     make_reply,
     read_calls,
+    replayed_name,
     result_images,
     result_text,
 )
@@ -46,7 +47,8 @@ class OpenAIResponses(Adapter):
         entries = [item for item in items if item["type"] == "function_call"]
         calls = read_calls((e.get("call_id"), e.get("name"), e.get("arguments")) for e in entries)
         for entry, call in zip(entries, calls, strict=True):
-            entry.update(call_id=call.id, arguments=arguments_text(call, entry.get("arguments")))
+            arguments = arguments_text(call, entry.get("arguments"))
+            entry.update(call_id=call.id, name=replayed_name(call), arguments=arguments)
         parts = [p for item in items if item["type"] == "message" for p in item["content"] or ()]
         text = "".join(part.get("text") or part.get("refusal") or "" for part in parts)
         stop = _STOPS.get((body.get("incomplete_details") or {}).get("reason"), "end")
@@ -95,7 +97,7 @@ def _rebuild(message: Message) -> list[Json]:
         {
             "type": "function_call",
             "call_id": call.id,
-            "name": call.name,
+            "name": replayed_name(call),
             "arguments": arguments_text(call),
         }
         for call in message.calls

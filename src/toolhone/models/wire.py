@@ -5,9 +5,11 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Iterable, Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from toolhone.core import Json, ToolCall, ToolResult, ToolSpec
+from toolhone.core.names import portable
 from toolhone.models.protocol import Message, Native, Reply, Stop, Usage
 from toolhone.schema import Format, export_tools
 
@@ -37,6 +39,11 @@ def read_arguments(raw: Any) -> Json | str:
     except (ValueError, RecursionError):
         return text
     return {} if value is None else value if isinstance(value, dict) else text
+
+
+def replayed_name(call: ToolCall) -> str:
+    """Names are checked in the history too, and a model may have made up an illegal one."""
+    return portable(call.name)
 
 
 def replayed_arguments(call: ToolCall) -> Json:
@@ -82,15 +89,34 @@ def make_reply(
     return Reply(Message("assistant", text, calls, native=native), usage, stop)
 
 
-class Definitions:
-    """Tool definitions in a provider's format, exported once while the list stays the same."""
+class Offer(NamedTuple):
+    """Tools as a provider is shown them."""
+
+    specs: tuple[ToolSpec, ...]
+    definitions: list[Json]
+    own_names: dict[str, str]
+    """By its name on the wire, each tool whose own name the provider would refuse."""
+
+    def with_own_names(self, reply: Reply) -> Reply:
+        if not self.own_names:
+            return reply
+        calls = (replace(c, name=self.own_names.get(c.name, c.name)) for c in reply.calls)
+        return replace(reply, message=replace(reply.message, calls=tuple(calls)))
+
+
+class Exporter:
+    """Exports a list of tools once, for as long as it stays the same."""
 
     def __init__(self, dialect: Format) -> None:
         self._dialect = dialect
-        self._last: tuple[tuple[ToolSpec, ...], list[Json]] = ((), [])
+        self._last = Offer((), [], {})
 
-    def of(self, tools: Sequence[ToolSpec]) -> list[Json]:
+    def offer(self, tools: Sequence[ToolSpec]) -> Offer:
         specs, last = tuple(tools), self._last
-        if specs is not last[0] and specs != last[0]:
-            last = self._last = (specs, export_tools(specs, self._dialect))
-        return last[1]
+        if specs is not last.specs and specs != last.specs:
+            definitions = export_tools(specs, self._dialect)
+            shown = (definition.get("function", definition)["name"] for definition in definitions)
+            pairs = zip(shown, specs, strict=True)
+            renamed = {name: spec.name for name, spec in pairs if name != spec.name}
+            last = self._last = Offer(specs, definitions, renamed)
+        return last

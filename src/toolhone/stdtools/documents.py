@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 
 _SUFFIXES = (".md", ".markdown", ".mdx", ".rst", ".txt")
 _UNREAD_SUFFIXES = (".pdf", ".doc", ".docx", ".odt", ".rtf", ".html", ".htm")
-_NOTHING = "Nothing relevant was found. Try other words, or say that the documents do not cover it."
 
 
 def search_docs(
@@ -42,10 +41,20 @@ def search_docs(
             query: A question or a few keywords.
             limit: The most passages to return.
         """
-        found = documents.library().search(query, limit)
-        return "\n\n".join(f"[{passage.id}]\n{passage.text}" for passage in found) or _NOTHING
+        library = documents.library()
+        if found := library.search(query, limit):
+            return "\n\n".join(f"[{passage.id}]\n{passage.text}" for passage in found)
+        return _nothing(library.words_in_use(query))
 
     return search
+
+
+def _nothing(words_in_use: list[str]) -> str:
+    hint = f" Of these words the documents use only: {', '.join(words_in_use[:10])}."
+    return (
+        f"Nothing relevant was found.{hint if words_in_use else ''} Search with fewer or other "
+        "words, or say that the documents do not cover it."
+    )
 
 
 class _Folder:

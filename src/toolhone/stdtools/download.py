@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import ssl
 import zlib
 from dataclasses import dataclass
+from functools import cache
 
 import httpx2
 
@@ -34,7 +36,7 @@ async def download(address: str, guard: AddressGuard, max_bytes: int) -> Downloa
     try:
         url = httpx2.URL(address.strip())
         # A proxy would resolve the name again, out of the guard's sight.
-        async with httpx2.AsyncClient(trust_env=False) as client:
+        async with httpx2.AsyncClient(trust_env=False, verify=_trusted_authorities()) as client:
             for _ in range(_MAX_REDIRECTS + 1):
                 response = await _open(client, url, guard)
                 try:
@@ -48,6 +50,12 @@ async def download(address: str, guard: AddressGuard, max_bytes: int) -> Downloa
     except (httpx2.HTTPError, zlib.error) as error:
         raise ToolError(f"Cannot read the page: {str(error) or type(error).__name__}") from None
     raise ToolError(f"The page redirects more than {_MAX_REDIRECTS} times.")
+
+
+@cache
+def _trusted_authorities() -> ssl.SSLContext:
+    """Made apart from the client, so that SSL_CERT_FILE counts although proxy variables do not."""
+    return httpx2.create_ssl_context()
 
 
 async def _open(

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+import re
 from collections import Counter
 from collections.abc import Sequence
 
 from toolhone.search import TextIndex, default_embedder, looks_english, terms
+from toolhone.search.onnx_model import REPOSITORY
 from toolhone.stdtools.passages import DocPassage
 
 # A ranking always has a first place, so relevance is judged apart, on scales that do not move
@@ -24,15 +26,16 @@ class Library:
         texts = [f"{passage.title}\n{passage.text}" for passage in passages]
         self._terms = [frozenset(terms(text)) for text in texts]
         self._frequency = Counter(term for found in self._terms for term in found)
-        self._english = looks_english(texts)
-        self._embedder = default_embedder()
-        self._index = TextIndex(texts, embedder=self._embedder)
+        embedder = default_embedder()
+        self._index = TextIndex(texts, embedder=embedder)
+        # To the default model, which knows English, any two texts in another language look alike.
+        understood = embedder and (embedder.name != REPOSITORY or looks_english(texts))
+        self._embedder = embedder if understood else None
 
     def search(self, query: str, limit: int) -> list[DocPassage]:
         hits = self._index.search(query, max(limit, _CANDIDATES))
         shares = [self._share(query, hit.position) for hit in hits]
-        # To an English model, any two texts in one other language look alike.
-        if hits and self._embedder and self._english:
+        if hits and self._embedder:
             asked = self._embedder.embed([query], cached=False)[0]
             cosines = self._embedder.embed([hit.text for hit in hits]) @ asked
             relevant = list(map(_bears_on, shares, cosines))
@@ -40,6 +43,11 @@ class Library:
             relevant = [share >= _WORDS_ALONE for share in shares]
         kept = [hit for hit, keep in zip(hits, relevant, strict=True) if keep]
         return [self._passages[hit.position] for hit in kept[:limit]]
+
+    def words_in_use(self, query: str) -> list[str]:
+        """The question's words that some passage has."""
+        words = dict.fromkeys(re.findall(r"\w+", query))
+        return [word for word in words if any(self._frequency[term] for term in terms(word))]
 
     def _share(self, query: str, position: int) -> float:
         """How much of the question a passage has, counting rare words for more."""
