@@ -260,3 +260,13 @@ def test_a_huge_result_is_capped_before_the_model_sees_it():
     [result] = model.requests[1].last.tool_results
     assert result.value == text
     assert result.text.startswith("line 0\n") and len(result.text) < len(text) / 2
+
+
+def test_a_tool_that_cancels_itself_loses_no_other_result():
+    async def give_up() -> None:
+        """Stop."""
+        raise asyncio.CancelledError
+
+    model = ScriptedModel([[call("give_up", "1"), call("add", "2", a=1, b=1)], "Two."])
+    run = Agent(model, [give_up, add]).run("Go")
+    assert (run.text, run.errors, results_of(run)[1].value) == ("Two.", 1, 2)

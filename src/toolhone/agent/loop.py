@@ -15,6 +15,7 @@ from toolhone.agent.limits import RepeatWatch
 from toolhone.agent.run import AgentRun, RunFailed
 from toolhone.agent.scope import OpenScopes, Stop
 from toolhone.core import ToolCall, ToolResult
+from toolhone.core.context import current_invocation
 from toolhone.execution import Executor
 from toolhone.execution.tracing import Span, agent_span
 from toolhone.models import Message, Model, ModelError, Reply, Usage
@@ -115,6 +116,7 @@ class Loop:
                 for at, call in enumerate(calls)
             ]
             self._messages.append(Message.results(results))
+            self._errors += sum(result.is_error for result in results[:granted])
         if self.ending or stop:
             return self.ending[0] if self.ending else stop
         if stuck := self._watch.stuck_on(calls, results):
@@ -123,21 +125,25 @@ class Loop:
         return None
 
     async def _run_calls(self, calls: Sequence[ToolCall], done: dict[int, ToolResult]) -> None:
-        async def run(at: int) -> None:
-            call, started = calls[at], perf_counter()
-            if self.scopes.listeners:
+        dispatch, parent = self._executor.dispatch, current_invocation.get()
+        watched = bool(self.scopes.listeners)
+
+        async def run(at: int, call: ToolCall) -> None:
+            if watched:
                 self.scopes.emit(CallStarted(self._name, call))
-            [result] = await self._executor.arun([call])
+            started = perf_counter()
+            try:
+                result = await dispatch(call.name, call.arguments, call_id=call.id, parent=parent)
+            except Exception as error:
+                result = ToolResult.from_exception(error, call.id, call.name)
             done[at] = result
-            self._errors += result.is_error
-            if self.scopes.listeners:
+            if watched:
                 self.scopes.emit(CallFinished(self._name, call, result, perf_counter() - started))
 
-        if len(calls) == 1:
-            await run(0)
-            return
-        for outcome in await asyncio.gather(*map(run, range(len(calls))), return_exceptions=True):
-            if outcome is not None:  # only a listener can raise
+        # With return_exceptions, a cancelled gather waits for every call to end.
+        outcomes = await asyncio.gather(*map(run, range(len(calls)), calls), return_exceptions=True)
+        for outcome in outcomes:
+            if isinstance(outcome, Exception):  # only a listener can raise one
                 raise outcome
 
     def _on_text(self, text: str) -> None:

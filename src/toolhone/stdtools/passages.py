@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import textwrap
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import PurePosixPath
@@ -11,7 +12,7 @@ from typing import NamedTuple
 
 # About what the embedding model reads of a text.
 _PASSAGE_CHARS = 900
-_HEADING = re.compile(r"#{1,6}[ \t]+(\S.*)")
+_HEADING = re.compile(r"#{1,6}\s+(\S.*)")
 _UNDERLINE = re.compile(r"={3,}|-{3,}|~{4,}")
 _NOT_WORD = re.compile(r"\W+")
 
@@ -26,7 +27,7 @@ class DocPassage(NamedTuple):
 def split_document(name: str, text: str) -> Iterator[DocPassage]:
     seen: Counter[str] = Counter()
     document_title = None
-    for heading, body in _sections(text):
+    for heading, body in _sections(unicodedata.normalize("NFC", text)):
         document_title = document_title or heading
         titles = (document_title or PurePosixPath(name).stem, heading)
         title = ": ".join(dict.fromkeys(filter(None, titles)))
