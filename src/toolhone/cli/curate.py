@@ -4,6 +4,7 @@ import shlex
 from argparse import ArgumentParser, Namespace
 
 from toolhone.cli.options import add_html, add_json, add_sources, positive
+from toolhone.cli.trial_options import add_trial_options, trials_from
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -30,6 +31,7 @@ def configure(parser: ArgumentParser) -> None:
         default="prefix",
         help="where a source's name goes in a tool's name (default prefix)",
     )
+    add_trial_options(parser)
     add_json(parser)
     add_html(parser)
     limits = parser.add_argument_group("limits of one merged tool")
@@ -46,15 +48,18 @@ def run(args: Namespace) -> int:
     from toolhone.core import run_blocking
     from toolhone.curate.job import acurate
     from toolhone.curate.settings import Limits, Settings
+    from toolhone.files import stdout_to_stderr
     from toolhone.reports.curate import print_curation
     from toolhone.reports.terminal import print_json
     from toolhone.sources import client_snippet
 
     limits = Limits(args.max_operations, args.max_parameters, args.max_description)
     settings = Settings(args.max_tools, args.layout, args.namespace, limits)
-    curation = run_blocking(
-        acurate(args.sources, settings, output=args.output, cases=args.cases, skip=args.skip_source)
-    )
+    with stdout_to_stderr():
+        trials = trials_from(args, settings)
+        files = {"output": args.output, "cases": args.cases}
+        job = acurate(args.sources, settings, skip=args.skip_source, improve=trials, **files)
+        curation = run_blocking(job)
     result = curation.to_json() | {
         "plan": args.output,
         "eval_command": _eval_command(args),

@@ -64,6 +64,10 @@ def run(args: Namespace) -> int:
     result = evaluation.to_json()
     if runner is not None:
         result["requests"] = {"sent": meter.sent, "cached": meter.reused}
+    if args.html:
+        from toolhone.reports.html import write_page
+
+        write_page(args.html, "eval", result, catalog)
     if args.json:
         print_json(result)
     else:

@@ -127,14 +127,13 @@ async def _curated(
             f"{len(dropped)} generated merges of the earlier plan are gone, since --max-tools was "
             "not given. Give it again to have them back."
         )
-    if improve is None and splits is not None:
-        if splits.enough:
-            evaluation = evaluate_retrieval(curated, splits.test)
-        else:
-            warnings.append(
-                f"Too few cases to split: {len(splits.test)} are held out, and a claim needs "
-                f"{MIN_TEST_CASES} (about {4 * MIN_TEST_CASES} in all). Accuracy was not measured."
-            )
+    if splits is not None and not splits.enough:
+        warnings.append(
+            f"Too few cases to split: {len(splits.test)} are held out, and a claim needs "
+            f"{MIN_TEST_CASES} (about {4 * MIN_TEST_CASES} in all). Accuracy was not measured."
+        )
+    elif splits is not None and improve is None:
+        evaluation = evaluate_retrieval(curated, splits.test)
     return Curation(
         catalog, curated, proposal, settings, coverage, evaluation, drift, (), warnings, report
     )

@@ -107,22 +107,22 @@ async def evaluate(
     By default: the original, and the curated catalog if this is one.
     """
     layouts = layouts or (["original"] if catalog.original is None else ["original", "curated"])
-    catalogs = {layout: _laid_out(catalog, layout, k) for layout in layouts}
+    catalogs = {layout: laid_out(catalog, layout, k) for layout in layouts}
     if isinstance(runner.selector, ModelSelector):
         runner.notify(_estimate(runner.selector, catalogs, cases))
     warnings = case_warnings(catalog, cases, learnt_from)
     sides: list[Side] = []
-    for layout, laid_out in catalogs.items():
+    for layout, arranged in catalogs.items():
         try:
-            sides.append(await _side(layout, laid_out, cases, runner))
+            sides.append(await _side(layout, arranged, cases, runner))
         except DoesNotFit as error:
             warnings.append(f"The {layout} layout does not fit {runner.selector.name}. {error}")
             if layout == "original" and len(catalogs) > 1:
                 warnings.append("The baseline is the original catalog's top k instead.")
-                top_k = _laid_out(laid_out, "top-k", k)
+                top_k = laid_out(arranged, "top-k", k)
                 sides.append(await _side_or_errors("original, top-k", top_k, cases, runner))
             else:
-                sides.append(_unscored(layout, laid_out, cases, runner, error))
+                sides.append(_unscored(layout, arranged, cases, runner, error))
     for side in sides:
         if errors := side.scores.errors:
             warnings.append(
@@ -133,7 +133,8 @@ async def evaluate(
     return Evaluation(sides, after, sides[0] if len(sides) > 1 else None, warnings)
 
 
-def _laid_out(catalog: Catalog, layout: str, k: int | None) -> Catalog:
+def laid_out(catalog: Catalog, layout: str, k: int | None = None) -> Catalog:
+    """The catalog under one of `LAYOUTS`."""
     if layout == "original":
         return catalog if catalog.original is None else catalog.original
     if layout == "curated" and catalog.original is None:

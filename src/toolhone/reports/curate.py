@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from toolhone.core import Json
 from toolhone.reports.eval import accuracy_with_interval
 from toolhone.reports.terminal import note, print_table, say
+from toolhone.reports.trials import print_trials
 
 _MOST_SUGGESTIONS = 12
 _MOST_LISTED = 10
@@ -20,6 +21,7 @@ def print_curation(result: Json) -> None:
         note(f"Warning: {warning}")
     _print_names(result)
     _print_drift(result["drift"])
+    print_trials(result.get("trials", []))
     _print_table(result)
     _print_verdict(result)
     _print_suggestions(result)
@@ -94,10 +96,14 @@ def _accuracy_rows(result: Json) -> list[list[str]]:
 
     title = "Accuracy by operation" if _judged_by_model(result) else "Retrieval accuracy"
     bare = [side for side in evaluation["layouts"] if side["layout"].endswith("no examples")]
-    return [
+    rows = [
         row(f"{title} (95% interval)", evaluation["after"]),
         *(row("  without the train examples", side) for side in bare),
     ]
+    was, now = (round(evaluation[side]["prompt_tokens"] or 0) for side in ("before", "after"))
+    if was and now:
+        rows.append(["Prompt tokens per case", f"{was:,}", f"{now:,}", _change(was, now)])
+    return rows
 
 
 def _print_verdict(result: Json) -> None:

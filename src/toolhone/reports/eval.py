@@ -41,7 +41,7 @@ def print_evaluation(result: Json) -> None:
         say("The built-in search stands in for a model. Pass --model to measure a real one.")
     say()
     header = ["", *(side["layout"] for side in sides)]
-    print_table(header, _rows(sides), right=range(1, len(header)))
+    print_table(header, measure_rows(sides), right=range(1, len(header)))
     if "verdict" in result:
         say()
         say(_verdict(result), _STYLES.get(result["verdict"], "bold"))
@@ -51,7 +51,7 @@ def print_evaluation(result: Json) -> None:
         print_table(["Most confused: expected", "Chosen", "Times"], rows, right=[2])
 
 
-def _rows(sides: list[Json]) -> list[list[str]]:
+def measure_rows(sides: list[Json]) -> list[list[str]]:
     def row(title: str, cell: Callable[[Json], object]) -> list[str]:
         return [title, *(str(cell(side)) for side in sides)]
 

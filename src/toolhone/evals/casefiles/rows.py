@@ -114,6 +114,8 @@ def _listed(text: str, catalog: Catalog | None) -> list[str]:
     """The names in a cell: `a`, `a, b`, `a|b` or `["a", "b"]`."""
     if catalog is not None and text in catalog:
         return [text]
+    # A cell of promptfoo's `__expected` column may name its assertion first.
+    text = re.sub(r"^(equals|i?contains(-all)?):\s*", "", text)
     if text.casefold() in _NO_TOOL:
         return []
     names = (name.strip(" \t'\"") for name in re.split(r"[,;|\n]", text.strip("[]")))

@@ -4,8 +4,9 @@ from itertools import groupby
 from typing import NamedTuple
 
 from toolhone.audit import RULES
+from toolhone.audit.finding import counted
 from toolhone.core import Catalog, Json, rent
-from toolhone.reports.eval import _rows as measure_rows
+from toolhone.reports.eval import measure_rows
 from toolhone.reports.html.changes import changes_of
 
 
@@ -25,7 +26,7 @@ def audit_contents(result: Json, catalog: Catalog) -> Json:
         "sources": _source_names(catalog),
         "groups": [(RULES[rule].title, list(findings)) for (rule, _), findings in runs],
         "source_bars": [
-            Bar(each["name"], each["tokens"], f"{each['tools']:,} tools")
+            Bar(each["name"], each["tokens"], counted(each["tools"], "tool"))
             for each in result["sources"]
         ],
         "bars": [

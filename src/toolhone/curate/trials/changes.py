@@ -1,0 +1,116 @@
+"""The changes that a trial can make to a plan. None touches an edit that a person made."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from toolhone.core import Catalog, Route, ToolSpec, rent
+from toolhone.core.catalog import LayoutKind
+from toolhone.core.names import is_portable
+from toolhone.core.secrets import redact
+from toolhone.curate.boundaries import boundary_clause, with_clause
+from toolhone.curate.language import SPANISH, language_of
+from toolhone.plan import Describe, Edit, Merge, Plan, Rename
+from toolhone.plan.edits import MergeStyle
+
+_EXAMPLES_PER_TOOL = 2
+_LONGEST_EXAMPLE = 120
+
+
+def with_layout(plan: Plan, kind: LayoutKind, k: int | None = None) -> Plan:
+    return plan.replace(
+        layout=plan.layout.model_copy(update={"kind": kind, "k": k or plan.layout.k})
+    )
+
+
+def generated_merges(plan: Plan) -> list[Merge]:
+    return [merge for merge in plan.edits_of(Merge) if not merge.by_person]
+
+
+def without(plan: Plan, edits: Collection[Edit]) -> Plan:
+    return plan.with_edits(edit for edit in plan.edits if edit.by_person or edit not in edits)
+
+
+def with_merges(plan: Plan, merges: Sequence[Merge], style: MergeStyle | None = None) -> Plan:
+    """Adds the merges, or words them anew if the plan has them."""
+    members = {name for merge in merges for name in merge.operations}
+    placing = [*plan.edits_of(Merge), *plan.edits_of(Rename)]
+    plan = without(plan, [edit for edit in placing if members.intersection(edit.operations)])
+    styled = (
+        merge.model_copy(update={"style": style or merge.style}).stamped() for merge in merges
+    )
+    return _adding(plan, styled)
+
+
+def with_descriptions(plan: Plan, curated: Catalog, texts: Mapping[str, str], reason: str) -> Plan:
+    """New descriptions by operation."""
+    earlier = {edit.describe: edit for edit in plan.edits_of(Describe)}
+    written = []
+    for name, text in texts.items():
+        old, spec = earlier.get(name), curated.operations[name].spec
+        if (old and old.by_person) or text == spec.description or redact(text) != text:
+            continue
+        old = old or Describe(describe=name)
+        changes = {"description": text, "reason": f"{old.reason}; {reason}".lstrip("; ")}
+        tokens = (old.tokens or 0) + _effect(spec, replace(spec, description=text))
+        written.append(old.model_copy(update=changes).stamped(tokens))
+    replaced = [earlier[edit.describe] for edit in written if edit.describe in earlier]
+    return _adding(without(plan, replaced), written)
+
+
+def with_names(plan: Plan, curated: Catalog, names: Mapping[str, str], reason: str) -> Plan:
+    """New names by operation, for those that are shown as they are."""
+    taken = {*curated.names, *curated.aliases, *curated.routes}
+    written = []
+    for name, new in names.items():
+        spec = curated.operations[name].spec
+        if curated.routes[name] == Route(name) and new not in taken and is_portable(new):
+            taken.add(new)
+            tokens = _effect(spec, replace(spec, name=new))
+            written.append(Rename(rename=name, to=new, reason=reason).stamped(tokens))
+    return _adding(plan, written)
+
+
+def boundary_texts(curated: Catalog, confused: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """For each (expected, chosen), the chosen one's description, pointing to the expected."""
+    texts: dict[str, str] = {}
+    for expected, chosen in confused:
+        if chosen in texts or not {expected, chosen} <= curated.operations.keys():
+            continue
+        if (route := curated.routes[expected]).fixed:  # a merged operation has no name to call
+            continue
+        spec = curated.operations[chosen].spec
+        neighbour = replace(curated.operations[expected].spec, name=route.tool)
+        if clause := boundary_clause(spec, neighbour):
+            texts[chosen] = with_clause(spec.description, clause)
+    return texts
+
+
+def example_texts(curated: Catalog, operations: Iterable[str]) -> dict[str, str]:
+    """The operations' descriptions, each followed by its shortest training requests."""
+    texts = {}
+    for name in operations:
+        queries = sorted(curated.examples.get(name, ()), key=len)[:_EXAMPLES_PER_TOOL]
+        quoted = " ".join(f'"{query}"' for query in queries if len(query) <= _LONGEST_EXAMPLE)
+        description = curated.operations[name].spec.description
+        if quoted and quoted not in description:
+            lead = "Úsala para:" if language_of([description or name]) is SPANISH else "Use it for:"
+            texts[name] = with_clause(description, f"{lead} {quoted}")
+    return texts
+
+
+def namespaced_names(curated: Catalog, *, suffix: bool) -> dict[str, str]:
+    """Every operation's name with its source, unless the name holds it already."""
+    return {
+        name: f"{tool.original_name}_{tool.source}" if suffix else f"{tool.source}_{name}"
+        for name, tool in curated.operations.items()
+        if tool.source and tool.source not in (tool.original_name if suffix else name)
+    }
+
+
+def _adding(plan: Plan, edits: Iterable[Edit]) -> Plan:
+    """A person's edits stay last, where they have the last word."""
+    return plan.with_edits(sorted([*plan.edits, *edits], key=lambda edit: edit.by_person))
+
+
+def _effect(old: ToolSpec, new: ToolSpec) -> int:
+    return rent([new]) - rent([old])

@@ -1,0 +1,111 @@
+"""A promptfoo provider that answers with the operation chosen for the prompt.
+
+Point promptfoo at a file that holds: `from toolhone.promptfoo import call_api`.
+"""
+
+import json
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from toolhone.core import Catalog, Json, run_blocking
+from toolhone.core.errors import InputError, Problem, ToolhoneError
+from toolhone.core.secrets import redact
+from toolhone.evals import Case, MeteredModel, ModelSelector, Runner
+from toolhone.evals.evaluation import laid_out
+from toolhone.files import read_text
+from toolhone.search import ToolFinder
+from toolhone.sources import load
+
+__all__ = ["call_api"]
+
+_NO_TOOL = "none"
+
+
+class _Config(BaseModel):
+    # promptfoo adds keys of its own, such as `workers`.
+    model_config = ConfigDict(frozen=True, extra="ignore")
+
+    source: str | tuple[str, ...]
+    catalog: Literal["original", "curated", "flat", "top-k", "search"] | None = None
+    model: str | None = None
+    base_url: str | None = None
+    system: str | None = None
+    max_tokens: int | None = None
+    basePath: str = "."
+
+
+def call_api(prompt: str, options: Json, context: Json | None = None) -> Json:
+    """The chosen operations' names, sorted and joined by ", ", or "none". No tool is run."""
+    try:
+        config = _config(options.get("config") or {})
+        if config.model is None:
+            return _searched(config, _request(prompt))
+        return _asked(config, config.model, _request(prompt))
+    except ToolhoneError as error:
+        return {"output": "", "error": redact(str(error))}
+
+
+def _config(given: Json) -> _Config:
+    try:
+        return _Config.model_validate(given)
+    except ValidationError as error:
+        first = error.errors()[0]
+        problem = f"the provider's config is not valid ({Problem(first['loc'][:1], first['msg'])})"
+        raise InputError(problem) from None
+
+
+def _request(prompt: str) -> str:
+    """The prompt, or its last user message if promptfoo sent a list of messages."""
+    with suppress(ValueError, TypeError, LookupError):
+        return str([m["content"] for m in json.loads(prompt) if m["role"] == "user"][-1])
+    return prompt
+
+
+@cache
+def _catalog(config: _Config) -> Catalog:
+    base = Path(config.basePath)
+    given = [config.source] if isinstance(config.source, str) else config.source
+    sources = [
+        str(base / source) if (base / source.partition(":")[0]).is_file() else source
+        for source in given
+    ]
+    # Choosing needs only the specs, so the servers can stop at once.
+    with load(*sources) as catalog:
+        return laid_out(catalog, config.catalog) if config.catalog else catalog
+
+
+@cache
+def _finder(config: _Config) -> ToolFinder:
+    catalog = _catalog(config)
+    return ToolFinder(Catalog(catalog.operations.values(), examples=catalog.examples))
+
+
+def _searched(config: _Config, query: str) -> Json:
+    finder = _finder(config)
+    hits = finder.search(query, 1) if finder.index.fits(query) else []
+    selector = f"retrieval ({finder.index.method})"
+    return {"output": hits[0].name if hits else _NO_TOOL, "metadata": {"selector": selector}}
+
+
+@cache
+def _runner(config: _Config, name: str) -> Runner:
+    system = read_text(Path(config.basePath, config.system)).strip() if config.system else None
+    model = MeteredModel(name, base_url=config.base_url, max_tokens=config.max_tokens)
+    return Runner(ModelSelector(model, system))
+
+
+def _asked(config: _Config, model: str, query: str) -> Json:
+    scores = run_blocking(_runner(config, model).score(_catalog(config), [Case(query)]))
+    (outcome,) = scores.outcomes
+    if outcome.error:
+        return {"output": "", "error": outcome.error}
+    sent, written = outcome.input_tokens or 0, outcome.output_tokens or 0
+    return {
+        "output": ", ".join(sorted(outcome.chosen)) or _NO_TOOL,
+        "tokenUsage": {"total": sent + written, "prompt": sent, "completion": written},
+        "metadata": {"selector": scores.selector, "arguments_valid": outcome.arguments_valid},
+    }

@@ -1,0 +1,180 @@
+"""A stand-in server plays models with known habits, to check what `curate --model` decides."""
+
+import json
+
+import pytest
+
+from toolhone.curate.trials.acceptance import Measure, decide
+from toolhone.evals import Case, Scores, read_cases, split_cases
+from toolhone.evals.scores import Outcome
+from toolhone.plan import Describe, Merge, Rename, read_plan
+
+NOUNS = ["weather", "price", "recipe", "flight", "hotel", "movie", "song", "book", "map", "news"]
+
+
+@pytest.fixture
+def curate(cli, server, tmp_path):
+    specs = [
+        {
+            "name": f"get_{noun}",
+            "description": f"Get the {noun} of a city. Never call it twice.",
+            "inputSchema": {
+                "type": "object",
+                "properties": {"city": {"type": "string"}},
+                "required": ["city"],
+            },
+        }
+        for noun in NOUNS
+    ]
+    rows = [
+        {"query": f"{noun} for {split} city {n}", "expected": f"get_{noun}", "split": split}
+        for noun in NOUNS
+        for split, n in (("train", 1), ("dev", 2), ("test", 3))
+    ]
+    (tmp_path / "tools.json").write_text(json.dumps({"tools": specs}))
+    (tmp_path / "cases.json").write_text(json.dumps(rows))
+
+    def run(*more, cases=("--cases", tmp_path / "cases.json")):
+        files = (tmp_path / "tools.json", "-o", tmp_path / "plan.yaml", *cases)
+        return cli("curate", *files, *server.options, *more)
+
+    return run
+
+
+@pytest.fixture
+def plan(tmp_path):
+    return lambda: read_plan(tmp_path / "plan.yaml")
+
+
+def query(request):
+    return request["messages"][0]["content"]
+
+
+def right_when(condition):
+    def answer(request):
+        return (f"get_{query(request).split()[0]}", {}) if condition(request) else "No."
+
+    return answer
+
+
+def test_the_layout_that_helps_wins_and_the_test_split_is_scored_once(curate, server, plan):
+    server.answer = right_when(lambda request: len(request["tools"]) == 7)
+    run = curate("--json", "--try", "layout")
+    assert (run.code, run.json["verdict"], run.json["layout"]) == (0, "better", "top-k")
+    assert [(trial["candidate"], trial["accepted"]) for trial in run.json["trials"]] == [
+        ("prototype", True), ("top 5", True), ("top 3", False), ("top 10", False),
+        ("search layout", False),
+    ]  # fmt: skip
+    held_out = ["test" in query(request) for request in server.requests]
+    assert held_out == [False] * (len(held_out) - 20) + [True] * 20
+    evidence = plan().evidence
+    assert (evidence["before"]["right"], evidence["after"]["right"]) == (0, 10)
+    assert evidence["selector"] == "openai-chat:fake"
+    again = curate("--try", "layout")
+    assert "Tried on dev" in again.out
+
+
+def test_example_requests_come_from_the_train_split_alone(curate, server, plan, tmp_path):
+    server.answer = right_when(lambda request: "for train" in json.dumps(request["tools"]))
+    assert curate("--json", "--try", "wording").json["verdict"] == "better"
+    assert 'Use it for: "weather for train city 1"' in plan().edits_of(Describe)[0].description
+    shown = json.dumps([request["tools"] for request in server.requests])
+    for text in (shown, (tmp_path / "plan.yaml").read_text()):
+        assert "for dev" not in text
+        assert "for test" not in text
+    splits = split_cases(read_cases(tmp_path / "cases.json"))
+    assert set(plan().learnt_from) == {case.key for case in splits.train + splits.dev}
+
+
+def test_a_merge_that_hurts_fails_the_command_when_the_budget_forces_it(curate, server, plan):
+    server.answer = right_when(lambda request: len(request["tools"]) == 10)
+    run = curate("--json", "--max-tools", 2, "--try", "merges")
+    assert (run.code, run.json["verdict"], plan().evidence["verdict"]) == (1, "worse", "worse")
+    assert "no merges" not in [trial["candidate"] for trial in run.json["trials"]]
+
+
+@pytest.mark.parametrize("helps", [True, False])
+def test_a_suggested_merge_is_kept_only_with_the_model_s_support(curate, server, plan, helps):
+    server.answer = right_when(lambda request: (len(request["tools"]) < 10) == helps)
+    assert curate("--try", "merges").code == 0
+    assert bool(plan().edits_of(Merge)) == helps
+
+
+def test_a_writer_s_text_keeps_the_warnings_and_a_person_s_edits(curate, server, plan, tmp_path):
+    (tmp_path / "plan.yaml").write_text("edits:\n  - {describe: get_map, description: Mine.}\n")
+
+    def answer(request):
+        if "tools" not in request:
+            name = json.loads(query(request).splitlines()[1])["name"]
+            return json.dumps({"name": f"{name}_now", "description": "Lucid."})
+        shown = json.dumps(request["tools"])
+        half = NOUNS.index(query(request).split()[0]) < 5
+        return right_when(lambda _: "Lucid" in shown and (half or "_now" in shown))(request)
+
+    server.answer = answer
+    run = curate("--json", "--try", "wording", "--writer", "openai-chat:writer")
+    assert run.json["after"]["accuracy"] == 1
+    texts = {edit.describe: edit.description for edit in plan().edits_of(Describe)}
+    assert (texts["get_news"], texts["get_map"]) == ("Lucid. Never call it twice.", "Mine.")
+    assert len(plan().edits_of(Rename)) == 10
+
+
+def test_the_request_budget_holds_and_leaves_room_for_the_test(curate, server):
+    run = curate("--json", "--max-requests", 75)
+    assert len(server.requests) <= 75
+    assert run.json["evaluation"]["scored"] == 10
+    assert "Some candidates were not tried" in run.json["warnings"][0]
+    assert curate("--max-requests", 19).code == 2
+
+
+def test_a_model_that_never_answers_leaves_no_plan(curate, server, tmp_path):
+    server.answer = lambda request: 401
+    assert curate().code == 1
+    assert not (tmp_path / "plan.yaml").exists()
+
+
+def test_too_few_cases_claim_nothing_and_cost_nothing(curate, server, tmp_path):
+    (tmp_path / "cases.json").write_text('{"query": "a", "expected": []}')
+    result = curate("--json").json
+    assert (result["verdict"], server.requests) == ("unmeasured", [])
+    assert "Too few cases" in result["warnings"][0]
+    assert curate(cases=()).code == 2
+
+
+def test_cases_are_drafted_in_one_go(curate, server, tmp_path):
+    def answer(request):
+        if "tools" in request:
+            return right_when(bool)(request)
+        noun = json.loads(query(request).splitlines()[1])["name"][4:]
+        return json.dumps({"messages": [f"{noun} {number}" for number in range(5)]})
+
+    server.answer = answer
+    result = curate("--json", "--draft-cases", "--max-trials", 1, cases=()).json
+    assert len(read_cases(tmp_path / "plan.cases.jsonl")) == 50
+    assert len(result["trials"]) == 2
+    assert any("flatter" in warning for warning in result["warnings"])
+
+
+def measure(marks, tokens):
+    outcomes = [
+        Outcome(Case(str(n)), right=mark == "1", error="down" if mark == "e" else None)
+        for n, mark in enumerate(marks)
+    ]
+    return Measure(Scores("test", outcomes), tokens)
+
+
+@pytest.mark.parametrize(
+    ("best", "candidate", "tokens", "accepted"),
+    [
+        ("1100", "1110", 100, True),
+        ("1100", "1110", 120, False),
+        ("1100", "1111", 120, True),
+        ("1100", "0011", 50, True),
+        ("1100", "0011", 95, False),
+        ("1100", "1000", 10, False),
+        ("0000", "0000", 10, False),
+        ("1000", "11ee", 10, False),
+    ],
+)
+def test_what_the_dev_split_accepts(best, candidate, tokens, accepted):
+    assert decide(measure(best, 100), measure(candidate, tokens))[0] is accepted
