@@ -2,11 +2,15 @@
 
 import sys
 from argparse import ArgumentParser, Namespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from toolhone.cli.options import add_json, add_policy, add_sources, load_sources, policy_from
+from toolhone.cli.trace_options import add_trace_options, trace_middleware
 from toolhone.core.errors import InputError
 from toolhone.reports.terminal import note, print_json, say
+
+if TYPE_CHECKING:
+    from toolhone.core import ToolResult
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -18,7 +22,13 @@ def configure(parser: ArgumentParser) -> None:
         metavar="JSON",
         help="the arguments as a JSON object; @FILE reads them from a file and - from stdin",
     )
+    parser.add_argument(
+        "--costs",
+        action="store_true",
+        help="also show the tokens of a JSON result as JSON, Markdown and XML",
+    )
     add_policy(parser)
+    add_trace_options(parser)
     add_json(parser)
 
 
@@ -30,12 +40,15 @@ def run(args: Namespace) -> int:
 
     call = ToolCall("call", args.tool, _arguments(args.args))
     with stdout_to_stderr(), load_sources(args) as catalog:
-        [result] = Executor(restrict(catalog, policy_from(args))).run([call])
+        executor = Executor(restrict(catalog, policy_from(args)), trace_middleware(args))
+        [result] = executor.run([call])
+    costs = _costs(result) if args.costs else None
     if args.json:
         more = {
             "failure": result.failure,
             "structured": result.structured,
             "blocks": result.content or None,
+            "costs": costs,
         }
         given = {key: value for key, value in more.items() if value is not None}
         print_json({"is_error": result.is_error, "content": result.text} | given)
@@ -43,7 +56,17 @@ def run(args: Namespace) -> int:
         note(f"error: {result.text}")
     else:
         say(result.text)
+        if costs is not None:
+            listed = ", ".join(f"{count:,} as {format}" for format, count in costs.items())
+            note(f"Tokens: {listed}." if costs else "The result is not JSON, so it has one form.")
     return int(result.is_error)
+
+
+def _costs(result: "ToolResult") -> dict[str, int]:
+    from toolhone.core.jsontext import to_text
+    from toolhone.execution.lean import format_costs
+
+    return format_costs(result.text) or format_costs(to_text(result.value))
 
 
 def _arguments(given: str) -> dict[str, Any]:

@@ -82,7 +82,7 @@ def _toml(text: str, path: Path) -> Document:
     except (ValueError, RecursionError) as error:
         cause = "nested too deeply" if isinstance(error, RecursionError) else str(error)
         place = re.search(r"at line (\d+)", cause)
-        line = int(place[1]) if place else None
+        line = int(place[1]) if place else text.count("\n") + 1 if "at end" in cause else None
         raise InputError(f"is not valid TOML ({cause})", path=path, line=line) from None
 
     def line_of_table(*steps: Step) -> int | None:

@@ -42,7 +42,7 @@ def parse_json_values(text: str, path: str | Path, *, line: int = 1) -> list[tup
         try:
             values, repeated = _decode(text, line)
         except json.JSONDecodeError:
-            values, repeated = _decode(_tidied(text), line)
+            values, repeated = _decode(strict_json(text), line)
     except json.JSONDecodeError as error:
         raise _invalid(error, path, line) from None
     except RecursionError:
@@ -60,7 +60,7 @@ def parse_json_values(text: str, path: str | Path, *, line: int = 1) -> list[tup
 
 def json_line(text: str, *steps: str | int) -> int:
     """The line of the deepest of these keys and indexes that the JSON text has."""
-    text = _tidied(text)
+    text = strict_json(text)
     found = position = _skip(text, 0)
     for step in steps:
         member = next((each for each in _members(text, position) if each[0] == step), None)
@@ -94,7 +94,8 @@ def _decode(text: str, line: int) -> tuple[list[tuple[int, Any]], set[str]]:
         return found
 
     decoder = json.JSONDecoder(object_pairs_hook=as_object, strict=False)
-    values, counted, position = [], 0, _skip(text, 0)
+    values: list[tuple[int, Any]] = []
+    counted, position = 0, _skip(text, 0)
     while position < len(text):
         if len(values) >= MOST_VALUES:
             raise json.JSONDecodeError(f"over {MOST_VALUES:,} values", text, position)
@@ -105,8 +106,8 @@ def _decode(text: str, line: int) -> tuple[list[tuple[int, Any]], set[str]]:
     return values, repeated
 
 
-def _tidied(text: str) -> str:
-    """Strict JSON in which everything keeps its line and column."""
+def strict_json(text: str) -> str:
+    """The text without comments and trailing commas. Everything keeps its line and column."""
 
     def blanked(match: re.Match[str]) -> str:
         if match[0][0] == '"':

@@ -1,11 +1,11 @@
 """Reads a text file of any size line by line, in the encodings that `read_text` accepts."""
 
-import codecs
 import io
 from collections.abc import Iterator
 from pathlib import Path
 
 from toolhone.core.errors import InputError
+from toolhone.files.text import marked_encoding
 
 LONGEST_LINE = 16 * 2**20
 
@@ -14,7 +14,7 @@ def read_lines(path: str | Path) -> Iterator[tuple[int, str | None]]:
     """The number and stripped text of each line that is not blank. None for an overlong line."""
     try:
         with open(path, "rb") as raw:
-            encoding = _encoding(raw.peek(4))
+            encoding = marked_encoding(raw.peek(4)) or "utf-8-sig"
             errors = "surrogateescape" if encoding == "utf-8-sig" else "replace"
             with io.TextIOWrapper(raw, encoding, errors) as file:
                 yield from _numbered(file)
@@ -34,16 +34,6 @@ def _numbered(file: io.TextIOWrapper) -> Iterator[tuple[int, str | None]]:
         # Files that were joined have a byte order mark in the middle.
         elif text := line.lstrip("\ufeff").strip():
             yield number, text if text.isascii() else _without_stray_bytes(text)
-
-
-def _encoding(start: bytes) -> str:
-    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if b"\0" in start[:2]:
-        return "utf-16-be" if start[0] == 0 else "utf-16-le"
-    return "utf-8-sig"
 
 
 def _without_stray_bytes(text: str) -> str:

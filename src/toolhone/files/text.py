@@ -2,11 +2,14 @@
 
 import codecs
 import os
+import re
 from pathlib import Path
 
 from toolhone.core.errors import InputError
 
 LARGEST_FILE = 64 * 2**20
+_NOT_TEXT = "is not text in a known encoding"
+_NOT_ASCII = re.compile(rb"(?:\A\xef\xbb\xbf)|[\x80-\xff][^\r\n]*")
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -25,22 +28,41 @@ def read_text(path: str | Path) -> str:
         problem = f"cannot be read ({error.strerror})"
         raise InputError(problem, path=path, remedy="Check the path.") from None
     if len(raw) > LARGEST_FILE:
-        raise InputError(f"is over {LARGEST_FILE >> 20} MiB", path=path, remedy="Split it.")
+        problem = f"is over the limit of {LARGEST_FILE >> 20} MiB"
+        raise InputError(problem, path=path, remedy="Split it.")
     return _decode(raw, path).replace("\r\n", "\n").replace("\r", "\n")
 
 
+def marked_encoding(start: bytes) -> str | None:
+    """The encoding that a file's first four bytes give away, if they do."""
+    if marked := [name for mark, name in _MARKS if start.startswith(mark)]:
+        return marked[0]
+    if b"\0" in start[:2]:
+        return "utf-16-be" if start[0] == 0 else "utf-16-le"
+    return None
+
+
 def _decode(raw: bytes, path: str | Path) -> str:
-    encodings = [name for mark, name in _MARKS if raw.startswith(mark)][:1]
-    if not encodings and b"\0" in raw[:2]:
-        encodings = ["utf-16-be" if raw[0] == 0 else "utf-16-le"]
-    for encoding in encodings or ["utf-8", "cp1252"]:
-        try:
-            return raw.decode(encoding)
-        except UnicodeDecodeError as error:
+    marked = marked_encoding(raw[:4])
+    try:
+        text = raw.decode(marked or "utf-8")
+    except UnicodeDecodeError as error:
+        if marked not in (None, "utf-8-sig"):
             line = raw.count(b"\n", 0, error.start) + 1
-    raise InputError(
-        "is not text in a known encoding", path=path, line=line, remedy="Save it as UTF-8."
-    )
+            raise InputError(_NOT_TEXT, path=path, line=line, remedy="Save it as UTF-8.") from None
+        # Line by line, since two editors may each have written a part of the file.
+        text = _NOT_ASCII.sub(_as_utf8, raw).decode("utf-8-sig")
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise InputError(_NOT_TEXT, path=path, line=line, remedy="Save it as UTF-8.")
+    return text
+
+
+def _as_utf8(line: re.Match[bytes]) -> bytes:
+    try:
+        return line[0].decode().encode()
+    except UnicodeDecodeError:  # the five bytes that Windows-1252 lacks mark it as binary
+        return line[0].decode("cp1252", "replace").replace("\ufffd", "\0").encode()
 
 
 def write_atomic(path: str | Path, text: str, *, private: bool = False) -> None:

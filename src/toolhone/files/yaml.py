@@ -6,28 +6,66 @@ from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.reader import ReaderError
 
 from toolhone.core.errors import InputError
+from toolhone.files.json import strict_json
+from toolhone.files.yaml_composer import MOST_VALUES, BoundedComposer, OverLimit
+
+LARGEST_TEXT = 16 * 2**20
 
 
 def _yaml() -> YAML:
     yaml = YAML()
     yaml.preserve_quotes = True
-    yaml.width = 100
+    yaml.width = 2**30  # ruamel can corrupt a quoted scalar when it folds the line
     yaml.indent(mapping=2, sequence=4, offset=2)
     return yaml
 
 
 def parse_yaml(text: str, path: str | Path) -> Any:
     """A YAML 1.2 document (`no` and `on` are text) as ruamel's round-trip dicts and lists."""
+    if Path(path).suffix.lower() in (".json", ".jsonc"):
+        text = strict_json(text).replace("\t", " ")
+    _check_size(text, path)
+    yaml = _yaml()
+    yaml.Composer = BoundedComposer
     try:
-        return _yaml().load(text)
-    except YAMLError as error:
-        marked = error if isinstance(error, MarkedYAMLError) else None
-        line = marked.problem_mark.line + 1 if marked and marked.problem_mark else None
-        problem = f"is not valid YAML ({marked.problem if marked else error})"
-        remedy = "Check the indentation, and quote text that holds ': ' or ' #'."
-        raise InputError(problem, path=path, line=line, remedy=remedy) from None
+        return yaml.load(text)
+    except OverLimit as error:
+        line, remedy = error.problem_mark.line + 1, "Simplify it, or split it."
+        raise InputError(error.problem, path=path, line=line, remedy=remedy) from None
+    except (YAMLError, ValueError, TypeError, KeyError, AssertionError) as error:
+        raise _invalid(error, text, path) from None
+
+
+def _check_size(text: str, path: str | Path) -> None:
+    """Parsing is slow, so what is plainly too much is refused before it starts."""
+    remedy = "Split it, or save it as JSON."
+    if len(text) > LARGEST_TEXT:
+        problem = f"is over the limit of {LARGEST_TEXT >> 20} MiB for YAML"
+        raise InputError(problem, path=path, remedy=remedy)
+    if max(text.count(","), text.count("- "), text.count(": ")) > MOST_VALUES:
+        raise InputError(f"is over the limit of {MOST_VALUES:,} values", path=path, remedy=remedy)
+
+
+def _invalid(error: Exception, text: str, path: str | Path) -> InputError:
+    """The library's own message quotes the file, where a secret may be."""
+    line, cause = None, "a value does not fit its tag, or is too long"
+    remedy = "Check the indentation, and quote text that holds ': ' or ' #'."
+    if isinstance(error, ReaderError):
+        line, cause = text.count("\n", 0, error.position) + 1, "it has a control character"
+        remedy = "Take it out."
+    elif isinstance(error, MarkedYAMLError):
+        mark = error.problem_mark or error.context_mark
+        line, cause = mark and mark.line + 1, str(error.problem).partition(" with value ")[0]
+        if "'\\t'" in cause:
+            remedy = "Indent with spaces, not tabs."
+        elif "duplicate key" in cause or "another document" in cause:
+            remedy = "Keep one of them."
+        elif "escape" in f"{error.context} {cause}":
+            remedy = "Put a Windows path in single quotes."
+    return InputError(f"is not valid YAML ({cause})", path=path, line=line, remedy=remedy)
 
 
 def dump_yaml(document: Any) -> str:

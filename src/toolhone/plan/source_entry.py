@@ -1,8 +1,8 @@
 """A plan's own copy of one source's definition."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from toolhone.plan.section import Section
 
@@ -18,6 +18,7 @@ class SourceEntry(Section):
     args: list[str] = Field(default_factory=list)
     env: dict[str, str] = Field(default_factory=dict)
     cwd: str | None = None
+    """Where a command starts or a module is found, relative to the plan."""
     url: str | None = None
     transport: Literal["stdio", "http", "sse"] | None = None
     headers: dict[str, str] = Field(default_factory=dict)
@@ -28,8 +29,21 @@ class SourceEntry(Section):
     enabled_tools: list[str] | None = None
     disabled_tools: list[str] = Field(default_factory=list)
 
+    @field_validator("args", "env", "headers", mode="before")
+    @classmethod
+    def _as_text(cls, given: Any) -> Any:
+        if isinstance(given, dict):
+            return {name: _text(value) for name, value in given.items()}
+        return list(map(_text, given)) if isinstance(given, list) else given
+
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
         if sum(bool(place) for place in (self.path, self.module, self.command, self.url)) != 1:
             raise ValueError("a source needs exactly one of path, module, command and url")
         return self
+
+
+def _text(value: Any) -> Any:
+    if isinstance(value, float):
+        raise ValueError("put a decimal number in quotes, since YAML reads 3.10 as 3.1")
+    return str(value).lower() if isinstance(value, bool) else value

@@ -9,6 +9,7 @@ DEEPEST = 100
 MOST_VALUES = 200_000
 MOST_EXPANDED = 1_000_000
 DEEPEST_EXPANDED = 200
+MOST_NAMED = 200
 
 
 def over_limit(schema: Json) -> str | None:
@@ -54,6 +55,9 @@ def _containers(node: Any) -> list[Any]:
 
 def _over_expansion_limit(root: Json) -> str | None:
     """Measures the schema as if its references were written out, a cycle counting once."""
+    # Each of these is looked for through the whole schema.
+    if len({each for each in references(root) if not each.startswith("#/")}) > MOST_NAMED:
+        return f"has more than {MOST_NAMED} $ref targets that are not local pointers"
     targets: dict[str, Any] = {}
 
     def parts(node: Json) -> list[Json]:

@@ -62,7 +62,7 @@ def _standard_type(node: Json) -> None:
         names.append("null")
         if isinstance(node.get("enum"), list) and None not in node["enum"]:
             node["enum"] = [*node["enum"], None]
-    names = [name for index, name in enumerate(names) if name not in names[:index]]
+    names = list({repr(name): name for name in names}.values())
     node["type"] = names if isinstance(declared, list) or len(names) > 1 else names[0]
 
 

@@ -49,11 +49,11 @@ def portable_schema(schema: Json) -> Json:
 
 def without_unresolved(schema: Json) -> Json:
     """A `$ref` that leads outside the schema, or nowhere, gives way to a schema for any value."""
-    if not (unresolved := unresolved_references(schema)):
+    if not (unresolved := set(unresolved_references(schema))):
         return schema
 
     def drop(node: Json) -> Json:
-        return {k: v for k, v in node.items() if k != "$ref" or v not in unresolved}
+        return {k: v for k, v in node.items() if k != "$ref" or str(v) not in unresolved}
 
     opened: Json = transform(schema, drop)
     return opened

@@ -222,7 +222,7 @@ class ServerReader:
             headers["Authorization"] = f"Bearer ${{{name}}}"
         return headers
 
-    def _oauth(self) -> bool | dict[str, str] | None:
+    def _oauth(self) -> bool | dict[str, str | int] | None:
         given = self._fields.get("oauth")
         if not isinstance(given, dict):
             return given if isinstance(given, bool) else None

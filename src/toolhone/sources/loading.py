@@ -1,8 +1,10 @@
 """Opens sources and makes one catalog of them."""
 
 import asyncio
+import shlex
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 
+from toolhone import mcp
 from toolhone.core import Catalog, Tool, ToolSpec, run_blocking
 from toolhone.core.errors import DefinitionError, InputError, SourceError
 from toolhone.core.threads import in_thread
@@ -94,10 +96,8 @@ class _Loading:
             raise
 
     async def _start(self, server: Server, connect: Connect | None) -> None:
-        if connect is None:
-            from toolhone.mcp import connect
         try:
-            self._opened.append(catalog := await connect(self.servers[server]))
+            self._opened.append(catalog := await (connect or mcp.connect)(self.servers[server]))
             self._found[server] = _admitted(catalog.tools, server.name)
         except InputError as error:
             self._fail(server, error)
@@ -149,7 +149,7 @@ class _Loading:
         first, others = fatal[0], "".join(f"\n{error}" for error in fatal[1:])
         problem = f"{first.problem.rstrip('.')}. {first.remedy}" if first.remedy else first.problem
         if sum(not isinstance(each, PlanFile | Skipped) for each in everything) > len(fatal):
-            flags = " ".join(f"--skip-source {error.source}" for error in fatal)
+            flags = " ".join(f"--skip-source {shlex.quote(error.source)}" for error in fatal)
             others += f"\nTo go on without {'them' if fatal[1:] else 'it'}, add {flags}"
         raise SourceError(problem + others, source=first.source) from first.__cause__
 
@@ -168,7 +168,7 @@ def _open_local(source: Source) -> Catalog | list[Tool]:
             try:
                 specs = admit(read_specs(document), name)
             except InputError as error:
-                raise error if error.path else document.error(str(error)) from None
+                raise error if error.path else InputError(str(error), path=document.path) from None
             return [SchemaTool(spec, name) for spec in specs if spec]
     assert isinstance(source, Broken)
     raise source.error

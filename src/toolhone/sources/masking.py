@@ -23,7 +23,7 @@ def texts_of(entry: SourceEntry) -> list[str]:
     """Every text of an entry that is expanded."""
     places = [entry.path, entry.module, entry.command, entry.url, entry.cwd]
     oauth = entry.oauth if isinstance(entry.oauth, dict) else {}
-    settings = [*entry.env.values(), *entry.headers.values(), *oauth.values()]
+    settings = [*entry.env.values(), *entry.headers.values(), *map(str, oauth.values())]
     return [*filter(None, places), *entry.args, *settings]
 
 
@@ -31,7 +31,8 @@ def variables_to_set(entry: SourceEntry) -> list[str]:
     in_args = [name for text in entry.args for name in needed_variables(text)]
     elsewhere = texts_of(entry.model_copy(update={"args": []}))
     names = [name for text in elsewhere for name in needed_variables(text)]
-    return [*names, *(name for name in in_args if name not in entry.env)]
+    names += [name for name in in_args if name not in entry.env]
+    return [name for name in names if name not in ("HOME", "PATH", "USER")]
 
 
 def without_secrets(entries: list[SourceEntry]) -> list[SourceEntry]:
@@ -63,7 +64,7 @@ class _Masker:
 
         oauth = entry.oauth
         if isinstance(oauth, dict):
-            oauth = oauth | settings({key: oauth[key] for key in oauth if "secret" in key})
+            oauth = oauth | settings({key: str(oauth[key]) for key in oauth if "secret" in key})
         changes = {
             "env": settings(entry.env, is_env=True),
             "headers": settings(entry.headers),

@@ -1,6 +1,5 @@
 """Finds the tools in Python objects: modules, lists, functions, LangChain's tools and ours."""
 
-import functools
 import inspect
 import re
 from collections.abc import Iterable, Mapping
@@ -11,6 +10,9 @@ from toolhone.core import Catalog, Tool, ToolSpec
 from toolhone.core.errors import InputError, did_you_mean
 from toolhone.langchain import from_langchain, is_langchain_tool
 from toolhone.schema import SchemaTool
+
+# A second load must keep the state of the first one's tools.
+_made: dict[object, object] = {}
 
 
 def catalog_in(module: ModuleType, attribute: str = "") -> Catalog | list[Tool]:
@@ -60,9 +62,9 @@ def tools_of(value: Any, name: str = "") -> list[Tool]:
 def _public_tools(module: ModuleType) -> Catalog | list[Tool]:
     namespace = vars(module)
     names = namespace.get("__all__") or [name for name in namespace if not name.startswith("_")]
-    values = [getattr(module, name, None) for name in names]
+    values: list[Any] = [getattr(module, name, None) for name in names]
     declared = [each for value in values for each in _members(value) if _is_tool(each)]
-    own = [
+    own: list[Any] = [
         value
         for value in values
         if "__all__" in namespace or getattr(value, "__module__", None) == module.__name__
@@ -115,10 +117,11 @@ def _binds(function: Any, *arguments: object) -> bool:
     return True
 
 
-@functools.cache  # a second load must keep the state of the first one's tools
 def _made_by(maker: Any) -> Any:
     try:
-        return maker()
+        if maker not in _made:
+            _made[maker] = maker()
+        return _made[maker]
     except Exception as error:
         problem = f"{maker.__name__}() failed ({type(error).__name__}: {error})"
         raise InputError(problem, remedy="Make the object in the module, and name it.") from error

@@ -67,7 +67,7 @@ def in_setting(name: str, value: str) -> list[Span]:
     if _is_local_path(text):
         return []
     if _URL.fullmatch(text) or _PATH.fullmatch(text):
-        return [span._replace(label=name) for span in _marked(text)]
+        return [span._replace(label=f"{name} {span.label}") for span in _marked(text)]
     return [] if _is_plain(name, text) and not _marked(text) else _whole(text, name)
 
 
@@ -106,12 +106,12 @@ def _holds_secret(name: str) -> bool:
 
 
 def _is_local_path(text: str) -> bool:
-    """A path in a folder that exists, which a key that merely starts with a slash is not."""
-    if not _PATH.fullmatch(text) or HOLE in text:
+    """A path under a folder that exists, which a key that merely starts with a slash is not."""
+    if not _PATH.fullmatch(text) or HOLE in text or re.search(r"\s-|[=;]|://", text):
         return False
     path = os.path.expanduser(text)
-    folder = os.path.dirname(path)
-    return os.path.exists(path) or (len(folder) > 1 and os.path.isdir(folder))
+    top = re.match(r"(?:[A-Za-z]:)?[/\\]?[^/\\]+(?=[/\\])", path)
+    return os.path.exists(path) or (top is not None and os.path.isdir(top[0]))
 
 
 def _is_plain(name: str, text: str) -> bool:

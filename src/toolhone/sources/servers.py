@@ -23,10 +23,10 @@ def server_config(server: Server) -> ServerConfig:
     """Raises `InputError` if a variable is not set."""
     entry, expand = server.entry, Expander()
 
-    def settings(given: Mapping[str, str]) -> dict[str, str]:
-        expanded = {name: expand(value) for name, value in given.items()}
+    def settings(given: Mapping[str, str | int]) -> dict[str, str]:
+        expanded = {name: expand(str(value)) for name, value in given.items()}
         # `${NAME:-}` passes a variable on only if it is set.
-        return {n: v for n, v in expanded.items() if v or not VARIABLE.fullmatch(given[n])}
+        return {n: v for n, v in expanded.items() if v or not VARIABLE.fullmatch(str(given[n]))}
 
     command = os.path.expanduser(expand(entry.command or ""))
     # A launcher such as mcp-remote fills these in from its own environment.
@@ -34,8 +34,9 @@ def server_config(server: Server) -> ServerConfig:
     url, env, headers = expand(entry.url or ""), settings(entry.env), settings(entry.headers)
     oauth = settings(entry.oauth) if isinstance(entry.oauth, dict) else entry.oauth
     folder = start_folder(server, expand)
-    _register([*env.items(), *headers.items()], [url, *args])
-    _register(list(oauth.items()) if isinstance(oauth, dict) else [], [])
+    _register([*env.items(), *headers.items(), *expand.used], [url, *args])
+    if isinstance(oauth, dict):
+        register_secret(oauth.get("client_secret", ""))
     expand.check()
     if os.path.dirname(command) and not os.path.isabs(command):
         command = os.path.join(folder, command)

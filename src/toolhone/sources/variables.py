@@ -30,6 +30,8 @@ class Expander:
 
     def __init__(self) -> None:
         self._missing: dict[str, None] = {}
+        self.used: list[tuple[str, str]] = []
+        """Each variable that was filled in, with its value."""
 
     def __call__(self, text: str, *, keep: Collection[str] = ()) -> str:
         """The variables in `keep` stay as they are written, if they are not set."""
@@ -37,11 +39,11 @@ class Expander:
         def value_of(match: re.Match[str]) -> str:
             if not (name := match["name"]):
                 return "${"
-            if match["default"] is not None:
-                return os.environ.get(name) or match["default"]
-            if name not in os.environ and name not in keep:
-                self._missing[name] = None
-            return os.environ.get(name, match[0])
+            if match["default"] is None and name not in os.environ:
+                self._missing |= {} if name in keep else {name: None}
+                return match[0]
+            self.used.append((name, value := os.environ.get(name) or match["default"] or ""))
+            return value
 
         return VARIABLE.sub(value_of, text)
 

@@ -1,0 +1,54 @@
+import json
+import sys
+from textwrap import dedent
+
+import pytest
+
+from toolhone import Catalog, ToolSpec
+from toolhone.core import run_blocking, secrets
+from toolhone.schema import SchemaTool
+from toolhone.sources import aload
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    """An empty current folder. What a test imports or registers as secret is forgotten."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(secrets, "_registered", set())
+    before = set(sys.modules)
+    yield tmp_path
+    for name in set(sys.modules) - before:
+        if str(tmp_path) in repr(vars(sys.modules[name]).get("__spec__")):
+            del sys.modules[name]
+
+
+@pytest.fixture
+def write(folder):
+    """Writes text as it is, less its indentation, and anything else as JSON."""
+
+    def file(name, content):
+        path = folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        is_text = isinstance(content, str)
+        path.write_text(dedent(content).lstrip("\n") if is_text else json.dumps(content), "utf-8")
+        return path
+
+    return file
+
+
+@pytest.fixture
+def started():
+    """How each server of some sources would be started, by name."""
+
+    def configs(*sources, **options):
+        seen = {}
+
+        async def connect(config):
+            seen[config.name] = config
+            return Catalog([SchemaTool(ToolSpec("ping"), config.name)])
+
+        run_blocking(aload(*sources, connect=connect, **options))
+        return seen
+
+    return configs
