@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from toolhone.core import ToolSpec, split_words
 from toolhone.schema.walk import alternatives
-from toolhone.search.text import terms
+from toolhone.search.text import terms, without_addresses
 
 _CLAUSE_END = re.compile(r"[.!?;:,]\s+|\n+| (?:and|y|-) ")
 _MOST_CLAUSES = 6
@@ -31,10 +31,11 @@ def documents(specs: Sequence[ToolSpec], examples: Mapping[str, Sequence[str]]) 
     holders = Counter(name for spec in specs for name in spec.parameters)
     # A parameter that many tools take, such as a tenant or a path, makes them all look alike.
     common = {name for name, count in holders.items() if count > max(2, len(specs) / 10)}
-    return [_document(spec, list(examples.get(spec.name, ())), common) for spec in specs]
+    return [_document(spec, examples.get(spec.name, ()), common) for spec in specs]
 
 
-def _document(spec: ToolSpec, examples: list[str], common: set[str]) -> Document:
+def _document(spec: ToolSpec, requests: Sequence[str], common: set[str]) -> Document:
+    examples = [without_addresses(request) for request in requests]
     name = " ".join(split_words(spec.name))
     summary = [f"{name}: {spec.description}"]
     fields = [(spec.name, _NAME_WEIGHT), (spec.description, 1.0)]

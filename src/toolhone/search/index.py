@@ -12,12 +12,12 @@ from toolhone.search.documents import documents
 from toolhone.search.embedder import Embedder, chosen_embedder, suggest_multilingual
 from toolhone.search.embedding import Vectors
 from toolhone.search.meaning import Meanings, Request, Rows
-from toolhone.search.text import key_words, stem
+from toolhone.search.text import key_words, stem, without_addresses
 
 _SHORTLIST = 32
 _KEYWORD_WEIGHT = 0.0062
 _IS_THE_NAME, _HOLDS_THE_NAME = 2.0, 0.15
-_CLOSE_ENOUGH = 0.3
+_CLOSE_ENOUGH = 0.4
 _LONGEST_QUERY = 4_000
 _QUERIES_AT_A_TIME = 512
 _IDENTIFIER = re.compile(r"\w+(?:[.\-/]\w+)*")
@@ -111,7 +111,8 @@ class SearchIndex:
 
     def _read(self, queries: Sequence[str], *, cached: bool) -> Iterator[_Query]:
         for start in range(0, len(queries), _QUERIES_AT_A_TIME):
-            batch = [each[:_LONGEST_QUERY] for each in queries[start : start + _QUERIES_AT_A_TIME]]
+            part = queries[start : start + _QUERIES_AT_A_TIME]
+            batch = [without_addresses(query[:_LONGEST_QUERY]) for query in part]
             words = [key_words(query) for query in batch]
             requests: Sequence[Request | None] = [None] * len(batch)
             if self._meanings is not None:

@@ -24,6 +24,9 @@ _EXAMPLE_PULL = 0.7
 _GIST_PULL = 0.5
 _WHITENING = 0.5
 _FEW_TEXTS = 200
+# A weight for each of `Signals`, in order.
+_WITHOUT_EXAMPLES = np.array([0.15, 0.29, 0.33, 0.2, 0.13, -0.045], np.float32)
+_WITH_EXAMPLES = np.array([0.45, 0.25, 0.2, 0.1, 0.1, -0.045], np.float32)
 
 
 class Request(NamedTuple):
@@ -46,6 +49,8 @@ class Signals(NamedTuple):
     """The request to the tool's closest clause."""
     typical: Vectors
     """The tool to the catalog. Whitening works against a tool that is like many; this repays it."""
+    head_start: Vectors
+    """Examples sound like requests, so a tool that has more is a little closer to every request."""
 
 
 class _Reading(NamedTuple):
@@ -68,9 +73,10 @@ class Meanings:
         texts = sum(1 + len(each.phrases) + len(each.examples) for each in documents)
         self._vectors = _whitened(plain, np.asarray(scatter) / (texts + _FEW_TEXTS))
         self._typical = _dots(plain, plain.mean(axis=0))
-        # Examples say more than a description's clauses do, and take over their weight.
-        learnt = sum(min(len(each.examples), 3) for each in documents) / (3 * len(documents))
-        self._weights = (0.15 + 0.25 * learnt, 0.29, 0.33, 0.2 * (1 - learnt), 0.13)
+        examples = np.array([len(each.examples) for each in documents], np.float32)
+        self._head_start = np.log1p(np.minimum(examples, 8))
+        learnt = float(np.minimum(examples, 3).mean()) / 3
+        self._weights = (1 - learnt) * _WITHOUT_EXAMPLES + learnt * _WITH_EXAMPLES
 
     def read(self, queries: Sequence[str], gists: Sequence[str], *, cached: bool) -> list[Request]:
         """Each request from two views: as it was written, and its key words alone."""
@@ -81,13 +87,17 @@ class Meanings:
         return _dots(self._vectors, request.vector)
 
     def fine(self, request: Request, rows: Rows) -> Vectors:
-        return _dots(np.stack(self.signals(request, rows), axis=1), np.array(self._weights, "f4"))
+        return _dots(np.stack(self.signals(request, rows), axis=1), self._weights)
 
     def closeness(self, request: Request, rows: Rows) -> Vectors:
-        """Like `fine`, but the same whatever else the catalog holds, so it can meet a threshold."""
+        """How close the request's best word comes to each tool, and to a word of it.
+
+        Unlike `fine` it does not move with the rest of the catalog, so it can meet a threshold.
+        """
         tools = [self._tools[row] for row in rows]
-        whole = _dots(np.stack([tool.vector for tool in tools]), request.vector)
-        return (whole + _word_matches(request, tools)) / 2
+        to_tool = np.einsum("ij,kj->ik", np.stack([tool.vector for tool in tools]), request.tokens)
+        closeness: Vectors = (to_tool.max(axis=1) + _word_matches(request, tools).max(axis=1)) / 2
+        return closeness
 
     def signals(self, request: Request, rows: Rows) -> Signals:
         tools, vectors = [self._tools[row] for row in rows], self._vectors[rows]
@@ -100,9 +110,10 @@ class Meanings:
         return Signals(
             whole=_dots(vectors, request.vector),
             topic=np.log(by_token.mean(axis=1)) / 30,
-            words=_word_matches(request, tools),
+            words=_dots(_word_matches(request, tools), request.shares),
             phrase=np.log(pooled) / 10,
             typical=self._typical[rows],
+            head_start=self._head_start[rows],
         )
 
     def _add(self, documents: Sequence[Document]) -> Vectors:
@@ -149,8 +160,8 @@ def _whitened(vectors: Vectors, spread: Vectors) -> Vectors:
 
 
 def _word_matches(request: Request, tools: Sequence[_Reading]) -> Vectors:
-    best = np.stack([(unit(tool.tokens) @ request.tokens.T).max(axis=0) for tool in tools])
-    return _dots(best, request.shares)
+    """For each tool and each of the request's tokens, the cosine to the tool's closest token."""
+    return np.stack([(unit(tool.tokens) @ request.tokens.T).max(axis=0) for tool in tools])
 
 
 def _dots(matrix: Vectors, vector: Vectors) -> Vectors:

@@ -43,6 +43,9 @@ _CHUNK = re.compile(r"[^\W_]+")
 # Chinese and Japanese have no spaces between words, so each character stands alone.
 _IDEOGRAPH = re.compile("([\u3040-\u30ff\u3400-\u9fff])")
 _OPAQUE_ID = re.compile(r"\b(?=[a-f-]*\d)[0-9a-f][0-9a-f-]{6,}\b", re.IGNORECASE)
+_URL = re.compile(r"\b[a-z]{2,10}://(?:[^\s/@]*@)?(?:www\.)?([\w.-]*)\S*")
+_PATH = re.compile(r"(?<![\w/\\])(?:~|\.\.?|[A-Za-z]:)?[/\\][\w.@][\w.@/\\-]*")
+_EXTENSION = re.compile(r"\.(\w+)\.*$")
 
 _ENGLISH_STEMMER, _SPANISH_STEMMER = Stemmer.Stemmer("english"), Stemmer.Stemmer("spanish")
 _SHORTEST_SPANISH_STEM = 4
@@ -52,6 +55,16 @@ _stemming = threading.Lock()  # a stemmer keeps state between calls
 def terms(text: str) -> list[str]:
     """The stems of the words that carry meaning, in order. Identifiers are split into words."""
     return [stem(word) for word in _words(text)]
+
+
+def without_addresses(request: str) -> str:
+    """The request with each path and URL reduced to its kind: their words are only arguments."""
+
+    def kind(path: re.Match[str]) -> str:
+        extension = _EXTENSION.search(path[0])
+        return f"{extension[1]} file" if extension else "path"
+
+    return _PATH.sub(kind, _URL.sub(r"\1 URL", request))
 
 
 def key_words(request: str) -> list[str]:
