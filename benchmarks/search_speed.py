@@ -47,7 +47,7 @@ def main():
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     megabytes = peak / (1e6 if sys.platform == "darwin" else 1e3)
     print(
-        f"{len(specs)} tools: built in {wall:.1f} s ({cpu:.1f} s of CPU), {megabytes:.0f} MB peak"
+        f"{len(specs)} tools: built in {wall:.1f} s (CPU {cpu:.1f} s), {megabytes:.0f} MB peak"
     )
 
     plain = PlainHybrid(specs)
@@ -62,7 +62,7 @@ def main():
     for name, seconds in timings.items():
         (median, cpu), (slow, _) = 1000 * np.percentile(seconds, [50, 95], axis=0)
         print(
-            f"{name}: median {median:.1f} ms ({cpu:.1f} ms of CPU), 95th percentile {slow:.1f} ms"
+            f"{name}: median {median:.1f} ms (CPU {cpu:.1f} ms), 95th percentile {slow:.1f} ms"
         )
 
 

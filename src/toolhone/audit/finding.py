@@ -64,5 +64,5 @@ def listed(items: Iterable[str], most: int = 3) -> str:
 
 
 def quoted(text: str, longest: int = 60) -> str:
-    line = " ".join(text.split())
+    line = " ".join(redact(text).split())  # a secret that is cut short would not be recognised
     return f'"{line}"' if len(line) <= longest else f'"{line[: longest - 3]}..."'

@@ -89,6 +89,7 @@ def identical_schemas(subject: Subject) -> Iterator[Observation]:
     neighbours = defaultdict(set)
     for one, other, _ in subject.close_pairs:
         neighbours[one.spec.name].add(other.spec.name)
+        neighbours[other.spec.name].add(one.spec.name)
     for names in schema_collisions(subject.catalog):
         tools, group = [subject.catalog[name] for name in names], set(names)
         if len(set(map(subject.name, tools))) == 1:

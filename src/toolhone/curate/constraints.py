@@ -15,6 +15,8 @@ _LIMITS = (
 )
 # A docstring's `name (type):` is layout; the note after it may move onto the parameter.
 _LIST_HEAD = re.compile(r"^[ \t]*\w[\w ]*(?:\([^)\n]*\))?:(?=\s)", re.M)
+# What `required` and `default` say too, and may be left to them.
+_IN_THE_SCHEMA = re.compile(r"\(op[tc]ional\)|Op[tc]ional[;:]|\((?:defaults?(?: to| is|:)?|por defecto:?) [^\s()]+\)", re.I)
 
 
 def lost_constraints(original: Catalog, curated: Catalog) -> dict[str, list[str]]:
@@ -69,4 +71,4 @@ def _limits(spec: ToolSpec) -> Iterator[str]:
 
 def _words(text: str) -> str:
     """The words alone, so that neither wrapping nor punctuation counts as a loss."""
-    return " ".join(["", *re.findall(r"\w+", text), ""])
+    return " ".join(["", *re.findall(r"\w+", _IN_THE_SCHEMA.sub("", text)), ""])

@@ -10,7 +10,7 @@ from toolhone.curate.language import Language, language_of
 from toolhone.curate.subject import Subject, subject_in, with_accents
 from toolhone.families.bonds import on_axes, shared_action
 from toolhone.families.profile import Profile
-from toolhone.families.vocabulary import action_in_prose
+from toolhone.families.vocabulary import action_in_prose, action_of
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,10 @@ class Draft:
 
     @cached_property
     def action(self) -> str:
-        return shared_action(self.members)
+        """What all do. Among reads, what three in four do is near enough."""
+        action, count = Counter(member.action for member in self.members).most_common(1)[0]
+        most = self.members[0].risk is Risk.READ and 4 * count >= 3 * len(self.members)
+        return action if most else shared_action(self.members)
 
     @cached_property
     def on_axes(self) -> bool:
@@ -42,7 +45,8 @@ class Draft:
 
     def preposition(self, language: Language) -> str:
         """What joins the action to the subject: the members' own word, if they agree on one."""
-        if self.subject.preposition and language is self.prose:
+        loose = ("", "of", "for", "on") + (() if self.action in ("get", "read", "delete") else ("de", "del"))
+        if self.subject.preposition not in loose and language is self.prose:
             return self.subject.preposition
         return language.prepositions.get(self.action, language.prepositions[""])
 
@@ -52,26 +56,32 @@ class Draft:
         Neither holds a signature or an old name, which small models take for tools to call.
         """
         spelt = [" ".join(with_accents(w, self.members) for w in v.split("_")) for v in values]
-        joint = f" {self.prose.by} " if self.on_axes else ": "
-        opening, ending = self._opening(), f" {self.prose.several}" if self.several else ""
-        listed = self.prose.listed(spelt)
-        full = f"{opening}{joint}{listed}" if opening else listed
-        texts = [f"{full}.{ending}", *([f"{opening}."] if " " in opening else [])]
+        opening, listed = self._opening(), self.prose.listed(spelt)
+        if not self.action and self.subject.named and all(map(action_of, values)):
+            texts = [f"{listed} {self._thing}."]
+        elif opening:
+            joint = f" {self.prose.by} " if self.on_axes else ": " if " " in opening else " "
+            texts = [f"{opening}{joint}{listed}.", *([f"{opening}."] if " " in opening else [])]
+        else:
+            texts = [f"{listed}."]
+        texts[0] += f" {self.prose.several}" if self.several else ""
         return [text[0].upper() + text[1:] for text in texts]
 
+    @property
+    def _thing(self) -> str:
+        return f"{self.subject.article} {self.subject.noun}".strip()
+
     def _opening(self) -> str:
-        subject = self.subject
-        thing = f"{subject.article} {subject.noun}".strip()
+        if not self._thing:
+            return self._verb() if self.action else ""
         if not self.action:
-            if not thing:
-                return ""
             reads = self.members[0].risk is Risk.READ
             verb = self.prose.verbs[Risk.READ]
-            return f"{verb} {thing}" if reads else self.prose.operations_on.format(thing)
-        if not thing or subject.named:
-            return f"{self._verb()} {thing}".strip()
-        reading = self.action in ("get", "read") and not subject.preposition
-        return f"{self._verb()} {'' if reading else self.preposition(self.prose) + ' '}{thing}"
+            return f"{verb} {self._thing}" if reads else self.prose.operations_on.format(self._thing)
+        if self.action == "get" and not self.on_axes:
+            return f"{self._verb()} {self.prose.details_of} {self._thing}".replace(" de el ", " del ")
+        link = "" if self.subject.named else f"{self.preposition(self.prose)} "
+        return f"{self._verb()} {link}{self._thing}"
 
     def _verb(self) -> str:
         """The verb that most of the descriptions open with, else that of the names."""

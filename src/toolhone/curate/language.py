@@ -19,6 +19,7 @@ class Language:
     """What joins an action to the thing that holds its objects: "delete from", "add to"."""
     selectors: Mapping[str, tuple[str, ...]]
     """Names for the selector, best first."""
+    details_of: str
     operations_on: str
     several: str
     boundary: str
@@ -36,13 +37,14 @@ ENGLISH = Language(
     details="details",
     query="query",
     verbs={Risk.READ: "read", Risk.WRITE: "manage", Risk.DESTRUCTIVE: "modify"},
-    prepositions={"add": "to", "send": "to", "delete": "from", "": "in"},
+    prepositions={"add": "to", "send": "to", "delete": "from", "read": "from", "get": "from", "": "in"},
     selectors={
         "fields": ("fields", "parts", "sections"),
         "axis": ("by", "search_by"),
         "kind": ("kind", "variant"),
         "action": ("action", "operation"),
     },
+    details_of="details of",
     operations_on="Act on {}",
     several="Ask for several at once.",
     boundary="For {}, use {}.",
@@ -53,13 +55,14 @@ SPANISH = Language(
     details="datos",
     query="consulta",
     verbs={Risk.READ: "consultar", Risk.WRITE: "gestionar", Risk.DESTRUCTIVE: "modificar"},
-    prepositions={"add": "a", "send": "a", "delete": "de", "": "en"},
+    prepositions={"add": "a", "send": "a", "delete": "de", "read": "de", "get": "de", "": "en"},
     selectors={
         "fields": ("campos", "partes", "secciones"),
         "axis": ("por", "criterio"),
         "kind": ("tipo", "variante"),
         "action": ("accion", "operacion"),
     },
+    details_of="datos de",
     operations_on="Actúa sobre {}",
     several="Admite varios a la vez.",
     boundary="Para {}, usa {}.",
@@ -80,4 +83,4 @@ def language_of(texts: Iterable[str]) -> Language:
     return SPANISH if lead > 0 else ENGLISH
 
 
-_ENGLISH_VERBS = frozenset(("clear", "register", "transfer", "trigger"))
+_ENGLISH_VERBS = frozenset(("clear", "hover", "register", "transfer", "trigger"))

@@ -3,7 +3,7 @@
 from collections.abc import Container, Iterable, Mapping
 from functools import cached_property
 
-from toolhone.core import Tool, ToolSpec, rent
+from toolhone.core import Catalog, Tool, ToolSpec, rent
 from toolhone.curate.draft import Draft
 from toolhone.curate.naming import names_for, selector_for, values_for
 from toolhone.curate.settings import Settings
@@ -15,23 +15,19 @@ from toolhone.plan.merging import MergedTool
 
 
 class MergeWriter:
-    """Writes merges of `tools`, which are as the safe rungs left them.
-
-    Args:
-        namespaced: Whether a merged tool's name says its source.
-    """
+    """Writes merges of `tools`, which are the `original` ones as the safe rungs left them."""
 
     def __init__(
         self,
+        original: Catalog,
         tools: Iterable[Tool],
         profiles: Iterable[Profile],
         settings: Settings,
-        *,
-        namespaced: bool = False,
     ) -> None:
         self._tools = {tool.spec.name: tool for tool in tools}
         self._profiles = {profile.name: profile for profile in profiles}
-        self._settings, self._namespaced = settings, namespaced
+        self._original, self._settings = original, settings
+        self._namespaced = len({tool.source for tool in original}) > 1
 
     def write(self, family: Family, taken: Container[str] = (), name: str = "") -> "Candidate":
         """The merge, under `name` or else the best name that is not `taken`."""
@@ -58,12 +54,17 @@ class MergeWriter:
         )
         for description in draft.descriptions(values):
             candidate = Candidate(edit.model_copy(update={"description": description}), self._tools)
-            if candidate.tokens <= 0:
+            if candidate.tokens <= self.saved_already(family):
                 break
         return candidate
 
-    def excess(self, family: Family) -> str | None:
-        """The limit that merging this family would break, if any."""
+    def saved_already(self, family: Family) -> int:
+        """The tokens that the safe rungs took off its members."""
+        published = rent(self._original[name].spec for name in family.members)
+        return max(0, published - rent(self._tools[name].spec for name in family.members))
+
+    def attempt(self, family: Family) -> "Candidate | str":
+        """The merge, or the name of the limit that it would break."""
         limits = self._settings.limits
         if len(family.members) > limits.operations:
             return "operations"
@@ -75,8 +76,8 @@ class MergeWriter:
         candidate = self.write(family)
         if len(candidate.spec.parameters) > limits.parameters:
             return "parameters"
-        # The final name and sentence may be longer than those of this trial.
-        return "description" if candidate.description_bytes > limits.description_bytes else None
+        fits = candidate.description_bytes <= limits.description_bytes
+        return candidate if fits else "description"
 
 
 class Candidate:

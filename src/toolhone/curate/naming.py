@@ -1,14 +1,15 @@
 """Names a merged tool, its selector and the selector's values, in its members' style."""
 
+import re
 from collections import Counter
 from collections.abc import Container, Iterator, Sequence
 from itertools import count
 
-from toolhone.core import Risk, split_words
+from toolhone.core import split_words
 from toolhone.core.names import LONGEST_NAME, portable
 from toolhone.curate.draft import Draft
-from toolhone.families.profile import Profile
-from toolhone.families.vocabulary import AXIS_WORDS, FUNCTION_WORDS
+from toolhone.families.profile import Profile, stem_of
+from toolhone.families.vocabulary import AXIS_WORDS, FUNCTION_WORDS, action_of
 
 _LONGEST_LISTING = 34
 # With these, a bare subject would be read as the object: `delete_sheet` does not delete charts.
@@ -18,24 +19,29 @@ _TAKE_AN_OBJECT = ("create", "add", "delete", "send", "set", "list", "search", "
 def values_for(draft: Draft) -> list[str]:
     """What is left of each name once the words that all share are gone."""
     shared = set.intersection(*(set(member.words) for member in draft.members))
-    for drop_verbs in (bool(draft.action), False):
-        values = [_value(draft, member, shared, drop_verbs) for member in draft.members]
-        if len(set(values)) == len(values) and all(values):
-            return values
+    shared |= AXIS_WORDS if draft.on_axes else set()
+    for said in (shared | set(draft.subject.words), shared):
+        for drop_verbs in (bool(draft.action), False):
+            values = [_value(draft, member, said, drop_verbs) for member in draft.members]
+            if len(set(values)) == len(values) and all(values):
+                return values
     return [member.name for member in draft.members]
 
 
-def _value(draft: Draft, member: Profile, shared: set[str], drop_verbs: bool) -> str:
-    said = shared | AXIS_WORDS if draft.on_axes else shared
-    words = [w for w in member.words if w not in said and not (drop_verbs and w == member.verb)]
+def _value(draft: Draft, member: Profile, said: set[str], drop_verbs: bool) -> str:
+    verb = member.verb if drop_verbs and member.action == draft.action else ""
+    words = [word for word in member.words if word not in said and word != verb]
     words = [word for word in words if word not in ("a", "an", "the")]
     while words and words[0] in FUNCTION_WORDS - {"with", "con"}:
         words.pop(0)
     while words and words[-1] in FUNCTION_WORDS - {"on", "in"}:
         words.pop()
-    if not words and draft.on_axes:
-        words = split_words(next(iter(member.spec.required), ""))
-    return "_".join(words or member.nouns.values() or draft.subject.words or member.words)
+    if words or member.nouns:
+        return "_".join(words or member.nouns.values())
+    # A name that is only a verb: say what it takes or gives.
+    takes = split_words(next(iter(member.spec.required), ""))
+    gives = [*member.topics.values()][:1]
+    return "_".join((takes if draft.on_axes else gives) or takes or member.words)
 
 
 def selector_for(draft: Draft, parameters: Container[str]) -> str:
@@ -64,26 +70,31 @@ def _bodies(draft: Draft, values: Sequence[str]) -> Iterator[list[str]]:
     language, subject, verb = draft.naming, list(draft.subject.words), _verb(draft)
     listing = split_words(language.listed(values))
     short = len(values) <= 3 and len("_".join(listing)) <= _LONGEST_LISTING
+    # Values that lost the subject's words need them back, unless they are objects of their own.
+    cut = any(word in member.words for member in draft.members for word in subject)
+    bare = not draft.action and all(map(action_of, values))
+    if draft.action == "get" and subject and not draft.on_axes:
+        yield _ordered(draft, verb, _with_details(draft, subject))
+    if short and bare and subject:
+        yield _ordered(draft, listing, subject) if cut else listing
     if draft.subject.named:
-        whole = _ordered(draft, verb, subject)
-        if draft.several:
-            yield [*whole, language.details]
-        if not draft.action and short and all(value.isalpha() for value in values):
-            yield _ordered(draft, listing, subject)
-        yield whole
-    elif short and not draft.on_axes and not draft.several:
+        yield _ordered(draft, verb, subject)
+    elif short and not cut and not draft.on_axes and all(len(m.words) > 1 for m in draft.members):
         yield _ordered(draft, verb, listing) if draft.action else listing
-    if draft.several and draft.action == "get":
-        yield _ordered(draft, verb, _with_details(draft, subject))
-    if subject and draft.action in _TAKE_AN_OBJECT and not draft.subject.named:
+    if subject and not draft.subject.named and draft.action in _TAKE_AN_OBJECT:
         yield [*verb, draft.preposition(language), *subject]
+    elif draft.subject.named or draft.action != "get":
+        yield _ordered(draft, verb, subject)
+    if not draft.action:
+        yield from (_ordered(draft, verb, [*subject[:-1], word]) for word in _plurals(draft))
+    yield _ordered(draft, verb, [*subject, *split_words(language.listed(values[:2]))])
     yield _ordered(draft, verb, subject)
-    shared = subject if draft.subject.named else []
-    if short:
-        yield _ordered(draft, verb if draft.action else [], [*shared, *listing])
-    if draft.members[0].risk is Risk.READ:
-        yield _ordered(draft, verb, _with_details(draft, subject))
-    yield _ordered(draft, verb, [*subject, *split_words(" ".join(values[:2]))])
+
+
+def _plurals(draft: Draft) -> list[str]:
+    """Other spellings of the subject in the members' names."""
+    stems = [stem_of(word) for word in draft.subject.words[-1:]]
+    return [member.nouns[stem] for member in draft.members for stem in stems if stem in member.nouns]
 
 
 def _with_details(draft: Draft, subject: list[str]) -> list[str]:
@@ -92,7 +103,7 @@ def _with_details(draft: Draft, subject: list[str]) -> list[str]:
 
 
 def _verb(draft: Draft) -> list[str]:
-    written = Counter(member.verb for member in draft.members if member.verb)
+    written = Counter(member.verb for member in draft.members if member.verb and member.action == draft.action)
     if draft.action and written:
         return [written.most_common(1)[0][0]]
     if draft.action and draft.naming.either == "or":
@@ -109,9 +120,11 @@ def _ordered(draft: Draft, verb: list[str], subject: list[str]) -> list[str]:
 
 
 def _in_style(words: Sequence[str], example: str) -> str:
+    capitals = re.findall(r"[A-Z]{2,}(?![a-z])", example)
+    spelt = [word.upper() if word.upper() in capitals else word for word in words]
     if "-" in example and "_" not in example:
-        return "-".join(words)
+        return "-".join(spelt)
     if "_" in example or example.islower():
-        return "_".join(words)
+        return "_".join(spelt)
     camel = "".join(word.capitalize() for word in words)
     return camel if example[0].isupper() else camel[0].lower() + camel[1:]

@@ -54,8 +54,7 @@ def propose(
     judged = {name for edit in plan.edits_of(Absorb) for name in edit.operations}
     absorbs = absorb_candidates({n: t for n, t in tools.items() if n not in judged}, pairs)
 
-    several_sources = len({tool.source for tool in catalog}) > 1
-    writer = MergeWriter(tools.values(), kinship.profiles, settings, namespaced=several_sources)
+    writer = MergeWriter(catalog, tools.values(), kinship.profiles, settings)
     surplus = len(tidy) - (settings.max_tools or len(tidy))
     apart = [edit.operations for edit in plan.edits_of(KeepApart)]
     again = [merge.operations for merge in earlier_merges] if restore else []

@@ -6,15 +6,16 @@ from dataclasses import replace
 from toolhone.core import Catalog, Tool, rent
 from toolhone.core.names import unique_names
 from toolhone.core.secrets import redact
+from toolhone.core.tokens import declaration
 from toolhone.curate.boundaries import boundary_clause, with_clause
 from toolhone.curate.tidying import tidied
 from toolhone.plan import Describe, Edit, Plan, Rename, Slim
 from toolhone.plan.editing import edited
-from toolhone.schema import slim
+from toolhone.schema.compact import compact
 
 
 def slimming(plan: Plan, catalog: Catalog) -> list[Edit]:
-    slimmed = (replace(spec, input_schema=slim(spec.input_schema)) for spec in catalog.specs)
+    slimmed = (replace(spec, input_schema=compact(spec.input_schema)) for spec in catalog.specs)
     tokens = rent(slimmed) - rent(catalog.specs)
     if tokens >= 0 or plan.edits_of(Slim):
         return []
@@ -36,7 +37,7 @@ def tidying(plan: Plan, catalog: Catalog) -> list[Edit]:
     return [
         edit.stamped(tokens)
         for edit, tokens in zip(proposed, effects, strict=True)
-        if tokens < (0 if edit.parameters else -2)
+        if tokens < -2 or (tokens <= 0 and edit.parameters and edit.description)
     ]
 
 
@@ -79,4 +80,5 @@ def suffixing(tools: Mapping[str, Tool], taken: Collection[str]) -> list[Edit]:
 
 def _may_copy(tool: Tool) -> bool:
     """A server may echo a secret in a description, and that must stay out of the plan."""
-    return redact(tool.spec.description) == tool.spec.description
+    text = declaration(tool.spec)
+    return redact(text) == text

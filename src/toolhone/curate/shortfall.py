@@ -23,8 +23,8 @@ def shortfall(proposal: Proposal, settings: Settings, shown: int) -> str:
     }
     if met := [explanations[name] for name, _ in proposal.obstacles.most_common()]:
         sentences.append(f"Further merges ran into: {'; '.join(met)}.")
-    if costly := [merge for merge in proposal.suggestions if (merge.tokens or 0) > 0]:
-        fewer = sum(len(merge.members) - 1 for merge in costly)
+    if proposal.suggestions:
+        fewer = sum(len(merge.members) - 1 for merge in proposal.suggestions)
         sentences.append(
             f"The suggested merges would remove {fewer} more, but cost more tokens than they save: "
             "add them to the plan, or let --model judge them."

@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 from toolhone.core import split_words
 from toolhone.core.names import without_accents
-from toolhone.families.bonds import shared_keys, subject_of
+from toolhone.families.bonds import subject_of
 from toolhone.families.profile import Profile, stem_of
-from toolhone.families.vocabulary import FUNCTION_WORDS, KEY_WORDS, VAGUE_WORDS
+from toolhone.families.vocabulary import FUNCTION_WORDS, VAGUE_WORDS
 
 _PREPOSITIONS = frozenset("to from in on of for into onto a al de del en".split())
 _ARTICLES = frozenset("a an the el la los las un una".split())
+_NO_MODIFIERS = FUNCTION_WORDS | VAGUE_WORDS - {"data"}
 
 
 class Subject(NamedTuple):
@@ -34,28 +35,35 @@ class Subject(NamedTuple):
 
 
 def subject_in(members: Sequence[Profile]) -> Subject:
-    words = subject_of(members) or _key_noun(members)
-    if not words:
+    if not (words := subject_of(members)):
         return Subject()
     named = all(stem_of(words[-1]) in member.nouns for member in members)
     if not named:
         words = [*words[:-1], _spelt_out(words[-1], members)]
     leads = [lead for member in members if (lead := _words_before(words, member)) is not None]
     modifier = _agreed([_modifier(lead) for lead in leads], len(members))
-    if modifier.islower() and not named:
+    if modifier.islower() and (not named or all(modifier in m.words for m in members)):
         words, modifier = [*split_words(modifier), *words], ""
     noun = " ".join([*modifier.split(), *(with_accents(word, members) for word in words)])
-    small = [[word for word in lead[-4:] if word in _ARTICLES | _PREPOSITIONS] for lead in leads]
-    articles = [found[-1] if found and _is_article(found) else "" for found in small]
-    prepositions = [
-        next(reversed(found[: -1 if article else None]), "")
-        for found, article in zip(small, articles, strict=True)
-    ]
-    preposition = _agreed([p for p in prepositions if p not in _ARTICLES], len(members))
-    article = next((article for article in articles if article), "")
-    return Subject(
-        tuple(words), named, noun, "" if preposition in ("al", "del") else article, preposition
-    )
+    links = [_link(lead) for lead in leads]
+    preposition = _agreed([preposition for preposition, _ in links], len(members))
+    article = next((article for _, article in links if article), "")
+    if article in ("a", "an"):
+        article = "" if noun.endswith("s") else "an" if noun[0].lower() in "aeio" else "a"
+    article = "" if preposition in ("al", "del") else article
+    return Subject(tuple(words), named, noun, article, preposition)
+
+
+def _link(lead: Sequence[str]) -> tuple[str, str]:
+    """The preposition and the article that lead up to a noun, each "" if there is none."""
+    preposition = article = ""
+    for word in reversed(lead[-4:]):
+        if word in _ARTICLES and not article:
+            article = word
+        elif word in _PREPOSITIONS or article:
+            preposition = word if word in _PREPOSITIONS else ""
+            break
+    return preposition, article
 
 
 def with_accents(word: str, members: Sequence[Profile]) -> str:
@@ -66,15 +74,6 @@ def with_accents(word: str, members: Sequence[Profile]) -> str:
                 if without_accents(written) == word:
                     return str(written)
     return word
-
-
-def _key_noun(members: Sequence[Profile]) -> list[str]:
-    """The last parameter that all require is the narrowest: `owner`, then `repo`."""
-    for key in reversed(shared_keys(members)):
-        words = [word for word in split_words(key) if word not in KEY_WORDS | VAGUE_WORDS]
-        if len("".join(words)) > 2 and "query" not in words:
-            return words
-    return []
 
 
 def _spelt_out(word: str, members: Sequence[Profile]) -> str:
@@ -91,11 +90,7 @@ def _words_before(subject: Sequence[str], member: Profile) -> list[str] | None:
 
 
 def _modifier(lead: Sequence[str]) -> str:
-    return lead[-1] if lead and lead[-1].lower() not in FUNCTION_WORDS | VAGUE_WORDS else ""
-
-
-def _is_article(small_words: Sequence[str]) -> bool:
-    return small_words[-1] in _ARTICLES
+    return lead[-1] if lead and lead[-1].lower() not in _NO_MODIFIERS else ""
 
 
 def _agreed(choices: Sequence[str], voters: int) -> str:

@@ -5,8 +5,12 @@ import re
 from http import HTTPStatus
 
 from toolhone.core import ToolSpec
+from toolhone.core.jsontext import to_json
+from toolhone.families.profile import summary_of
 from toolhone.functions.docstrings import read_docstring
 from toolhone.plan import Describe
+from toolhone.plan.merging.sentences import constrains
+from toolhone.search import terms
 
 _ARGUMENTS = re.compile(
     r"^(?:Args|Arguments|Parameters|Argumentos|Par[aá]metros):\n(?:[ \t]+.*(?:\n|\Z))+", re.M
@@ -15,6 +19,19 @@ _HEADING_AND_ITEM = re.compile(r"^(\w[\w ]*:)\n[ \t]+(?![-*•\s])", re.M)
 _STATUS_LINE = re.compile(r"^([45]\d\d): ?(.*?)\.?$\n?", re.M)
 _EMPTY_HEADING = re.compile(r"^(?:Error )?Responses:\n?(?=\n|\Z)", re.M | re.I)
 _STATUS_PHRASES = {str(status.value): status.phrase.casefold() for status in HTTPStatus}
+_RETURNS = re.compile(r"^(Returns?: )(?:[\w\[\], |]+: )?(.*)$", re.M)
+_OR_AN_ERROR = re.compile(r",? or an error(?: message)?(?=\.?$)")
+_NO_NEWS = re.compile(r"(?:an? )?(?:success|confirmation|status) message\.?|none\.?", re.I)
+# A sentence such as "Perfect for setting up projects.", with the list that it may introduce.
+_SALES_TALK = re.compile(
+    r"(?:(?<=[.!] )|(?<=\n))(?:(?:This(?: tool| function)?|It) is |Es )?(?:very |muy )?"
+    r"(?:useful|essential|perfect|great|ideal|helpful|handy|útil|perfect[oa]|esencial) (?:for|para)"
+    r"(?::\n(?:[ \t]*[-*•] .*(?:\n|\Z))+| (?:[^.\n]|\n(?=[a-z]))+\.(?: |(?=\n)|\Z))",
+    re.I,
+)
+_OPTIONAL = re.compile(r"^(?:\(Op[tc]ional\)|Op[tc]ional[;:]) | \(op[tc]ional\)(?=\.?$)")
+_DEFAULT = re.compile(r"(?:(?<=\.) | \()(?:[Dd]efaults?(?: to| is|:)?|[Pp]or defecto:?) ['\"]?([^\s'\"()]+?)['\"]?\)?\.?$")
+_NAMES_SOMETHING = re.compile(r"[`'\"\d]|\w_\w")
 _ARGUMENT_HEAD = re.compile(r"^\s*\w+(?: ?\([^)\n]*\))?:", re.M)
 
 
@@ -22,17 +39,26 @@ def tidied(spec: ToolSpec) -> Describe | None:
     """An edit that says the same in less room, or None if there is no padding."""
     lines = inspect.cleandoc(spec.description).splitlines()
     text = "\n".join(line.rstrip() for line in lines)
-    text, parameters = _with_arguments_moved(text, spec)
-    reasons = ["moved the argument notes onto the parameters"] if parameters else []
+    whole = text
+    text, parameters = _with_arguments_moved(whole, spec)
+    reasons = ["moved the argument notes onto the parameters"] if text != whole else []
+    if notes := _without_restatements(spec, parameters):
+        reasons.append("dropped from parameters' notes what their schema says")
+        parameters |= notes
     if (shorter := _without_bare_statuses(text)) != text:
         reasons.append("dropped HTTP statuses that only give their standard meaning")
-    text = re.sub(r"\n{2,}", "\n", _HEADING_AND_ITEM.sub(r"\1 ", shorter)).strip()
+    text = _HEADING_AND_ITEM.sub(r"\1 ", shorter)
+    if (shorter := _without_empty_returns(text, spec)) != text:
+        reasons.append("dropped that it returns a success or error message")
+    if (text := _SALES_TALK.sub(_unless_needed, shorter)) != shorter:
+        reasons.append("dropped sales talk")
+    text = re.sub(r" *\n\s*\n", "\n", text).strip()
     if "```" not in text:
         text = re.sub(r"\n[ \t]+(?![-*•\s])", "\n", text)
-    if text == spec.description:
+    if text == spec.description and not parameters:
         return None
     reason = "; ".join(reasons) or "removed indentation and blank lines"
-    return Describe(describe=spec.name, description=text, parameters=parameters, reason=reason)
+    return Describe(describe=spec.name, description=None if text == spec.description else text, parameters=parameters, reason=reason)
 
 
 def _with_arguments_moved(text: str, spec: ToolSpec) -> tuple[str, dict[str, str]]:
@@ -48,7 +74,44 @@ def _with_arguments_moved(text: str, spec: ToolSpec) -> tuple[str, dict[str, str
     wanted = set(_ARGUMENT_HEAD.sub("", section[0]).split())
     if not notes or notes.keys() - free or wanted - set(" ".join(notes.values()).split()):
         return text, {}
-    return text.replace(section[0], "", 1), notes
+    rest = text.replace(section[0], "", 1)
+    return rest, {name: note for name, note in notes.items() if not _echoes(note, name, spec)}
+
+
+def _echoes(note: str, name: str, spec: ToolSpec) -> bool:
+    """Whether the tool's first sentence and this name already have all of the note's words."""
+    known = terms(f"{name} {spec.name} {summary_of(spec.description)} name")
+    return not constrains(note) and set(terms(note)) <= set(known)
+
+
+def _without_restatements(spec: ToolSpec, moved: dict[str, str]) -> dict[str, str]:
+    """The notes that change when "(Optional)" and "Defaults to 5." are left to the schema."""
+    notes = {}
+    for name, schema in spec.parameters.items():
+        if isinstance(schema, dict) and isinstance(note := moved.get(name, schema.get("description")), str):
+            text = note if name in spec.required else _OPTIONAL.sub("", note)
+            default = _DEFAULT.search(text)
+            if default and "default" in schema and default[1].lower() == to_json(schema["default"]).strip('"').lower():
+                text = text[: default.start()]
+            if text and text != note:
+                notes[name] = text
+    return notes
+
+
+def _unless_needed(talk: re.Match[str]) -> str:
+    return talk[0] if constrains(talk[0]) or _NAMES_SOMETHING.search(talk[0]) else ""
+
+
+def _without_empty_returns(text: str, spec: ToolSpec) -> str:
+    """Any tool may answer with an error, and one that returns no data confirms."""
+
+    def keep(line: re.Match[str]) -> str:
+        result = _OR_AN_ERROR.sub("", line[2])
+        if _NO_NEWS.fullmatch(result) or (result and _echoes(result, "", spec)):
+            return ""
+        return line[0] if result == line[2] else line[1] + result
+
+    return _RETURNS.sub(keep, text)
 
 
 def _without_bare_statuses(text: str) -> str:

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from toolhone.core import Risk
-from toolhone.families.profile import Nouns, Profile, is_paging
-from toolhone.families.vocabulary import AXIS_WORDS
+from toolhone.core import Risk, split_words
+from toolhone.families.profile import Nouns, Profile, is_paging, is_vague, stem_of
+from toolhone.families.vocabulary import AXIS_WORDS, CONTENT_WORDS, KEY_WORDS
 from toolhone.schema.walk import types_of
+from toolhone.search import terms
 
 Kind = Literal["getters", "variants", "resource"]
 _MOST_KEY_PARAMETERS = 4
@@ -33,17 +34,31 @@ def family_of(members: Sequence[Profile]) -> Family | None:
     """The family that these tools would be, or None if nothing ties them all."""
     names = tuple(member.name for member in members)
     subject = " ".join(subject_of(members))
-    keys = ", ".join(shared_keys(members))
     if _are_getters(members):
+        keys = ", ".join(shared_keys(members))
         return Family("getters", names, f"{len(names)} getters over the same {keys}")
-    tie = f"on {subject}" if subject else f"over the same {keys}" if keys else ""
     action = shared_action(members)
-    if action and (tie or action == "search" or on_axes(members)):
+    searches = action == "search" and all(member.spec.required for member in members)
+    if action and (subject or searches or on_axes(members)):
         verb = next((member.verb for member in members if member.verb), action)
-        return Family("variants", names, f"{len(names)} variants of '{verb}' {tie}".strip())
-    if tie:
-        return Family("resource", names, f"{len(names)} {members[0].risk} operations {tie}")
+        tie = f" on {subject}" if subject else ""
+        return Family("variants", names, f"{len(names)} variants of '{verb}'{tie}")
+    if subject:
+        return Family("resource", names, f"{len(names)} {members[0].risk} operations on {subject}")
     return None
+
+
+def work_on_one_thing(members: Sequence[Profile]) -> bool:
+    """Whether their parameters show it, so that their descriptions need not be alike."""
+    keys = shared_keys(members)
+    for key in keys:
+        notes = _notes(members, key)
+        if len(notes) == 1 and all(notes):
+            return True
+    stems = {stem_of(word) for word in subject_of(members)}
+    named = 2 * sum(not stems.isdisjoint(member.nouns) for member in members) >= len(members)
+    alike = named or bool(shared_action(members)) or members[0].risk is Risk.READ
+    return alike and not members[0].context.isdisjoint(keys)
 
 
 def shared_action(members: Sequence[Profile]) -> str:
@@ -67,15 +82,49 @@ def on_axes(members: Sequence[Profile]) -> bool:
 
 def subject_of(members: Sequence[Profile]) -> list[str]:
     """The words for what all act on: from their names if possible, else from what they say."""
-    for candidates in (
-        [member.nouns for member in members],
-        [member.keys | member.nouns for member in members],
-    ):
-        if shared := _shared(candidates):
-            return list(shared.values())
-    mentioned = _shared([member.keys | member.nouns | member.topics for member in members])
-    named = [word for stem, word in mentioned.items() if any(stem in m.nouns for m in members)]
-    return named[-2:] or list(mentioned.values())[-1:]
+    if named := _shared([member.nouns for member in members]):
+        return _phrase(named, members)
+    mentioned = _shared([member.mentions for member in members])
+    # A word of the descriptions counts if a name has it too, or most descriptions end in it.
+    votes = {
+        stem: sum(2 * (stem in m.nouns) + (stem in m.keys or [stem] == [*m.topics][-1:]) for m in members)
+        for stem in mentioned
+    }
+    ranked = sorted(mentioned, key=lambda stem: votes[stem])
+    if ranked and 2 * votes[ranked[-1]] >= len(members) and all(m.spec.parameters or m.verb for m in members):
+        best = {stem: word for stem, word in mentioned.items() if votes[stem] == votes[ranked[-1]]}
+        return _phrase(best, members)
+    return _key_noun(members)
+
+
+def _phrase(nouns: Nouns, members: Sequence[Profile]) -> list[str]:
+    """The last noun, with those that stand right before it in a name: "pull request"."""
+    stems = list(nouns)
+    for start in range(len(stems) - 1):
+        run = " ".join(stems[start:])
+        if any(run in " ".join(member.nouns) for member in members):
+            return list(nouns.values())[start:]
+    return [nouns[stems[-1]]]
+
+
+def _key_noun(members: Sequence[Profile]) -> list[str]:
+    """What the last parameter that all require stands for. It is the narrowest: owner, repo."""
+    for key in reversed(shared_keys(members)):
+        words = [word for word in split_words(key) if word not in KEY_WORDS | CONTENT_WORDS]
+        if len("".join(words)) > 2 and not any(map(is_vague, words)) and _documented_alike(members, key):
+            return words
+    return []
+
+
+def _documented_alike(members: Sequence[Profile], parameter: str) -> bool:
+    """Whether those that describe it have a word in common, beyond its name."""
+    said = [set(terms(note)) for note in _notes(members, parameter) if note]
+    return len(said) < 2 or bool(set.intersection(*said))
+
+
+def _notes(members: Sequence[Profile], parameter: str) -> set[str]:
+    schemas = (member.spec.parameters.get(parameter) for member in members)
+    return {str(schema.get("description", "")) for schema in schemas if isinstance(schema, dict)}
 
 
 def _shared(mentions: Sequence[Nouns]) -> Nouns:
@@ -93,6 +142,7 @@ def _are_getters(members: Sequence[Profile]) -> bool:
         first.risk is Risk.READ
         and shared_action(members) in ("get", "read", "list")
         and 0 < len(shared_keys(members)) == len(first.spec.parameters) <= _MOST_KEY_PARAMETERS
+        and (bool(subject_of(members)) or len({str(m.spec.parameters) for m in members}) == 1)
         and all(_signature(member) == _signature(first) for member in members)
     )
 

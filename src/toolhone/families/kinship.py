@@ -2,21 +2,24 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import cached_property, reduce
+from operator import add
 from typing import Literal
 
 from toolhone.core import Tool, ToolSpec
-from toolhone.families.bonds import Family, family_of
-from toolhone.families.likeness import CONFUSION, KINSHIP, Point, nearest, points_of
+from toolhone.families.bonds import Family, family_of, work_on_one_thing
+from toolhone.families.likeness import CONFUSION, KINSHIP, TOPIC, Point, nearest, points_of
 from toolhone.families.profile import profiles_of
 from toolhone.search import Embedder, default_embedder
 
 CLOSE = 0.45
 """The mean likeness from which tools are a family."""
-RELATED = 0.25
+RELATED = 0.15
 """Below this they are unrelated, whatever words they share."""
 CONFUSABLE = 0.75
+_SAME_MEANING = 0.45
+_SAME_WORDS = 0.25
 _NEIGHBOURS = 12
 _LARGEST_FAMILY = 30
 
@@ -65,15 +68,24 @@ class Kinship:
         one_scope = len({member.scope for member in members}) == 1
         return family_of(members) if one_scope and len(members) > 1 else None
 
-    def grouping(
-        self, allowed: Callable[[Family], bool] = lambda _: True, leave_out: Iterable[str] = ()
-    ) -> "Grouping":
-        """Every tool on its own, ready to be joined into the families that are `allowed`."""
-        return Grouping(self, allowed, set(leave_out))
+    def grouping(self, leave_out: Iterable[str] = ()) -> "Grouping":
+        """Every tool on its own, ready to be joined into families."""
+        return Grouping(self, set(leave_out))
 
     @cached_property
     def points(self) -> list[Point]:
         return points_of(self.profiles, self._embedder, KINSHIP)
+
+    def related(self, one: Group, other: Group) -> bool:
+        """Whether two groups are about the same thing. Sharing a verb or a word is not enough."""
+        topics = [reduce(add, (self._topics[place] for place in group)) for group in (one, other)]
+        enough = _SAME_WORDS if self._embedder is None else _SAME_MEANING
+        members = [self.profiles[place] for place in one + other]
+        return topics[0].likeness(topics[1]) >= enough or work_on_one_thing(members)
+
+    @cached_property
+    def _topics(self) -> list[Point]:
+        return points_of(self.profiles, self._embedder, TOPIC)
 
     @cached_property
     def links(self) -> list[tuple[int, int]]:
@@ -91,10 +103,8 @@ class Kinship:
 class Grouping:
     """Average-link clustering in which every group must have something in common."""
 
-    def __init__(
-        self, kinship: Kinship, allowed: Callable[[Family], bool], left_out: set[str]
-    ) -> None:
-        self._profiles, self._allowed = kinship.profiles, allowed
+    def __init__(self, kinship: Kinship, left_out: set[str]) -> None:
+        self._profiles, self._related = kinship.profiles, kinship.related
         self._points: dict[Group, Point] = {
             (place,): point
             for place, point in enumerate(kinship.points)
@@ -103,6 +113,7 @@ class Grouping:
         self._families: dict[Group, Family] = {}
         self._neighbours: dict[Group, set[Group]] = defaultdict(set)
         self._queue: list[tuple[float, Group, Group]] = []
+        self._refused: list[tuple[float, Group, Group]] = []
         for one, other in kinship.links:
             self._link((one,), (other,))
 
@@ -110,22 +121,28 @@ class Grouping:
     def families(self) -> list[Family]:
         return [self._families[group] for group in sorted(self._families)]
 
-    def grow(self, floor: float) -> Iterator[Family]:
-        """Join two groups at a time while their likeness reaches `floor`; yields each union."""
-        while self._queue and -self._queue[0][0] >= floor:
-            _, one, other = heapq.heappop(self._queue)
-            if one in self._points and other in self._points:
-                group = tuple(sorted(one + other))
-                if family := self._family(group):
-                    self._join(one, other, group)
-                    self._families[group] = family
-                    yield family
+    def grow(
+        self, floor: float, allowed: Callable[[Family], bool] = lambda _: True
+    ) -> Iterator[Family]:
+        """Join two groups at a time while their likeness reaches `floor`; yields each union.
 
-    def _family(self, group: Sequence[int]) -> Family | None:
-        if len(group) > _LARGEST_FAMILY:
-            return None
-        family = family_of([self._profiles[place] for place in group])
-        return family if family and self._allowed(family) else None
+        What is not `allowed` now is tried again on the next call.
+        """
+        self._queue, self._refused = sorted(self._queue + self._refused), []
+        while self._queue and -self._queue[0][0] >= floor:
+            _, one, other = link = heapq.heappop(self._queue)
+            group = tuple(sorted(one + other))
+            if one not in self._points or other not in self._points or len(group) > _LARGEST_FAMILY:
+                continue
+            family = family_of([self._profiles[place] for place in group])
+            if family is None or not self._related(one, other):
+                continue
+            if allowed(family):
+                self._join(one, other, group)
+                self._families[group] = family
+                yield family
+            else:
+                self._refused.append(link)
 
     def _join(self, one: Group, other: Group, group: Group) -> None:
         self._points[group] = self._points.pop(one) + self._points.pop(other)
@@ -139,4 +156,18 @@ class Grouping:
             self._neighbours[one].add(other)
             self._neighbours[other].add(one)
             likeness = self._points[one].likeness(self._points[other])
+            likeness *= self._habit(one, other)
             heapq.heappush(self._queue, (-likeness, min(one, other), max(one, other)))
+
+    def _habit(self, *groups: Group) -> float:
+        """Three names with one verb or noun are a pattern, which draws its like and resists others."""
+        verbs = [{self._profiles[place].verb for place in group} for group in groups]
+        patterns = [len(g) > 2 and len(v) == 1 and all(v) for g, v in zip(groups, verbs, strict=True)]
+        for group, other in (groups, groups[::-1]):
+            theme = set.intersection(*(set(self._profiles[place].nouns) for place in group))
+            mentions = (self._profiles[place].mentions for place in other)
+            if len(group) > 2 and theme and any(map(theme.isdisjoint, mentions)):
+                return 0.6
+        if any(patterns) and verbs[0] == verbs[1]:
+            return 1.25
+        return 0.6 if all(patterns) else 1.0

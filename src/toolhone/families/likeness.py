@@ -24,6 +24,7 @@ Floats = NDArray[np.floating[Any]]
 KINSHIP: Weights = {"action": 0.15, "name": 0.2, "parameters": 0.3, "wording": 0.1, "meaning": 0.25}
 # A model chooses by name and description, and looks at parameters only afterwards.
 CONFUSION: Weights = {"action": 0.15, "name": 0.2, "wording": 0.2, "meaning": 0.45}
+TOPIC: Weights = {"wording": 0, "meaning": 1}
 _BLOCK = 256
 
 
@@ -61,7 +62,7 @@ def points_of(
         meanings = embedder.embed(texts) * np.float32(math.sqrt(shares["meaning"]))
     features: list[Features] = [{} for _ in profiles]
     for aspect, read in _ASPECTS.items():
-        if aspect in shares:
+        if shares.get(aspect):
             weighted = _weighted([read(profile) for profile in profiles], shares[aspect])
             for own, found in zip(features, weighted, strict=True):
                 own.update((f"{aspect}:{key}", weight) for key, weight in found.items())
@@ -100,7 +101,7 @@ def _weighted(rows: Sequence[Features], share: float) -> Iterator[Features]:
     for row in rows:
         # The cap keeps a word that only one tool uses from drowning those it shares.
         raw = {
-            key: weight * math.sqrt(math.log1p(min(len(rows) / holders[key], 12)))
+            key: weight * math.log1p(min(len(rows) / holders[key], 8))
             for key, weight in row.items()
         }
         scale = math.sqrt(share) / (math.hypot(*raw.values()) or 1)
@@ -109,6 +110,8 @@ def _weighted(rows: Sequence[Features], share: float) -> Iterator[Features]:
 
 def _name(profile: Profile) -> Features:
     found = dict.fromkeys(profile.keys, 0.7) | dict.fromkeys(profile.nouns, 1.0)
+    if len(profile.words) == 1:  # such a name says little, so the description speaks for it
+        found = dict.fromkeys(profile.topics, 0.5) | dict.fromkeys([*profile.topics][-1:], 1.0)
     if not AXIS_WORDS.isdisjoint(profile.words):
         found["by an axis"] = 1.0
     if profile.area:
@@ -119,13 +122,16 @@ def _name(profile: Profile) -> Features:
 def _parameters(profile: Profile) -> Features:
     found = {}
     on_axis = not AXIS_WORDS.isdisjoint(profile.words)
-    for name in profile.spec.parameters:
+    for name, schema in profile.spec.parameters.items():
         words = split_words(name)
         required = name in profile.spec.required
         if on_axis and required and any(stem_of(word) in profile.nouns for word in words):
             found["its axis"] = 1.0
         else:
             found["".join(words)] = 0.25 if is_paging(name) else 1.0 if required else 0.5
+        # A long note that two tools share word for word shows one meaning, and is worth merging.
+        if len(note := str(schema.get("description", "")) if isinstance(schema, dict) else "") > 60:
+            found[note] = 0.5
     return found
 
 

@@ -19,7 +19,7 @@ from toolhone.search import terms
 _LONGEST_SUMMARY = 300
 _LABEL = re.compile(r"^[^|\n]{1,30}\|\s*|^\[[^\]\n]{1,30}\]\s*")  # "Product | ", "[Product] "
 _SENTENCE_END = re.compile(r"(?<!\be\.g)(?<!\bi\.e)[.!?](?:\s|$)|\n(?!\s*[a-z])")
-_ASIDE = re.compile(r"[,;(]|\s(?:with|using|and optionally|based on|by|con|usando|según|por)\s")
+_ASIDE = re.compile(r"[,;(]|\s(?:with|within|using|and optionally|based on|by|con|usando|según|por)\s")
 _WORD = re.compile(r"[^\W\d_]{2,}")
 
 Nouns = dict[str, str]
@@ -38,6 +38,7 @@ class Profile:
         action: What that verb, or else its description's first word, stands for.
         nouns: What its name mentions.
         keys: What its required parameters identify: "issue" for `issue_key`.
+        context: The parameters that much of its source requires, such as a repository's path.
         topics: What its description's main clause mentions, less proper names.
     """
 
@@ -52,11 +53,16 @@ class Profile:
     summary: str
     nouns: Nouns
     keys: Nouns
+    context: frozenset[str]
     topics: Nouns
 
     @property
     def name(self) -> str:
         return self.spec.name
+
+    @property
+    def mentions(self) -> Nouns:
+        return self.topics | self.keys | self.nouns
 
     @property
     def scope(self) -> tuple[str, str, Risk]:
@@ -75,8 +81,10 @@ def profiles_of(tools: Iterable[Tool | ToolSpec]) -> list[Profile]:
     found = {}
     for source, entries in by_source.items():
         habits = _Habits([words for _, _, words in entries])
+        required = Counter(str(name) for _, spec, _ in entries for name in spec.required)
+        context = frozenset(name for name, count in required.items() if 3 * count > len(entries))
         for place, spec, words in entries:
-            found[place] = _profile(spec, source, words, habits)
+            found[place] = _profile(spec, source, words, habits, context)
     return [found[place] for place in sorted(found)]
 
 
@@ -120,7 +128,7 @@ def _shared_opening(names: Sequence[Sequence[str]]) -> tuple[str, ...]:
     return tuple(opening)
 
 
-def _profile(spec: ToolSpec, source: str, words: list[str], habits: _Habits) -> Profile:
+def _profile(spec: ToolSpec, source: str, words: list[str], habits: _Habits, context: frozenset[str]) -> Profile:
     words = words[len(habits.namespace) :]
     area = words[0] if len(words) > 1 and words[0] in habits.areas else ""
     words = words[bool(area) :]
@@ -140,6 +148,7 @@ def _profile(spec: ToolSpec, source: str, words: list[str], habits: _Habits) -> 
         summary=summary,
         nouns=_nouns(word for index, word in enumerate(words) if index != place),
         keys=_nouns(word for name in spec.required for word in _identified(str(name))),
+        context=context,
         topics=_nouns(_topic_words(summary)),
     )
 
@@ -148,8 +157,13 @@ def _nouns(words: Iterable[str]) -> Nouns:
     return {
         stem_of(word): word
         for word in words
-        if word not in FUNCTION_WORDS and VAGUE_WORDS.isdisjoint((word, word.removesuffix("s")))
+        if word not in FUNCTION_WORDS and not is_vague(word)
     }
+
+
+def is_vague(word: str) -> bool:
+    participle = len(word) > 6 and word.endswith("ed")
+    return participle or not VAGUE_WORDS.isdisjoint((word, word.removesuffix("s")))
 
 
 def _identified(parameter: str) -> list[str]:

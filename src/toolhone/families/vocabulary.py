@@ -20,10 +20,17 @@ _SYNONYMS = {
     "modifica cambiar cambia",
     "set": "set put store save write poner fijar establecer guardar guarda escribir escribe",
     "send": "send post publish reply enviar envia publicar publica responder",
-    "delete": "delete del remove rm destroy erase purge borrar borra eliminar elimina quitar "
+    "delete": "delete del remove rm destroy erase purge pop borrar borra eliminar elimina quitar "
     "quita suprimir",
 }
-_VERBS = {verb: verb for verb in READ_VERBS | WRITE_VERBS | DESTRUCTIVE_VERBS} | {
+# Verbs that say nothing of risk, and are seldom nouns in a name.
+_OTHER_VERBS = _words("""
+    export transform sort format trace analyze analyse generate evaluate simulate translate predict
+    navigate click hover drag press fill select resize wait take handle transition solve recommend
+    pause resume complete resolve exportar ordenar analizar generar evaluar traducir navegar
+    seleccionar pausar reanudar completar resolver recomendar
+""")
+_VERBS = {verb: verb for verb in READ_VERBS | WRITE_VERBS | DESTRUCTIVE_VERBS | _OTHER_VERBS} | {
     word: action for action, words in _SYNONYMS.items() for word in words.split()
 }
 
@@ -38,7 +45,7 @@ VAGUE_WORDS = _words("""
     all any one each multiple single specific specified given existing new current available
     optional optionally detailed tool function api data value result information based using
     todo todos toda todas varios nuevo nueva actual dado especifico herramienta funcion datos valor
-    informacion
+    informacion my most final two another other more first last about details info detalles
 """)
 """Words that never say what a tool acts on."""
 
@@ -46,6 +53,9 @@ KEY_WORDS = _words(
     "id ids key keys number path name uri url uuid slug code codigo clave numero ruta nombre"
 )
 """A parameter named with one of these identifies something."""
+
+CONTENT_WORDS = _words("query text content body message title consulta texto contenido mensaje titulo")
+"""A parameter named with one of these carries words, and identifies nothing."""
 
 PAGING_WORDS = _words("""
     limit offset page per size cursor start at max results count token sort order direction
@@ -61,4 +71,4 @@ def action_of(word: str) -> str | None:
 
 def action_in_prose(word: str) -> str | None:
     """As `action_of`, for a description's first word: "Lists", "Searches"."""
-    return action_of(word) or action_of(word.removesuffix("s")) or action_of(word[:-2])
+    return action_of(word) or action_of(word.removesuffix("s")) or action_of(word.removesuffix("es"))

@@ -13,7 +13,7 @@ from toolhone.plan.edits import Annotate, Describe, Edit, Pin, Slim
 from toolhone.plan.merging.definitions import pooled_parameters
 from toolhone.plan.model import Plan
 from toolhone.plan.view import View
-from toolhone.schema.slim import slim
+from toolhone.schema.compact import compact
 from toolhone.schema.walk import references
 
 log = logging.getLogger("toolhone")
@@ -30,7 +30,7 @@ def edited(plan: Plan, tools: Iterable[Tool], changed: Collection[str]) -> dict[
     for tool in tools:
         name = tool.spec.name
         if slim_all or any(isinstance(edit, Slim) for edit in edits[name]):
-            tool = tool.relabelled(input_schema=slim(tool.spec.input_schema))
+            tool = tool.relabelled(input_schema=compact(tool.spec.input_schema))
         for edit in edits[name]:
             if isinstance(edit, Annotate):
                 tool = tool.relabelled(hints=_annotated(tool.spec.hints, edit))

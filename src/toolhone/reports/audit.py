@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from toolhone.audit import RULES, Audit, Finding
 from toolhone.audit.finding import counted, listed
 from toolhone.core.tokens import TOKENIZER
-from toolhone.reports.terminal import note, print_table, say
+from toolhone.reports.terminal import note, print_table, printable, say
 
 # However many errors there are, each one fails every request.
 _LAST_PLACE_SHOWN = {"error": len(RULES), "warning": 5, "info": 3}
@@ -96,4 +96,4 @@ def _wrapped(text: str, first: str, rest: str) -> None:
     wrapper = textwrap.TextWrapper(
         width, first, rest, break_long_words=False, break_on_hyphens=False
     )
-    say(wrapper.fill(text))
+    say(wrapper.fill(printable(text)))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from mcp import ClientSession, MCPError, types
@@ -28,11 +28,14 @@ class _Call:
     caller: Caller | None
     sink: ProgressSink | None
     deadline: Deadline
+    forwarding: asyncio.Lock = field(default_factory=asyncio.Lock)
+    """The SDK handles each notification in a task. This keeps them in order, and before the result."""
 
     async def progress(self, progress: float, total: float | None, message: str | None) -> None:
         self.deadline.restart()
         if self.sink is not None:
-            await self.sink(progress, total, message)
+            async with self.forwarding:
+                await self.sink(progress, total, message)
 
 
 class Exchange:
@@ -68,7 +71,8 @@ class Exchange:
                     )
                     self._last_answer = asyncio.get_running_loop().time()
                     if result.get("resultType") != "input_required":
-                        return result
+                        async with call.forwarding:
+                            return result
                     answers = await self._answers(call, result)
         finally:
             del self._calls[call]
@@ -107,10 +111,10 @@ class Exchange:
             "logging_callback": self._log,
         }
 
-    def _sole_caller(self) -> Caller | None:
+    def _likely_call(self) -> _Call | None:
         """An old server does not say which call it speaks for. Never guess between two clients."""
-        callers = [call.caller for call in self._calls if call.caller is not None]
-        return callers[-1] if len({id(caller.client) for caller in callers}) == 1 else None
+        by_client = {id(call.caller.client): call for call in self._calls if call.caller}
+        return by_client.popitem()[1] if len(by_client) == 1 else None
 
     async def _elicit(self, _: object, params: types.ElicitRequestParams) -> types.InputResponse:
         return await self._ask(types.ElicitRequest(params=params))
@@ -124,12 +128,14 @@ class Exchange:
         return (await self._host.ask({"roots": types.ListRootsRequest()}))["roots"]
 
     async def _ask(self, request: types.InputRequest) -> types.InputResponse:
+        call = self._likely_call()
         with self.paused():
-            answers = await (self._sole_caller() or self._host).ask({"input": request})
+            answers = await ((call and call.caller) or self._host).ask({"input": request})
         return answers["input"]
 
     async def _log(self, params: types.LoggingMessageNotificationParams) -> None:
-        if (caller := self._sole_caller()) is not None:
-            await caller.log(params)
+        if (call := self._likely_call()) is not None and call.caller is not None:
+            async with call.forwarding:
+                await call.caller.log(params)
         else:
             await self._host.notify(self._source, types.LoggingMessageNotification(params=params))

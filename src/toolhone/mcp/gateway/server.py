@@ -15,6 +15,7 @@ from mcp.server.subscriptions import (
     ServerEvent,
     ToolsListChanged,
 )
+from opentelemetry import trace
 
 from toolhone import __version__
 from toolhone.core import Json
@@ -72,6 +73,9 @@ class Gateway(Server[Any]):
 
     async def open(self) -> None:
         await self._live.open()
+        if isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
+            # No source has set up OpenTelemetry, so the SDK's spans would only cost time.
+            self.middleware.clear()
         self._joined = set(self._pool) - set(self._pool.absent)
         self.instructions = self._live.instructions
 

@@ -7,7 +7,7 @@ import json
 from toolhone.core import Catalog, Invocation, Json, Proceed, ToolResult, ToolSpec
 from toolhone.core.context import progress_sink
 from toolhone.core.errors import ToolError
-from toolhone.core.jsontext import to_json
+from toolhone.core.jsontext import to_json, to_text
 from toolhone.execution import Executor
 from toolhone.mcp.client.deadline import Deadline
 from toolhone.mcp.client.tools import ServerTool
@@ -39,7 +39,7 @@ class View:
         structured = result.structured
         schema = self.listing.get(name, {}).get("outputSchema")
         if schema is not None and structured is None and not result.is_error:
-            structured = _conforming(result.value, schema)
+            structured = _conforming(result, schema)
             if structured is None:
                 # Clients throw away a success that lacks its structure, text and all.
                 reply = {"content": [*blocks, _text(_NO_STRUCTURE)], "isError": True}
@@ -94,8 +94,11 @@ def _block_for(revision: str, block: Json) -> Json:
     return block if known else _text(text_of([block]))
 
 
-def _conforming(value: object, schema: Json) -> Json | None:
-    plain = json.loads(well_formed(to_json(value)))
+def _conforming(result: ToolResult, schema: Json) -> Json | None:
+    """A Python tool's value as structured content, unless its text had to be cut short."""
+    if to_text(result.value) != result.text:
+        return None
+    plain = json.loads(well_formed(to_json(result.value)))
     try:
         return plain if isinstance(plain, dict) and compile_schema(schema).is_valid(plain) else None
     except ValueError:

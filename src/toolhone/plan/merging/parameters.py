@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Callable, Mapping
+from os.path import commonprefix
 from typing import Any
 
 from toolhone.core.jsontext import Json, to_json
 from toolhone.plan.merging.sentences import constrains, sentences_of
 from toolhone.plan.merging.wording import by_value, common_sentences
+from toolhone.search import terms
 
 # Keywords in which members may differ and still share a parameter, and how to admit them all.
 _WIDEST: dict[str, Callable[[list[Any]], Any] | None] = {
@@ -15,6 +17,8 @@ _WIDEST: dict[str, Callable[[list[Any]], Any] | None] = {
     **dict.fromkeys(("default", "pattern", "format", "title", "examples", "deprecated")),
     "enum": lambda enums: list({to_json(v): v for enum in enums for v in enum}.values()),
 }
+_EXAMPLE = re.compile(r"\((?:e\.g\.|p\. ej\.)[^()]*\)|, e\.g\. .*")
+_TRAILING_LINKS = re.compile(r"(?:(?:^| )(?:the|a|an|of|to|for|el|la|de|del|que|para))+$", re.I)
 
 
 def structure_of(schema: Any) -> Json:
@@ -27,10 +31,11 @@ def structure_of(schema: Any) -> Json:
     return shape
 
 
-def shared_parameter(schemas: Mapping[str, Any], description: str | None = None) -> Json:
+def shared_parameter(schemas: Mapping[str, Any], description: str | None, context: Mapping[str, str]) -> Json:
     """A schema that admits what any of `schemas`, by selector value, does.
 
     Where members have different limits or defaults, the description says whose are which.
+    `context` is what a model knows of each member's parameter without its description.
     """
     shapes = {value: dict(_as_object(schema)) for value, schema in schemas.items()}
     notes = {value: str(shape.pop("description", "")) for value, shape in shapes.items()}
@@ -42,7 +47,7 @@ def shared_parameter(schemas: Mapping[str, Any], description: str | None = None)
         own = {value: _differences(shape, {}, ("default",)) for value, shape in shapes.items()}
         bare = ({k: v for k, v in shape.items() if k != "default"} for shape in shapes.values())
         parameter = {"anyOf": list({to_json(shape): shape for shape in bare}.values())}
-    text = f"{_joined(notes) if description is None else description} {by_value(own)}".strip()
+    text = f"{_joined(notes, context) if description is None else description} {by_value(own)}".strip()
     return parameter | ({"description": text} if text else {})
 
 
@@ -76,27 +81,41 @@ def _differences(shape: Json, parameter: Json, keywords: Any = _WIDEST) -> str:
     )
 
 
-def _joined(notes: Mapping[str, str]) -> str:
+def _joined(notes: Mapping[str, str], context: Mapping[str, str]) -> str:
     """The members' descriptions of one parameter, with nothing said twice."""
     if len(set(notes.values())) == 1:
         return next(iter(notes.values()))
-    fullest = {value: _fullest(note, notes) for value, note in notes.items()}
-    if len(set(fullest.values())) == 1:
-        return next(iter(fullest.values()))
-    said = {value: sentences_of(note) for value, note in fullest.items()}
-    common = common_sentences(said)
+    said = {value: sentences_of(note) for value, note in notes.items() if note}
+    if len(said) == 1 and not constrains(only := " ".join(*said.values())):
+        return only
+    opening = _shared_opening({value: own[0] for value, own in said.items() if own}, context)
+    if opening:
+        said = {value: own[1:] for value, own in said.items()}
+    common = common_sentences(said) if said.keys() == notes.keys() else []
     rest = {value: " ".join(s for s in own if s not in common) for value, own in said.items()}
-    return " ".join([*common, by_value(rest)]).strip()
+    return " ".join(filter(None, [opening, *common, by_value(rest)]))
 
 
-def _fullest(note: str, notes: Mapping[str, str]) -> str:
-    """A note that has all of this one's words. A limit is never lent to another member."""
-    if constrains(note):
-        return note
-    words = _words(note)
-    covering = (other for other in notes.values() if words <= _words(other))
-    return max((other for other in covering if not constrains(other)), key=len, default=note)
+def _shared_opening(openings: Mapping[str, str], context: Mapping[str, str]) -> str:
+    """One first sentence for all, if they differ only in examples and in what the context says.
+
+    A limit is neither dropped nor lent to another member.
+    """
+    if len(set(openings.values())) == 1:
+        return next(iter(openings.values()))
+    if any(map(constrains, openings.values())):
+        return ""
+    words = {value: _words(opening) for value, opening in openings.items()}
+    news = {value: words[value] - _words(context[value]) for value in words}
+    for value in sorted(words, key=lambda value: len(openings[value])):
+        private = words[value] & _words(value) - set.intersection(*words.values())
+        if all(theirs <= words[value] for theirs in news.values()) and not private:
+            return openings[value]
+    if any(news.values()):
+        return ""
+    # Each only restates the name for its own member: "The page to move", "The page to delete".
+    return _TRAILING_LINKS.sub("", " ".join(commonprefix([o.split() for o in openings.values()])))
 
 
 def _words(text: str) -> set[str]:
-    return set(re.findall(r"\w+", text.casefold())) - {"the", "a", "of", "el", "la", "de"}
+    return set(terms(_EXAMPLE.sub("", text)))

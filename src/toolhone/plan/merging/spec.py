@@ -53,7 +53,8 @@ def _selector(edit: Merge, members: Sequence[Member], default: str | None, lines
 
 def _parameter(edit: Merge, name: str, schemas: dict[str, Any], members: Sequence[Member]) -> Json:
     """One parameter, from its schema for each selector value that takes it."""
-    parameter = shared_parameter(schemas, edit.parameters.get(name))
+    context = {member.value: f"{name} {member.value} {edit.description}" for member in members}
+    parameter = shared_parameter(schemas, edit.parameters.get(name), context)
     if edit.style == "parameters":
         takers = [
             member.value + ("" if name in member.required else "?")

@@ -5,11 +5,11 @@ from collections import defaultdict
 from difflib import SequenceMatcher
 from typing import Literal, NamedTuple
 
-from toolhone.core import Catalog, Tool, rent
+from toolhone.core import Catalog, Tool, ToolSpec, rent
 from toolhone.core.jsontext import to_text
 from toolhone.reports.terminal import printable
 
-_WORDS = re.compile(r"\s+|\w+|[^\w\s]")
+_WORDS = re.compile(r"(\w+|[^\w\s])(\s*)")
 # Comparing takes quadratic time; longer texts are shown as replaced whole.
 _MOST_WORDS_COMPARED = 3000
 
@@ -23,8 +23,8 @@ class Origin(NamedTuple):
     """An operation that a tool stands for."""
 
     name: str
-    description: str
-    tokens: int
+    """As its source gave it."""
+    spec: ToolSpec
     reached_by: str
     """The selector value and the renamed parameters."""
 
@@ -35,11 +35,12 @@ class Change(NamedTuple):
     tokens: int
     origins: list[Origin]
     diff: list[Run]
-    """Empty unless the tool has one origin, whose description it changes."""
+    """Of the description. Empty unless the tool has one origin."""
+    parameter_diffs: dict[str, list[Run]]
 
     @property
     def tokens_before(self) -> int:
-        return sum(origin.tokens for origin in self.origins)
+        return rent(origin.spec for origin in self.origins)
 
     @property
     def moved(self) -> bool:
@@ -48,7 +49,7 @@ class Change(NamedTuple):
 
     @property
     def reworded(self) -> bool:
-        return any(origin.description != self.description for origin in self.origins)
+        return len(self.origins) > 1 or _differs(self.diff) or bool(self.parameter_diffs)
 
 
 def changes_of(curated: Catalog, original: Catalog) -> tuple[list[Change], list[str]]:
@@ -60,28 +61,45 @@ def changes_of(curated: Catalog, original: Catalog) -> tuple[list[Change], list[
             continue
         steps = [f"{key}={to_text(value)}" for key, value in route.fixed.items()]
         steps += [f"{old} → {new}" for old, new in route.renamed.items()]
-        spec = tool.spec
-        origins[route.tool].append(
-            Origin(tool.original_name, spec.description, rent([spec]), ", ".join(steps))
-        )
+        origins[route.tool].append(Origin(tool.original_name, tool.spec, ", ".join(steps)))
     return [_change(tool, origins[tool.spec.name]) for tool in curated], hidden
 
 
 def _change(tool: Tool, origins: list[Origin]) -> Change:
-    spec = tool.spec
-    reworded = len(origins) == 1 and origins[0].description != spec.description
-    diff = word_diff(origins[0].description, spec.description) if reworded else []
-    return Change(spec.name, spec.description, rent([spec]), origins, diff)
+    spec, diff, parameters = tool.spec, [], {}
+    if len(origins) == 1:
+        diff = word_diff(origins[0].spec.description, spec.description)
+        for name in spec.parameters:
+            texts = [_parameter_text(each, name) for each in (origins[0].spec, spec)]
+            if _differs(runs := word_diff(*texts)):
+                parameters[name] = runs
+    return Change(spec.name, spec.description, rent([spec]), origins, diff, parameters)
+
+
+def _parameter_text(spec: ToolSpec, name: str) -> str:
+    schema = spec.parameters.get(name)
+    return str(schema.get("description", "")) if isinstance(schema, dict) else ""
+
+
+def _differs(runs: list[Run]) -> bool:
+    return any(run.kind != "same" for run in runs)
 
 
 def word_diff(before: str, after: str) -> list[Run]:
+    """The changes from one text to the other. Spacing is no change."""
+    if before == after:
+        return [Run("same", after)]
     # Secrets go first: one that is cut into words would no longer be recognised.
-    old, new = _WORDS.findall(printable(before)), _WORDS.findall(printable(after))
+    old, new = (_WORDS.findall(printable(text.strip()) + " ") for text in (before, after))
     if max(len(old), len(new)) > _MOST_WORDS_COMPARED:
-        return [Run("removed", "".join(old)), Run("added", "".join(new))]
+        return [Run("removed", _joined(old)), Run("added", _joined(new))]
     runs = []
-    matcher = SequenceMatcher(str.isspace, old, new, autojunk=False)
+    matcher = SequenceMatcher(None, [w for w, _ in old], [w for w, _ in new], autojunk=False)
     for tag, old_start, old_end, new_start, new_end in matcher.get_opcodes():
-        was, now = "".join(old[old_start:old_end]), "".join(new[new_start:new_end])
-        runs += [Run("same", was)] if tag == "equal" else [Run("removed", was), Run("added", now)]
+        was, now = _joined(old[old_start:old_end]), _joined(new[new_start:new_end])
+        runs += [Run("same", now)] if tag == "equal" else [Run("removed", was), Run("added", now)]
     return [run for run in runs if run.text]
+
+
+def _joined(words: list[tuple[str, str]]) -> str:
+    return "".join(word + ("\n" if "\n" in space else space[:1]) for word, space in words)
