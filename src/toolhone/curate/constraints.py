@@ -16,7 +16,9 @@ _LIMITS = (
 # A docstring's `name (type):` is layout; the note after it may move onto the parameter.
 _LIST_HEAD = re.compile(r"^[ \t]*\w[\w ]*(?:\([^)\n]*\))?:(?=\s)", re.M)
 # What `required` and `default` say too, and may be left to them.
-_IN_THE_SCHEMA = re.compile(r"\(op[tc]ional\)|Op[tc]ional[;:]|\((?:defaults?(?: to| is|:)?|por defecto:?) [^\s()]+\)", re.I)
+_IN_THE_SCHEMA = re.compile(
+    r"\(op[tc]ional\)|Op[tc]ional[;:]|\((?:defaults?(?: to| is|:)?|por defecto:?) [^\s()]+\)", re.I
+)
 
 
 def lost_constraints(original: Catalog, curated: Catalog) -> dict[str, list[str]]:
@@ -64,7 +66,8 @@ def _limits(spec: ToolSpec) -> Iterator[str]:
     for node in _nodes(spec):
         for keyword in _LIMITS:
             if keyword in node and not (keyword.startswith("excl") and node[keyword] is False):
-                yield f"{keyword} {node[keyword] if keyword == 'pattern' else to_json(node[keyword])}"
+                bound = node[keyword] if keyword == "pattern" else to_json(node[keyword])
+                yield f"{keyword} {bound}"
         if isinstance(node.get("enum"), list):
             yield from (f"value {to_json(value)}" for value in node["enum"])
 

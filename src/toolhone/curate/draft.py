@@ -45,7 +45,9 @@ class Draft:
 
     def preposition(self, language: Language) -> str:
         """What joins the action to the subject: the members' own word, if they agree on one."""
-        loose = ("", "of", "for", "on") + (() if self.action in ("get", "read", "delete") else ("de", "del"))
+        loose = ("", "of", "for", "on") + (
+            () if self.action in ("get", "read", "delete") else ("de", "del")
+        )
         if self.subject.preposition not in loose and language is self.prose:
             return self.subject.preposition
         return language.prepositions.get(self.action, language.prepositions[""])
@@ -77,9 +79,13 @@ class Draft:
         if not self.action:
             reads = self.members[0].risk is Risk.READ
             verb = self.prose.verbs[Risk.READ]
-            return f"{verb} {self._thing}" if reads else self.prose.operations_on.format(self._thing)
+            return (
+                f"{verb} {self._thing}" if reads else self.prose.operations_on.format(self._thing)
+            )
         if self.action == "get" and not self.on_axes:
-            return f"{self._verb()} {self.prose.details_of} {self._thing}".replace(" de el ", " del ")
+            return f"{self._verb()} {self.prose.details_of} {self._thing}".replace(
+                " de el ", " del "
+            )
         link = "" if self.subject.named else f"{self.preposition(self.prose)} "
         return f"{self._verb()} {link}{self._thing}"
 

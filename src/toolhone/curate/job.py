@@ -115,7 +115,8 @@ async def _curated(
         base = base.replace(layout=base.layout.model_copy(update={"kind": settings.layout}))
     dropped = [merge for merge in earlier.edits_of(Merge) if merge not in base.edits]
     proposal = propose(catalog, base, settings, splits, dropped, restore=refresh)
-    evaluation, report = None, {}
+    evaluation = None
+    report: Json = {}
     if improve is not None:
         plan, evaluation, report = await improve(proposal, catalog, splits)
         proposal = replace(proposal, plan=plan)

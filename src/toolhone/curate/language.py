@@ -37,7 +37,14 @@ ENGLISH = Language(
     details="details",
     query="query",
     verbs={Risk.READ: "read", Risk.WRITE: "manage", Risk.DESTRUCTIVE: "modify"},
-    prepositions={"add": "to", "send": "to", "delete": "from", "read": "from", "get": "from", "": "in"},
+    prepositions={
+        "add": "to",
+        "send": "to",
+        "delete": "from",
+        "read": "from",
+        "get": "from",
+        "": "in",
+    },
     selectors={
         "fields": ("fields", "parts", "sections"),
         "axis": ("by", "search_by"),

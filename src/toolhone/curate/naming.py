@@ -94,7 +94,9 @@ def _bodies(draft: Draft, values: Sequence[str]) -> Iterator[list[str]]:
 def _plurals(draft: Draft) -> list[str]:
     """Other spellings of the subject in the members' names."""
     stems = [stem_of(word) for word in draft.subject.words[-1:]]
-    return [member.nouns[stem] for member in draft.members for stem in stems if stem in member.nouns]
+    return [
+        member.nouns[stem] for member in draft.members for stem in stems if stem in member.nouns
+    ]
 
 
 def _with_details(draft: Draft, subject: list[str]) -> list[str]:
@@ -103,7 +105,9 @@ def _with_details(draft: Draft, subject: list[str]) -> list[str]:
 
 
 def _verb(draft: Draft) -> list[str]:
-    written = Counter(member.verb for member in draft.members if member.verb and member.action == draft.action)
+    written = Counter(
+        member.verb for member in draft.members if member.verb and member.action == draft.action
+    )
     if draft.action and written:
         return [written.most_common(1)[0][0]]
     if draft.action and draft.naming.either == "or":

@@ -30,7 +30,10 @@ _SALES_TALK = re.compile(
     re.I,
 )
 _OPTIONAL = re.compile(r"^(?:\(Op[tc]ional\)|Op[tc]ional[;:]) | \(op[tc]ional\)(?=\.?$)")
-_DEFAULT = re.compile(r"(?:(?<=\.) | \()(?:[Dd]efaults?(?: to| is|:)?|[Pp]or defecto:?) ['\"]?([^\s'\"()]+?)['\"]?\)?\.?$")
+_DEFAULT = re.compile(
+    r"(?:(?<=\.) | \()(?:[Dd]efaults?(?: to| is|:)?|[Pp]or defecto:?) "
+    r"['\"]?([^\s'\"()]+?)['\"]?\)?\.?$"
+)
 _NAMES_SOMETHING = re.compile(r"[`'\"\d]|\w_\w")
 _ARGUMENT_HEAD = re.compile(r"^\s*\w+(?: ?\([^)\n]*\))?:", re.M)
 
@@ -58,7 +61,12 @@ def tidied(spec: ToolSpec) -> Describe | None:
     if text == spec.description and not parameters:
         return None
     reason = "; ".join(reasons) or "removed indentation and blank lines"
-    return Describe(describe=spec.name, description=None if text == spec.description else text, parameters=parameters, reason=reason)
+    return Describe(
+        describe=spec.name,
+        description=None if text == spec.description else text,
+        parameters=parameters,
+        reason=reason,
+    )
 
 
 def _with_arguments_moved(text: str, spec: ToolSpec) -> tuple[str, dict[str, str]]:
@@ -88,10 +96,16 @@ def _without_restatements(spec: ToolSpec, moved: dict[str, str]) -> dict[str, st
     """The notes that change when "(Optional)" and "Defaults to 5." are left to the schema."""
     notes = {}
     for name, schema in spec.parameters.items():
-        if isinstance(schema, dict) and isinstance(note := moved.get(name, schema.get("description")), str):
+        if isinstance(schema, dict) and isinstance(
+            note := moved.get(name, schema.get("description")), str
+        ):
             text = note if name in spec.required else _OPTIONAL.sub("", note)
             default = _DEFAULT.search(text)
-            if default and "default" in schema and default[1].lower() == to_json(schema["default"]).strip('"').lower():
+            if (
+                default
+                and "default" in schema
+                and default[1].lower() == to_json(schema["default"]).strip('"').lower()
+            ):
                 text = text[: default.start()]
             if text and text != note:
                 notes[name] = text

@@ -87,11 +87,17 @@ def subject_of(members: Sequence[Profile]) -> list[str]:
     mentioned = _shared([member.mentions for member in members])
     # A word of the descriptions counts if a name has it too, or most descriptions end in it.
     votes = {
-        stem: sum(2 * (stem in m.nouns) + (stem in m.keys or [stem] == [*m.topics][-1:]) for m in members)
+        stem: sum(
+            2 * (stem in m.nouns) + (stem in m.keys or [stem] == [*m.topics][-1:]) for m in members
+        )
         for stem in mentioned
     }
     ranked = sorted(mentioned, key=lambda stem: votes[stem])
-    if ranked and 2 * votes[ranked[-1]] >= len(members) and all(m.spec.parameters or m.verb for m in members):
+    if (
+        ranked
+        and 2 * votes[ranked[-1]] >= len(members)
+        and all(m.spec.parameters or m.verb for m in members)
+    ):
         best = {stem: word for stem, word in mentioned.items() if votes[stem] == votes[ranked[-1]]}
         return _phrase(best, members)
     return _key_noun(members)
@@ -111,7 +117,11 @@ def _key_noun(members: Sequence[Profile]) -> list[str]:
     """What the last parameter that all require stands for. It is the narrowest: owner, repo."""
     for key in reversed(shared_keys(members)):
         words = [word for word in split_words(key) if word not in KEY_WORDS | CONTENT_WORDS]
-        if len("".join(words)) > 2 and not any(map(is_vague, words)) and _documented_alike(members, key):
+        if (
+            len("".join(words)) > 2
+            and not any(map(is_vague, words))
+            and _documented_alike(members, key)
+        ):
             return words
     return []
 

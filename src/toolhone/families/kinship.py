@@ -160,9 +160,11 @@ class Grouping:
             heapq.heappush(self._queue, (-likeness, min(one, other), max(one, other)))
 
     def _habit(self, *groups: Group) -> float:
-        """Three names with one verb or noun are a pattern, which draws its like and resists others."""
+        """Three names with one verb or noun are a pattern: it draws its like and resists others."""
         verbs = [{self._profiles[place].verb for place in group} for group in groups]
-        patterns = [len(g) > 2 and len(v) == 1 and all(v) for g, v in zip(groups, verbs, strict=True)]
+        patterns = [
+            len(g) > 2 and len(v) == 1 and all(v) for g, v in zip(groups, verbs, strict=True)
+        ]
         for group, other in (groups, groups[::-1]):
             theme = set.intersection(*(set(self._profiles[place].nouns) for place in group))
             mentions = (self._profiles[place].mentions for place in other)

@@ -19,7 +19,9 @@ from toolhone.search import terms
 _LONGEST_SUMMARY = 300
 _LABEL = re.compile(r"^[^|\n]{1,30}\|\s*|^\[[^\]\n]{1,30}\]\s*")  # "Product | ", "[Product] "
 _SENTENCE_END = re.compile(r"(?<!\be\.g)(?<!\bi\.e)[.!?](?:\s|$)|\n(?!\s*[a-z])")
-_ASIDE = re.compile(r"[,;(]|\s(?:with|within|using|and optionally|based on|by|con|usando|según|por)\s")
+_ASIDE = re.compile(
+    r"[,;(]|\s(?:with|within|using|and optionally|based on|by|con|usando|según|por)\s"
+)
 _WORD = re.compile(r"[^\W\d_]{2,}")
 
 Nouns = dict[str, str]
@@ -128,7 +130,9 @@ def _shared_opening(names: Sequence[Sequence[str]]) -> tuple[str, ...]:
     return tuple(opening)
 
 
-def _profile(spec: ToolSpec, source: str, words: list[str], habits: _Habits, context: frozenset[str]) -> Profile:
+def _profile(
+    spec: ToolSpec, source: str, words: list[str], habits: _Habits, context: frozenset[str]
+) -> Profile:
     words = words[len(habits.namespace) :]
     area = words[0] if len(words) > 1 and words[0] in habits.areas else ""
     words = words[bool(area) :]
@@ -155,9 +159,7 @@ def _profile(spec: ToolSpec, source: str, words: list[str], habits: _Habits, con
 
 def _nouns(words: Iterable[str]) -> Nouns:
     return {
-        stem_of(word): word
-        for word in words
-        if word not in FUNCTION_WORDS and not is_vague(word)
+        stem_of(word): word for word in words if word not in FUNCTION_WORDS and not is_vague(word)
     }
 
 

@@ -54,7 +54,9 @@ KEY_WORDS = _words(
 )
 """A parameter named with one of these identifies something."""
 
-CONTENT_WORDS = _words("query text content body message title consulta texto contenido mensaje titulo")
+CONTENT_WORDS = _words(
+    "query text content body message title consulta texto contenido mensaje titulo"
+)
 """A parameter named with one of these carries words, and identifies nothing."""
 
 PAGING_WORDS = _words("""
@@ -71,4 +73,6 @@ def action_of(word: str) -> str | None:
 
 def action_in_prose(word: str) -> str | None:
     """As `action_of`, for a description's first word: "Lists", "Searches"."""
-    return action_of(word) or action_of(word.removesuffix("s")) or action_of(word.removesuffix("es"))
+    return (
+        action_of(word) or action_of(word.removesuffix("s")) or action_of(word.removesuffix("es"))
+    )

@@ -143,9 +143,7 @@ def _print_suggestions(result: Json) -> None:
     for line in lines:
         say(f"  - {line}")
     if merges:
-        say(
-            "Merging can cost accuracy. Apply merges with --max-tools or in the plan, or try --model."
-        )
+        say("Merging can cost accuracy. Apply merges with --max-tools, or let --model judge them.")
     if absorbs:
         say("If an absorbed tool does the same as its survivor, set 'accepted: true' in the plan.")
 

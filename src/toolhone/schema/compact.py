@@ -40,7 +40,9 @@ def _inlined(node: Json, definition: object) -> Json | None:
     own = {key: value for key, value in node.items() if key != "$ref"}
     if not isinstance(definition, dict) or "$ref" in definition or own.keys() - _NOTES:
         return None
-    texts = dict.fromkeys(str(part["description"]) for part in (own, definition) if "description" in part)
+    texts = dict.fromkeys(
+        str(part["description"]) for part in (own, definition) if "description" in part
+    )
     return definition | own | ({"description": " ".join(texts)} if texts else {})
 
 
@@ -50,7 +52,9 @@ def _without_repeats(node: Json) -> Json:
         del node["additionalProperties"]
     if isinstance(union := node.get("anyOf"), list):
         union = node["anyOf"] = list({to_json(option): option for option in union}.values())
-        plain = all(isinstance(o, dict) and [*o] == ["type"] and o["type"] in _SCALARS for o in union)
+        plain = all(
+            isinstance(o, dict) and [*o] == ["type"] and o["type"] in _SCALARS for o in union
+        )
         if union and plain and "type" not in node:
             node["type"] = [option["type"] for option in node.pop("anyOf")]
     return node

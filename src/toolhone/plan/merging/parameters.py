@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
-from os.path import commonprefix
+from itertools import takewhile
 from typing import Any
 
 from toolhone.core.jsontext import Json, to_json
@@ -31,7 +31,9 @@ def structure_of(schema: Any) -> Json:
     return shape
 
 
-def shared_parameter(schemas: Mapping[str, Any], description: str | None, context: Mapping[str, str]) -> Json:
+def shared_parameter(
+    schemas: Mapping[str, Any], description: str | None, context: Mapping[str, str]
+) -> Json:
     """A schema that admits what any of `schemas`, by selector value, does.
 
     Where members have different limits or defaults, the description says whose are which.
@@ -47,7 +49,9 @@ def shared_parameter(schemas: Mapping[str, Any], description: str | None, contex
         own = {value: _differences(shape, {}, ("default",)) for value, shape in shapes.items()}
         bare = ({k: v for k, v in shape.items() if k != "default"} for shape in shapes.values())
         parameter = {"anyOf": list({to_json(shape): shape for shape in bare}.values())}
-    text = f"{_joined(notes, context) if description is None else description} {by_value(own)}".strip()
+    text = (
+        f"{_joined(notes, context) if description is None else description} {by_value(own)}".strip()
+    )
     return parameter | ({"description": text} if text else {})
 
 
@@ -114,7 +118,9 @@ def _shared_opening(openings: Mapping[str, str], context: Mapping[str, str]) -> 
     if any(news.values()):
         return ""
     # Each only restates the name for its own member: "The page to move", "The page to delete".
-    return _TRAILING_LINKS.sub("", " ".join(commonprefix([o.split() for o in openings.values()])))
+    columns = zip(*(opening.split() for opening in openings.values()), strict=False)
+    agreed = takewhile(lambda column: len(set(column)) == 1, columns)
+    return _TRAILING_LINKS.sub("", " ".join(column[0] for column in agreed))
 
 
 def _words(text: str) -> set[str]:

@@ -70,7 +70,10 @@ def common_sentences(said: Mapping[str, Sequence[str]]) -> list[str]:
     return [
         sentence
         for sentence in dict.fromkeys(first)
-        if others and sentence[0] not in "-*•" and sentence[-1] != ":" and all(sentence in theirs for theirs in others)
+        if others
+        and sentence[0] not in "-*•"
+        and sentence[-1] != ":"
+        and all(sentence in theirs for theirs in others)
     ]
 
 
