@@ -1,7 +1,7 @@
 """The one path by which tools are called."""
 
 import asyncio
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, overload
 
@@ -15,9 +15,12 @@ from toolhone.core.router import Router, Target
 from toolhone.core.spec import ToolSpec
 from toolhone.core.tool import Tool
 from toolhone.execution.chain import chained
+from toolhone.execution.inheritance import follow_threads
 from toolhone.execution.shapes import read_call
 
 DEFAULT_MAX_DEPTH = 32
+# Nested awaits share one Python stack, and a task starts a new one.
+_LEVELS_PER_TASK = 16
 
 
 class Executor:
@@ -43,6 +46,8 @@ class Executor:
         # Middleware that translates arguments must run before any that validates them.
         ordered = sorted(self.middleware, key=lambda layer: not getattr(layer, "outermost", False))
         self._proceed = chained(ordered, _execute)
+        if self.middleware:
+            follow_threads()
 
     @overload
     def run(self, calls: Iterable[ToolCall]) -> list[ToolResult]: ...
@@ -103,9 +108,12 @@ class Executor:
         except ToolError as error:
             found = _Refused(name, error)
         if isinstance(found, Router):
-            result = await self._route(found, parsed, call_id, name, parent)
+            work: Awaitable[ToolResult] = self._route(found, parsed, call_id, name, parent)
         else:
-            result = await self._proceed(self._invocation(found, parsed, call_id, name, parent))
+            work = self._proceed(self._invocation(found, parsed, call_id, name, parent))
+        if parent is not None and (parent.depth + 1) % _LEVELS_PER_TASK == 0:
+            work = asyncio.ensure_future(work)
+        result = await work
         if result.call_id == call_id and result.name == name:
             return result
         return replace(result, call_id=call_id, name=name)

@@ -22,6 +22,8 @@ from toolhone.core.context import Invocation, current_invocation
 @cache
 def follow_threads() -> None:
     """From now on, threads and pool jobs that a tool starts inherit its context variables."""
+    if os.environ.get("TOOLHONE_FOLLOW_THREADS") == "0":
+        return
     start, submit = threading.Thread.start, ThreadPoolExecutor.submit
 
     @wraps(start)

@@ -52,8 +52,14 @@ class FunctionTool(Tool, Generic[P, R]):
         functools.update_wrapper(self, function, updated=())
         self._function: Callable[..., Any] = function
         self._is_async = inspect.iscoroutinefunction(function)
+        if self._is_async and hasattr(function, "__code__"):
+            # With these, `inspect.iscoroutinefunction` tells other frameworks to await it.
+            for attribute in ("__code__", "__defaults__", "__kwdefaults__"):
+                setattr(self, attribute, getattr(function, attribute))
         self._needs_receiver = _is_unbound_method(function)
-        described = functools.partial(self._function, None) if self._needs_receiver else function
+        described = self._function
+        if self._needs_receiver:
+            described = functools.partial(described, None)
         self._signature = Signature(name, described, docs.parameters, local_names or {})
         self.uses = tuple(options.get("uses", ()))
         self.spec = ToolSpec(
