@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 from unittest.mock import patch
 
-from toolhone.core.errors import InputError, require_extra
+from toolhone.core.errors import InputError, ToolhoneError, require_extra
 
 _ANY_RAY = {"RAY_USAGE_STATS_ENABLED": "0"}
 # Despite its name, this is what makes Ray use 127.0.0.1 on every platform. Without it, Ray finds
@@ -43,14 +43,21 @@ def _start_private(ray: Any, cpus: int, undo: ExitStack) -> None:
     # Even with the dashboard and usage stats off, Ray starts an API server that probes three
     # clouds' metadata addresses. It has no switch for that, and a batch needs no such server.
     with patch.object(internals.node.Node, "start_api_server", lambda *args, **options: None):
-        ray.init(
-            address="local",
-            num_cpus=cpus,
-            resources={"TPU": 0},  # describing a TPU would ask the metadata server too
-            include_dashboard=False,
-            object_store_memory=_OBJECT_STORE_BYTES,
-            logging_level=logging.ERROR,
-        )
+        try:
+            ray.init(
+                address="local",
+                num_cpus=cpus,
+                resources={"TPU": 0},  # describing a TPU would ask the metadata server too
+                include_dashboard=False,
+                object_store_memory=_OBJECT_STORE_BYTES,
+                logging_level=logging.ERROR,
+            )
+        except Exception as error:  # Ray raises this very class
+            raise ToolhoneError(
+                f"Ray did not start: {str(error).partition('. ')[0].rstrip('.')}. On a busy "
+                "machine its agents miss their deadline. Run the command again, or leave out "
+                "--engine ray: either resumes the same output."
+            ) from error
 
 
 def _join(ray: Any, address: str) -> None:

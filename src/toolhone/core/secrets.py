@@ -1,5 +1,6 @@
 """Keeps known secret values out of errors, reports and traces."""
 
+import json
 import os
 import re
 
@@ -24,11 +25,14 @@ def register_secret(value: str) -> None:
 
 def redact(text: str) -> str:
     """`text` without registered secrets or the values of secret-looking variables."""
-    from_environment = {
+    escapes = "\\" in text
+    secrets = _registered | {
         value
         for name, value in os.environ.items()
-        if len(value) >= _SHORTEST and value in text and is_secret_name(name)
+        if len(value) >= _SHORTEST and (escapes or value in text) and is_secret_name(name)
     }
-    for secret in sorted(_registered | from_environment, key=len, reverse=True):
+    if escapes:  # JSON spells quotes, backslashes and a private key's line breaks differently
+        secrets |= {json.dumps(secret, ensure_ascii=False)[1:-1] for secret in secrets}
+    for secret in sorted(secrets, key=len, reverse=True):
         text = text.replace(secret, "[redacted]")
     return text

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 import os
 from collections.abc import Iterator
 from functools import cache
@@ -15,6 +16,7 @@ from toolhone.files.lines import read_lines
 
 TRACE_VERSION = 1
 _OPENING = '{"version":'
+_FIRST_BYTES = f'{_OPENING}{TRACE_VERSION},"kind":"'.encode()  # all that a kill may have left
 _REMEDY = "Give a file that --trace or a Tracer wrote."
 _log = logging.getLogger("toolhone")
 
@@ -36,7 +38,8 @@ class TraceFile:
         if not self._path.is_file() or not self._path.stat().st_size:
             return True
         with self._path.open("rb") as file:
-            if b'"span_id"' not in file.read(4096):
+            head = file.read(4096)
+            if b'"span_id"' not in head and not _FIRST_BYTES.startswith(head[: len(_FIRST_BYTES)]):
                 remedy = "Choose another path for the trace."
                 raise InputError("exists and is not a trace", path=self._path, remedy=remedy)
             file.seek(-1, os.SEEK_END)
@@ -88,6 +91,9 @@ def _span(fields: Any, path: str | Path, line: int) -> Span:
         first = error.errors()[0]
         problem = f"is not a span ({Problem(first['loc'], first['msg'])})"
         raise InputError(problem, path=path, line=line, remedy=_REMEDY) from None
+    if not math.isfinite(span.start + span.seconds):
+        problem = "is not a span (start and seconds must be finite)"
+        raise InputError(problem, path=path, line=line, remedy=_REMEDY)
     return span
 
 
