@@ -13,8 +13,9 @@ from mcp.server.subscriptions import (
 )
 
 PNG = (
-    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
-)
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAA"
+    "DUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
+)  # fmt: skip
 IMAGE = {"type": "image", "data": PNG, "mimeType": "image/png"}
 AUDIO = {"type": "audio", "data": "UklGRgAAAABXQVZF", "mimeType": "audio/wav"}
 SAMPLING = {
@@ -75,7 +76,12 @@ ROUNDS = {
     "test_input_required_result_prompt": [{"user_context": form("context")}],
 }
 CHANGES = {"test_trigger_tool_change": "tools", "test_trigger_prompt_change": "prompts"}
-OTHER_TOOLS = ["test_error_handling", "test_tool_with_progress", "test_tool_with_logging", "test_logging_tool"]
+OTHER_TOOLS = [
+    "test_error_handling",
+    "test_tool_with_progress",
+    "test_tool_with_logging",
+    "test_logging_tool",
+]
 NAMES = {
     "tools": [*CONTENT, *ROUNDS, *SCHEMAS, *CHANGES, *OTHER_TOOLS],
     "prompts": [
@@ -99,7 +105,11 @@ def next_round(params):
 
 async def list_tools(ctx, params):
     tools = [
-        {"name": name, "description": name, "inputSchema": {"type": "object", **SCHEMAS.get(name, {})}}
+        {
+            "name": name,
+            "description": name,
+            "inputSchema": {"type": "object", **SCHEMAS.get(name, {})},
+        }
         for name in NAMES["tools"]
     ]
     return DONE | {"tools": tools}
@@ -139,7 +149,9 @@ async def list_resources(ctx, params):
 
 
 async def list_templates(ctx, params):
-    return DONE | {"resourceTemplates": [{"uriTemplate": "test://template/{id}/data", "name": "data"}]}
+    return DONE | {
+        "resourceTemplates": [{"uriTemplate": "test://template/{id}/data", "name": "data"}]
+    }
 
 
 async def read_resource(ctx, params):

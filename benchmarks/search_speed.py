@@ -46,9 +46,7 @@ def main():
     wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     megabytes = peak / (1e6 if sys.platform == "darwin" else 1e3)
-    print(
-        f"{len(specs)} tools: built in {wall:.1f} s (CPU {cpu:.1f} s), {megabytes:.0f} MB peak"
-    )
+    print(f"{len(specs)} tools: built in {wall:.1f} s (CPU {cpu:.1f} s), {megabytes:.0f} MB peak")
 
     plain = PlainHybrid(specs)
     searches = {"toolhone": index.search, "plain": lambda query: plain.rank([query], cached=False)}
@@ -61,9 +59,7 @@ def main():
             timings[name].append((time.perf_counter() - wall, time.process_time() - cpu))
     for name, seconds in timings.items():
         (median, cpu), (slow, _) = 1000 * np.percentile(seconds, [50, 95], axis=0)
-        print(
-            f"{name}: median {median:.1f} ms (CPU {cpu:.1f} ms), 95th percentile {slow:.1f} ms"
-        )
+        print(f"{name}: median {median:.1f} ms (CPU {cpu:.1f} ms), 95th percentile {slow:.1f} ms")
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ Names load on first use, so importing this package costs almost nothing.
 from typing import TYPE_CHECKING
 
 from toolhone.core.lazy import lazy_exports
+from toolhone.core.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from toolhone.agent import Agent
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
     from toolhone.functions import BaseTool, tool
     from toolhone.sources import aload, load
 
-__version__ = "0.1.0"
 __all__ = [
     "Agent", "ArgumentError", "BaseTool", "Catalog", "Context", "DefinitionError", "Executor",
     "Hints", "InputError", "Pipeline", "Step", "Tool", "ToolCall", "ToolError", "ToolResult",

@@ -31,7 +31,7 @@ def test_an_error_names_the_parameter_and_the_shape():
     with pytest.raises(ArgumentError) as raised:
         tool.prepare({})
     assert str(raised.value) == (
-        'Invalid arguments for up: id: required, but missing. '
+        "Invalid arguments for up: id: required, but missing. "
         'Expected: {id: integer, to?: "a"|"b"}.'
     )
 

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from toolhone import __version__
+from toolhone.core.version import __version__
 
 COMMANDS = {
     "audit": "show what a catalog costs and what to fix in it",

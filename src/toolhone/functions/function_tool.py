@@ -57,7 +57,7 @@ class FunctionTool(Tool, Generic[P, R]):
             for attribute in ("__code__", "__defaults__", "__kwdefaults__"):
                 setattr(self, attribute, getattr(function, attribute))
         self._needs_receiver = _is_unbound_method(function)
-        described = self._function
+        described: Callable[..., Any] = self._function
         if self._needs_receiver:
             described = functools.partial(described, None)
         self._signature = Signature(name, described, docs.parameters, local_names or {})

@@ -49,7 +49,7 @@ def _value(schema: Any, root: Json, random: Random, fullness: float, depth: int)
 
 def _scalar(schema: Json, kind: str, random: Random) -> Any:
     if kind in ("integer", "number"):
-        low = schema.get("minimum", schema.get("exclusiveMinimum", 0))
+        low: Any = schema.get("minimum", schema.get("exclusiveMinimum", 0))
         return min(int(low) + random.randint(1, 99), int(schema.get("maximum", 10**9)))
     if kind == "boolean":
         return random.random() < 0.5

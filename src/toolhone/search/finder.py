@@ -32,8 +32,8 @@ class ToolFinder:
         for operation, requests in catalog.examples.items():
             if route := catalog.routes.get(operation):
                 # An absorbed operation's requests go to the tool that took its place.
-                entry = operation if self._owners.get(operation) == route.tool else route.tool
-                self._examples[entry].extend(requests)
+                name = operation if self._owners.get(operation) == route.tool else route.tool
+                self._examples[name].extend(requests)
 
     @property
     def index(self) -> "SearchIndex":

@@ -18,13 +18,13 @@ _QUALITIES = """
     firm flat free fresh full gold good grand gray green half hard high hot kind large late light
     long loud low main new north old pink plain quick rare red rich round safe sharp slow small
     smart soft south tall thin warm west white wild
-""".split()  # noqa: SIM905
+""".split()
 _THINGS = """
     ant bag ball bank bar bear bell bird boat book box bridge cake camp cap car cat city cloud coin
     cup desk dog door duck eye farm field fire fish flag fox frame game gate glass hand hat hill
     horse house ice key lake land leaf map moon night oak park pen ring river road rock room rose
     sea ship star sun tree wood
-""".split()  # noqa: SIM905
+""".split()
 
 
 class Handles:

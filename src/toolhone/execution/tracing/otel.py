@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 from opentelemetry import trace
 
-from toolhone import __version__
 from toolhone.core.jsontext import to_json
+from toolhone.core.version import __version__
 from toolhone.execution.tracing.span import Span
 
 

@@ -15,7 +15,7 @@ from mcp.client.subscriptions import SubscriptionLost, listen
 from mcp.shared.exceptions import ConnectionClosedError
 from pydantic import ValidationError
 
-from toolhone import __version__
+from toolhone.core.version import __version__
 from toolhone.mcp.client.deadline import Deadline
 from toolhone.mcp.client.dispatcher import LenientDispatcher
 from toolhone.mcp.client.downstream import Host

@@ -29,7 +29,7 @@ class _Call:
     sink: ProgressSink | None
     deadline: Deadline
     forwarding: asyncio.Lock = field(default_factory=asyncio.Lock)
-    """The SDK handles each notification in a task. This keeps them in order, and before the result."""
+    """Keeps notifications in order and before the result; the SDK gives each its own task."""
 
     async def progress(self, progress: float, total: float | None, message: str | None) -> None:
         self.deadline.restart()

@@ -68,7 +68,7 @@ def _require(capabilities: types.ClientCapabilities, questions: Questions) -> No
 
 
 class ClientRequest:
-    """Implements `Caller`. A new client answers questions in a later request, which becomes `ctx`."""
+    """A `Caller`. A new client answers questions in a later request, which becomes `ctx`."""
 
     def __init__(self, ctx: Context, client: object | None, log_level: str) -> None:
         self.ctx = ctx

@@ -1,4 +1,4 @@
-"""Requests for prompts, resources and completions, each sent to the server that owns its subject."""
+"""Sends each request for a prompt, resource or completion to the server that owns it."""
 
 from __future__ import annotations
 
@@ -70,7 +70,7 @@ class Relay:
         )
 
     async def watch(self, uri: str, wanted: bool) -> None:
-        """Count a client in or out of a resource's updates; its server hears of the first and last."""
+        """Count a client in or out of a resource's updates. The server hears the first and last."""
         self._watchers[uri] += 1 if wanted else -1
         if self._watchers[uri] <= 0:
             del self._watchers[uri]

@@ -17,8 +17,8 @@ from mcp.server.subscriptions import (
 )
 from opentelemetry import trace
 
-from toolhone import __version__
 from toolhone.core import Json
+from toolhone.core.version import __version__
 from toolhone.mcp.client.upstream import Upstream
 from toolhone.mcp.content import on_wire
 from toolhone.mcp.gateway.audience import Audience

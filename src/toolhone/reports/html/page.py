@@ -7,10 +7,10 @@ from typing import Literal
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from toolhone import __version__
 from toolhone.audit.finding import counted
 from toolhone.core import Catalog, Json
 from toolhone.core.tokens import TOKENIZER
+from toolhone.core.version import __version__
 from toolhone.files import write_atomic
 from toolhone.reports.eval import percent
 from toolhone.reports.html.contents import audit_contents, curate_contents, eval_contents
