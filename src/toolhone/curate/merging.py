@@ -52,9 +52,11 @@ class MergeWriter:
             several=draft.several,
             reason=family.reason,
         )
+        # "Get details of a page." can do without the list of values, if that costs tokens.
+        allowance = 0 if draft.action in ("get", "read") else self.saved_already(family)
         for description in draft.descriptions(values):
             candidate = Candidate(edit.model_copy(update={"description": description}), self._tools)
-            if candidate.tokens <= self.saved_already(family):
+            if candidate.tokens <= allowance:
                 break
         return candidate
 

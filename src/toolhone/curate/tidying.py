@@ -4,7 +4,7 @@ import inspect
 import re
 from http import HTTPStatus
 
-from toolhone.core import ToolSpec
+from toolhone.core import Json, ToolSpec
 from toolhone.core.jsontext import to_json
 from toolhone.families.profile import summary_of
 from toolhone.functions.docstrings import read_docstring
@@ -19,9 +19,16 @@ _HEADING_AND_ITEM = re.compile(r"^(\w[\w ]*:)\n[ \t]+(?![-*•\s])", re.M)
 _STATUS_LINE = re.compile(r"^([45]\d\d): ?(.*?)\.?$\n?", re.M)
 _EMPTY_HEADING = re.compile(r"^(?:Error )?Responses:\n?(?=\n|\Z)", re.M | re.I)
 _STATUS_PHRASES = {str(status.value): status.phrase.casefold() for status in HTTPStatus}
-_RETURNS = re.compile(r"^(Returns?: )(?:[\w\[\], |]+: )?(.*)$", re.M)
-_OR_AN_ERROR = re.compile(r",? or an error(?: message)?(?=\.?$)")
-_NO_NEWS = re.compile(r"(?:an? )?(?:success|confirmation|status) message\.?|none\.?", re.I)
+_RETURNS = re.compile(r"^(Returns?: )(?:[\w|]+(?:\[[\w\[\], |.]*\])?: )?(.*)$", re.M)
+_OR_AN_ERROR = re.compile(r",? or (?:a dict with )?an error(?: message)?(?=\.?$)")
+# A link that only its documentation site could follow, and reStructuredText's doubled quotes.
+_DEAD_LINK = re.compile(r"\[([^\[\]\n]+)\]\((?:ref|doc):[^()\s]*\)")
+_LITERAL = re.compile(r"(?<!`)``([^`\n]+)``(?!`)")
+_NO_NEWS = re.compile(
+    r"(?:an? )?(?:success|confirmation|status) message\.?|none\.?"
+    r"|(?:a \w+ (?:containing|with) )?the result(?: of the operation)?\.?",
+    re.I,
+)
 # A sentence such as "Perfect for setting up projects.", with the list that it may introduce.
 _SALES_TALK = re.compile(
     r"(?:(?<=[.!] )|(?<=\n))(?:(?:This(?: tool| function)?|It) is |Es )?(?:very |muy )?"
@@ -29,10 +36,10 @@ _SALES_TALK = re.compile(
     r"(?::\n(?:[ \t]*[-*•] .*(?:\n|\Z))+| (?:[^.\n]|\n(?=[a-z]))+\.(?: |(?=\n)|\Z))",
     re.I,
 )
-_OPTIONAL = re.compile(r"^(?:\(Op[tc]ional\)|Op[tc]ional[;:]) | \(op[tc]ional\)(?=\.?$)")
+_OPTIONAL = re.compile(r"^(?:\(Op[tc]ional\)|Op[tc]ional[;:]?) | \(op[tc]ional\)(?=\.?$)")
 _DEFAULT = re.compile(
     r"(?:(?<=\.) | \()(?:[Dd]efaults?(?: to| is|:)?|[Pp]or defecto:?) "
-    r"['\"]?([^\s'\"()]+?)['\"]?\)?\.?$"
+    r"['\"]?([^\s'\"()]+?)['\"]?\)?(?:\.?$|\.(?= [A-Z]))"
 )
 _NAMES_SOMETHING = re.compile(r"[`'\"\d]|\w_\w")
 _ARGUMENT_HEAD = re.compile(r"^\s*\w+(?: ?\([^)\n]*\))?:", re.M)
@@ -55,12 +62,12 @@ def tidied(spec: ToolSpec) -> Describe | None:
         reasons.append("dropped that it returns a success or error message")
     if (text := _SALES_TALK.sub(_unless_needed, shorter)) != shorter:
         reasons.append("dropped sales talk")
-    text = re.sub(r" *\n\s*\n", "\n", text).strip()
+    text = re.sub(r" *\n\s*\n", "\n", _without_markup(text)).strip()
     if "```" not in text:
         text = re.sub(r"\n[ \t]+(?![-*•\s])", "\n", text)
     if text == spec.description and not parameters:
         return None
-    reason = "; ".join(reasons) or "removed indentation and blank lines"
+    reason = "; ".join(reasons) or "removed indentation, blank lines and markup"
     return Describe(
         describe=spec.name,
         description=None if text == spec.description else text,
@@ -100,16 +107,28 @@ def _without_restatements(spec: ToolSpec, moved: dict[str, str]) -> dict[str, st
             note := moved.get(name, schema.get("description")), str
         ):
             text = note if name in spec.required else _OPTIONAL.sub("", note)
-            default = _DEFAULT.search(text)
-            if (
-                default
-                and "default" in schema
-                and default[1].lower() == to_json(schema["default"]).strip('"').lower()
-            ):
-                text = text[: default.start()]
+            text = _without_markup(_without_range(_without_default(text, schema), schema))
             if text and text != note:
                 notes[name] = text
     return notes
+
+
+def _without_default(note: str, schema: Json) -> str:
+    said = _DEFAULT.search(note)
+    if not said or "default" not in schema:
+        return note
+    if said[1].lower() != to_json(schema["default"]).strip('"').lower():
+        return note
+    before, after = note[: said.start()], note[said.end() :]
+    return f"{before.removesuffix('.')}.{after}" if after else before
+
+
+def _without_range(note: str, schema: Json) -> str:
+    return note.replace(f" ({schema.get('minimum')}-{schema.get('maximum')})", "")
+
+
+def _without_markup(text: str) -> str:
+    return _LITERAL.sub(r"`\1`", _DEAD_LINK.sub(r"\1", text))
 
 
 def _unless_needed(talk: re.Match[str]) -> str:
@@ -123,7 +142,7 @@ def _without_empty_returns(text: str, spec: ToolSpec) -> str:
         result = _OR_AN_ERROR.sub("", line[2])
         if _NO_NEWS.fullmatch(result) or (result and _echoes(result, "", spec)):
             return ""
-        return line[0] if result == line[2] else line[1] + result
+        return line[1] + result
 
     return _RETURNS.sub(keep, text)
 

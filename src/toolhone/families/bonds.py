@@ -56,6 +56,8 @@ def work_on_one_thing(members: Sequence[Profile]) -> bool:
         if len(notes) == 1 and all(notes):
             return True
     stems = {stem_of(word) for word in subject_of(members)}
+    if members[0].risk is Risk.READ and stems and all(stems <= m.keys.keys() for m in members):
+        return True  # each reads something about one id, such as `block_id`
     named = 2 * sum(not stems.isdisjoint(member.nouns) for member in members) >= len(members)
     alike = named or bool(shared_action(members)) or members[0].risk is Risk.READ
     return alike and not members[0].context.isdisjoint(keys)

@@ -8,7 +8,7 @@ from operator import add
 from typing import Literal
 
 from toolhone.core import Tool, ToolSpec
-from toolhone.families.bonds import Family, family_of, work_on_one_thing
+from toolhone.families.bonds import Family, family_of, shared_keys, work_on_one_thing
 from toolhone.families.likeness import CONFUSION, KINSHIP, TOPIC, Point, nearest, points_of
 from toolhone.families.profile import profiles_of
 from toolhone.search import Embedder, default_embedder
@@ -156,8 +156,14 @@ class Grouping:
             self._neighbours[one].add(other)
             self._neighbours[other].add(one)
             likeness = self._points[one].likeness(self._points[other])
-            likeness *= self._habit(one, other)
+            likeness *= self._habit(one, other) * self._fit(one, other)
             heapq.heappush(self._queue, (-likeness, min(one, other), max(one, other)))
+
+    def _fit(self, *groups: Group) -> float:
+        """A tool without parameters would make the id that the others require optional."""
+        sides = [[self._profiles[place] for place in group] for group in groups]
+        bare = any(not any(member.spec.parameters for member in side) for side in sides)
+        return 0.6 if bare and any(map(shared_keys, sides)) else 1.0
 
     def _habit(self, *groups: Group) -> float:
         """Three names with one verb or noun are a pattern: it draws its like and resists others."""

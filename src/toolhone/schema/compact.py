@@ -1,6 +1,7 @@
 """Slims a schema further, by changing how it is written. The same arguments pass and fail."""
 
 from collections import Counter
+from typing import Any
 
 from toolhone.core.jsontext import Json, to_json
 from toolhone.schema.slim import slim, without_unused_definitions
@@ -47,14 +48,23 @@ def _inlined(node: Json, definition: object) -> Json | None:
 
 
 def _without_repeats(node: Json) -> Json:
-    # Beside no properties it stays, as the sign that an object is free-form on purpose.
-    if node.get("additionalProperties") is True and node.get("properties"):
+    if node.get("additionalProperties") in (True, {}):
         del node["additionalProperties"]
+    if node.get("propertyNames") == {"type": "string"}:
+        del node["propertyNames"]
     if isinstance(union := node.get("anyOf"), list):
-        union = node["anyOf"] = list({to_json(option): option for option in union}.values())
-        plain = all(
-            isinstance(o, dict) and [*o] == ["type"] and o["type"] in _SCALARS for o in union
-        )
-        if union and plain and "type" not in node:
+        options = (inner for option in union for inner in _options(option))
+        union = node["anyOf"] = list({to_json(option): option for option in options}.values())
+        if union and all(map(_is_a_scalar, union)) and "type" not in node:
             node["type"] = [option["type"] for option in node.pop("anyOf")]
     return node
+
+
+def _options(option: Any) -> list[Any]:
+    """A union that stands alone in a union is its options."""
+    is_union = isinstance(option, dict) and [*option] == ["anyOf"]
+    return option["anyOf"] if is_union and isinstance(option["anyOf"], list) else [option]
+
+
+def _is_a_scalar(option: Any) -> bool:
+    return isinstance(option, dict) and [*option] == ["type"] and option["type"] in _SCALARS

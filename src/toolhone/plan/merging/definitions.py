@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from toolhone.core.jsontext import Json
+from toolhone.core.jsontext import Json, to_json
 from toolhone.schema.walk import lookup, pointer_parts, transform
 
 
@@ -20,6 +20,17 @@ def pooled_parameters(schema: Json, pool: Json, prefix: str) -> Json:
             pool.update(definitions)
             return parameters
         attempt += f"{prefix}_"
+
+
+def by_reference(schema: Any, pool: Json) -> Any:
+    """The schema, pointing to the pool wherever it spells out an object that the pool holds."""
+    names = {to_json(found): name for name, found in pool.items()}
+
+    def point(node: Json) -> Json:
+        name = names.get(to_json(node)) if "properties" in node else None
+        return node if name is None else {"$ref": f"#/$defs/{name}"}
+
+    return transform(schema, point) if pool else schema
 
 
 def _hoisted(schema: Json, prefix: str) -> tuple[Json, Json]:

@@ -95,9 +95,23 @@ def _joined(notes: Mapping[str, str], context: Mapping[str, str]) -> str:
     opening = _shared_opening({value: own[0] for value, own in said.items() if own}, context)
     if opening:
         said = {value: own[1:] for value, own in said.items()}
+    else:
+        said = _without_covered(said, context)
     common = common_sentences(said) if said.keys() == notes.keys() else []
     rest = {value: " ".join(s for s in own if s not in common) for value, own in said.items()}
     return " ".join(filter(None, [opening, *common, by_value(rest)]))
+
+
+def _without_covered(
+    said: Mapping[str, list[str]], context: Mapping[str, str]
+) -> dict[str, list[str]]:
+    """Less each note that only restates the names, as long as a fuller one is left."""
+    fuller = {
+        value: own
+        for value, own in said.items()
+        if constrains(note := " ".join(own)) or not set(terms(note)) <= _words(context[value])
+    }
+    return fuller or dict(said)
 
 
 def _shared_opening(openings: Mapping[str, str], context: Mapping[str, str]) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 from toolhone.core.jsontext import Json
 from toolhone.core.spec import Hints, ToolSpec
 from toolhone.plan.edits import Merge
-from toolhone.plan.merging.definitions import pooled_parameters
+from toolhone.plan.merging.definitions import by_reference, pooled_parameters
 from toolhone.plan.merging.member import Member
 from toolhone.plan.merging.parameters import shared_parameter
 from toolhone.plan.merging.wording import wording_of
@@ -19,6 +19,10 @@ def merged_spec(edit: Merge, members: Sequence[Member], default: str | None) -> 
     for member in members:
         for name, own in pooled_parameters(member.schema, definitions, member.value).items():
             uses.setdefault(name, {})[member.value] = own
+    uses = {
+        name: {value: by_reference(own, definitions) for value, own in schemas.items()}
+        for name, schemas in uses.items()
+    }
     required = [name for name in uses if all(name in member.required for member in members)]
     common, lines = wording_of(edit, members, required)
     description = f"{edit.description} {common}".strip()
