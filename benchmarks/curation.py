@@ -8,7 +8,7 @@ DATA holds `catalogs/*.json` and `selection/azure-mcp/{tools.json,families.json}
 import argparse
 import json
 from collections import Counter
-from itertools import combinations
+from itertools import combinations, pairwise
 from pathlib import Path
 
 from toolhone import load
@@ -20,7 +20,7 @@ STAGES = ("original", "slimmed", "described", "merged")
 
 def row(name, tools, left, sizes):
     first = sizes["original"]
-    steps = [(sizes[b] - sizes[a]) / first for a, b in zip(STAGES, STAGES[1:], strict=False)]
+    steps = [(sizes[b] - sizes[a]) / first for a, b in pairwise(STAGES)]
     changes = " | ".join(f"{change:+.1%}" for change in (*steps, sum(steps)))
     print(f"| {name} | {tools} | {left} | {first:,} | {changes} |", flush=True)
 
@@ -39,9 +39,7 @@ def report_catalogs(data, plans):
         total.update(sizes)
         tools, left = tools + count, left + result["after"]["tools"]
     row("All", tools, left, total)
-    print(
-        f"\nTools: {left / tools - 1:+.2%}. Bytes: {total['merged'] / total['original'] - 1:+.2%}."
-    )
+    print(f"\nTools {left / tools - 1:+.1%}; bytes {total['original']:,} to {total['merged']:,}")
 
 
 def pairs(groups):

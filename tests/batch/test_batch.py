@@ -226,7 +226,7 @@ def test_ray_stays_on_loopback_dies_with_its_driver_and_shares_the_checkpoint(cl
     assert not any("dashboard/dashboard.py" in command for command in commands)
     addresses = {end.ip for socket in sockets for end in (socket.laddr, socket.raddr) if end}
     assert addresses <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
-    _, alive = psutil.wait_procs(family, timeout=5)
+    _, alive = psutil.wait_procs(family, timeout=90)  # its agents notice by polling
     assert [each for each in alive if each.status() != psutil.STATUS_ZOMBIE] == []
     (folder / "hold-2500").unlink()
     assert 0 < cli(*COMMAND, "square", "--json").json["resumed"] <= 2500

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
+from copy import copy
 
 from toolhone.agent.conversation import Conversation
-from toolhone.agent.delegate import AgentTool
+from toolhone.agent.delegate import Delegate, describe
 from toolhone.agent.events import Event, OnEvent
 from toolhone.agent.inside import unmetered
 from toolhone.agent.limits import Limits
@@ -31,6 +32,7 @@ class Agent:
         tools: A catalog, or a list of tools and functions, which may hold one catalog too.
         system: The system prompt. Nothing is ever added to it.
         name: Names the agent in events, reports and `as_tool`.
+        description: What it is for. Other agents read it when they choose whom to ask.
         limits: When to stop. They also bind the agents that this one's tools start.
         approve: Asked before each operation that is not declared read-only. True runs it; False
             or a reason refuses it. Without it, every call runs.
@@ -44,6 +46,7 @@ class Agent:
         *,
         system: str | None = None,
         name: str = "agent",
+        description: str | None = None,
         limits: Limits | None = None,
         approve: Approver | None = None,
         middleware: Sequence[Middleware] = (),
@@ -52,6 +55,7 @@ class Agent:
         self.catalog = gather_tools(tools)
         self.system = system
         self.name = name
+        self.description = description
         self.limits = limits or Limits()
         self.approve = approve
         self.middleware = tuple(middleware)
@@ -114,7 +118,13 @@ class Agent:
 
     def as_tool(self, name: str | None = None, description: str | None = None) -> Tool:
         """A tool that takes a `request` and answers it in a run with a history of its own."""
-        return AgentTool(self, name, description)
+        return Delegate(self.arun, name or self.name, description or describe(self), self.catalog)
+
+    def with_tools(self, *tools: Tool) -> Agent:
+        """A copy that also has these tools."""
+        twin = copy(self)
+        twin.catalog = gather_tools([self.catalog, *tools])
+        return twin
 
     def __repr__(self) -> str:
         return f"<Agent {self.name}: {self.model.name}, {len(self.catalog)} tools>"

@@ -46,15 +46,11 @@ def run(args: Namespace) -> int:
     from toolhone.core.errors import InputError
     from toolhone.execution import restrict
     from toolhone.files import read_text
-    from toolhone.models import resolve_model
     from toolhone.reports.terminal import print_json
 
     if args.json and args.prompt is None:
         raise InputError("--json reports on one prompt", remedy="Add --prompt TEXT.")
-    sampling = {} if args.temperature is None else {"temperature": args.temperature}
-    model = resolve_model(
-        args.model, base_url=args.base_url, max_tokens=args.max_tokens, options=sampling
-    )
+    model = options.model_from(args)
     system = read_text(args.system).strip() if args.system else None
     limits = Limits(turns=args.max_turns, calls=args.max_calls, tokens=args.token_budget)
     saved = Path(args.conversation) if args.conversation else None

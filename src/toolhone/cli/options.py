@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from toolhone.core import Catalog
     from toolhone.execution import Policy
+    from toolhone.models import Model
 
 
 def add_sources(parser: ArgumentParser) -> None:
@@ -48,6 +49,16 @@ def add_model(parser: ArgumentParser, purpose: str, *, required: bool = False) -
         help=f"{purpose}; the provider is openai, openai-chat, anthropic, gemini or ollama",
     )
     parser.add_argument("--base-url", metavar="URL", help="where the model's API is")
+
+
+def model_from(args: Namespace) -> "Model":
+    """The model of --model, with --base-url, --max-tokens and --temperature."""
+    from toolhone.models import resolve_model
+
+    sampling = {} if args.temperature is None else {"temperature": args.temperature}
+    return resolve_model(
+        args.model, base_url=args.base_url, max_tokens=args.max_tokens, options=sampling
+    )
 
 
 def add_policy(parser: ArgumentParser) -> None:

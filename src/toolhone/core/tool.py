@@ -32,6 +32,10 @@ class Tool(ABC):
         """The tool as it was defined, under any relabelling."""
         return self
 
+    def result_schema(self) -> Json | None:
+        """The shape of its result, as far as that is known. Nothing is validated against it."""
+        return self.spec.output_schema
+
     @abstractmethod
     def prepare(self, arguments: Json) -> Any:
         """Validate, without side effects. Returns what `execute` takes, or raises ArgumentError."""
@@ -72,6 +76,9 @@ class _Relabelled(Tool):
     @property
     def base(self) -> Tool:
         return self._base
+
+    def result_schema(self) -> Json | None:
+        return self._base.result_schema()
 
     def prepare(self, arguments: Json) -> Any:
         return self._base.prepare(arguments)

@@ -17,7 +17,8 @@ _LIMITS = (
 _LIST_HEAD = re.compile(r"^[ \t]*\w[\w ]*(?:\([^)\n]*\))?:(?=\s)", re.M)
 # What `required` and `default` say too, and may be left to them.
 _IN_THE_SCHEMA = re.compile(
-    r"\(op[tc]ional\)|^Op[tc]ional\b|Op[tc]ional[;:]|\((?:defaults?(?: to| is|:)?|por defecto:?) [^\s()]+\)"
+    r"\(op[tc]ional\)|^Op[tc]ional\b|Op[tc]ional[;:]"
+    r"|\((?:defaults?(?: to| is|:)?|por defecto:?) [^\s()]+\)"
     r"|\(\d+-\d+\)|(?<=\])\((?:ref|doc):[^()\s]*\)",
     re.I,
 )

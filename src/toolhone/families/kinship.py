@@ -3,8 +3,7 @@
 import heapq
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
-from functools import cached_property, reduce
-from operator import add
+from functools import cached_property
 from typing import Literal
 
 from toolhone.core import Tool, ToolSpec
@@ -78,7 +77,7 @@ class Kinship:
 
     def related(self, one: Group, other: Group) -> bool:
         """Whether two groups are about the same thing. Sharing a verb or a word is not enough."""
-        topics = [reduce(add, (self._topics[place] for place in group)) for group in (one, other)]
+        topics = [Point.total([self._topics[place] for place in group]) for group in (one, other)]
         enough = _SAME_WORDS if self._embedder is None else _SAME_MEANING
         members = [self.profiles[place] for place in one + other]
         return topics[0].likeness(topics[1]) >= enough or work_on_one_thing(members)
@@ -145,7 +144,7 @@ class Grouping:
                 self._refused.append(link)
 
     def _join(self, one: Group, other: Group, group: Group) -> None:
-        self._points[group] = self._points.pop(one) + self._points.pop(other)
+        self._points[group] = Point.total([self._points.pop(one), self._points.pop(other)])
         self._families.pop(one, None)
         self._families.pop(other, None)
         for neighbour in self._neighbours.pop(one) | self._neighbours.pop(other):

@@ -36,11 +36,14 @@ class Point:
     meaning: Floats
     count: int = 1
 
-    def __add__(self, other: "Point") -> "Point":
-        features = dict(self.features)
-        for key, weight in other.features.items():
-            features[key] = features.get(key, 0) + weight
-        return Point(features, self.meaning + other.meaning, self.count + other.count)
+    @classmethod
+    def total(cls, points: Sequence["Point"]) -> "Point":
+        features = dict(points[0].features)
+        for point in points[1:]:
+            for key, weight in point.features.items():
+                features[key] = features.get(key, 0) + weight
+        meaning = np.sum([point.meaning for point in points], axis=0)
+        return cls(features, meaning, sum(point.count for point in points))
 
     def likeness(self, other: "Point") -> float:
         """From 0 to 1: the mean over the pairs with one tool from each side."""
@@ -71,6 +74,24 @@ def points_of(
 
 def nearest(points: Sequence[Point], count: int, floor: float) -> Iterator[tuple[int, int, float]]:
     """Each point's place with those of its `count` nearest others, and their likeness."""
+    for place, row in enumerate(_dot_products(points)):
+        row[place] = -1
+        close = np.flatnonzero(row >= floor)
+        # Among equals the nearest in the catalog win, or all would pick the same few.
+        order = np.lexsort((np.abs(close - place), -row[close].round(4)))
+        for other in close[order[:count]]:
+            yield place, int(other), float(row[other])
+
+
+def likeness_matrix(points: Sequence[Point]) -> Floats:
+    """`Point.likeness` for every pair."""
+    counts = np.array([point.count for point in points], np.float32)
+    matrix: Floats = np.stack(list(_dot_products(points))) / np.outer(counts, counts)
+    return matrix
+
+
+def _dot_products(points: Sequence[Point]) -> Iterator[Floats]:
+    """A row for each point, so that a large catalog's matrix need not be held."""
     holders = defaultdict(list)
     for place, point in enumerate(points):
         for key, weight in point.features.items():
@@ -78,21 +99,14 @@ def nearest(points: Sequence[Point], count: int, floor: float) -> Iterator[tuple
     postings = {
         key: (np.array([place for place, _ in held]), np.array([w for _, w in held], np.float32))
         for key, held in holders.items()
-        if len(held) > 1
     }
     meanings = np.array([point.meaning for point in points], np.float32)
     for start in range(0, len(points), _BLOCK):
         for place, row in enumerate(meanings[start : start + _BLOCK] @ meanings.T, start):
             for key, weight in points[place].features.items():
-                if key in postings:
-                    places, theirs = postings[key]
-                    row[places] += weight * theirs
-            row[place] = -1
-            close = np.flatnonzero(row >= floor)
-            # Among equals the nearest in the catalog win, or all would pick the same few.
-            order = np.lexsort((np.abs(close - place), -row[close].round(4)))
-            for other in close[order[:count]]:
-                yield place, int(other), float(row[other])
+                places, theirs = postings[key]
+                row[places] += weight * theirs
+            yield row
 
 
 def _weighted(rows: Sequence[Features], share: float) -> Iterator[Features]:

@@ -49,6 +49,9 @@ class BaseTool(Tool):
     def spec(self) -> ToolSpec:  # type: ignore[override]
         return self._tool.spec
 
+    def result_schema(self) -> Json | None:
+        return self._tool.result_schema()
+
     def prepare(self, arguments: Json) -> Json:
         return self._tool.prepare(arguments)
 

@@ -17,7 +17,7 @@ from toolhone.core.spec import Hints, ToolSpec
 from toolhone.core.threads import in_thread
 from toolhone.core.tool import Tool
 from toolhone.functions.docstrings import read_docstring
-from toolhone.functions.signature import Signature, defining_function
+from toolhone.functions.signature import Signature, defining_function, return_schema
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -87,6 +87,9 @@ class FunctionTool(Tool, Generic[P, R]):
         if hasattr(instance, "__dict__") and hasattr(self, "_attribute"):
             vars(instance)[self._attribute] = bound
         return bound
+
+    def result_schema(self) -> Json | None:
+        return return_schema(self._function)
 
     def prepare(self, arguments: Json) -> Json:
         if self._needs_receiver:

@@ -42,6 +42,15 @@ def defining_function(function: Any) -> Any:
             function = function.__call__
 
 
+def return_schema(function: Callable[..., Any]) -> Json | None:
+    """The schema of the return annotation, or None if it has none that JSON can describe."""
+    try:
+        hint = get_type_hints(defining_function(function))["return"]
+        return TypeAdapter(hint).json_schema(mode="serialization")
+    except (KeyError, NameError, AttributeError, TypeError, PydanticUserError):
+        return None
+
+
 class Signature:
     """The parameters of a tool's function.
 

@@ -4,12 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from toolhone.execution.tracing.span import Span, sibling_groups
+from toolhone.execution.tracing.span import Span, bursts, sibling_groups
 
 _LONGEST = 6
 _MOST_REPORTED = 10
-# A client that is silent for this long has gone on to another request.
-_PAUSE_SECONDS = 300
 
 
 @dataclass(frozen=True)
@@ -63,15 +61,8 @@ def _runs(spans: Sequence[Span]) -> Iterator[list[Span]]:
     for caller, calls in sibling_groups(spans).items():
         if calls[0].parent_id is not None and caller not in agents:
             continue
-        run: list[Span] = []
-        for call in calls:
-            idle = call.start - run[-1].start - run[-1].seconds if run else 0
-            if idle > _PAUSE_SECONDS and caller not in agents:
-                yield run
-                run = []
-            if not call.is_error:
-                run.append(call)
-        yield run
+        worked = [call for call in calls if not call.is_error]
+        yield from [worked] if caller in agents else bursts(worked)
 
 
 def _stages(calls: list[Span]) -> list[_Stage]:

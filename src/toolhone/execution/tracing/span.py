@@ -48,6 +48,18 @@ class Span:
 
 
 _FIELDS = tuple(field.name for field in fields(Span))
+_PAUSE_SECONDS = 300
+
+
+def bursts(calls: Iterable[Span]) -> list[list[Span]]:
+    """A client's calls, cut where it was silent for so long that another request has begun."""
+    found: list[list[Span]] = []
+    for call in calls:
+        last = found[-1][-1] if found else None
+        if last is None or call.start - last.start - last.seconds > _PAUSE_SECONDS:
+            found.append([])
+        found[-1].append(call)
+    return found
 
 
 def sibling_groups(spans: Iterable[Span]) -> dict[str, list[Span]]:

@@ -1,0 +1,77 @@
+"""`toolhone split`: one agent or several."""
+
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+
+from toolhone.cli import options
+
+_PATTERNS = ["supervisor", "pipeline", "fan_out", "handoff", "blackboard"]
+
+
+def configure(parser: ArgumentParser) -> None:
+    options.add_sources(parser)
+    parser.add_argument("--cases", metavar="FILE", help="labelled requests")
+    for flag, kind, metavar, explanation in (
+        ("--traces", str, "FILE", "a file that --trace or a Tracer wrote"),
+        ("--request", str, "TEXT", "a request, whose operations search will guess"),
+        ("--group", _group, "NAME=A,B", "judge your own group of tools, globs or sources"),
+    ):
+        explanation += "; may be repeated"
+        parser.add_argument(
+            flag, action="append", default=[], type=kind, metavar=metavar, help=explanation
+        )
+    parser.add_argument("--pattern", choices=_PATTERNS, help="the team to compare with one agent")
+    options.add_json(parser)
+    options.add_model(parser, "also run both set-ups on the requests, which calls the real tools")
+    group = parser.add_argument_group("with --model")
+    group.add_argument(
+        "--allow-writes", action="store_true", help="also offer tools not declared read-only"
+    )
+    group.add_argument("--system", metavar="FILE", help="the system prompt of every agent")
+    group.add_argument(
+        "--limit", type=options.positive, default=20, metavar="N", help="requests (default 20)"
+    )
+    group.add_argument("--max-tokens", type=options.positive, metavar="N", help="the longest reply")
+    group.add_argument("--temperature", type=float, metavar="T", help="default: the provider's")
+
+
+def run(args: Namespace) -> int:
+    from toolhone.core import run_blocking
+    from toolhone.evals import read_cases
+    from toolhone.execution.tracing import read_trace
+    from toolhone.files import read_text, stdout_to_stderr
+    from toolhone.reports.split import print_advice
+    from toolhone.reports.terminal import note, print_json
+    from toolhone.split import advise, run_both
+
+    model = options.model_from(args) if args.model else None
+    system = read_text(args.system).strip() if args.system else None
+    spans = [span for path in args.traces for span in read_trace(path)]
+    with stdout_to_stderr(), options.load_sources(args) as catalog:
+        advice = advise(
+            catalog,
+            cases=read_cases(args.cases, catalog) if args.cases else (),
+            spans=spans,
+            requests=args.request,
+            groups=dict(args.group),
+            pattern=args.pattern,
+        )
+        if spans and not any(each.request.basis == "trace" for each in advice.requests):
+            note("warning: no call in the traces is to one of these tools.")
+        result = advice.to_json()
+        if model is not None:
+            how = {"allow_writes": args.allow_writes, "system": system, "most": args.limit}
+            trials = run_blocking(run_both(advice, catalog, model, notify=note, **how))
+            result["measured"] = {"model": model.name, "trials": [t.to_json() for t in trials]}
+    if args.json:
+        print_json(result)
+    else:
+        print_advice(result)
+    return 0
+
+
+def _group(text: str) -> tuple[str, list[str]]:
+    name, _, listed = text.partition("=")
+    members = [member.strip() for member in listed.split(",") if member.strip()]
+    if not name.strip() or not members:
+        raise ArgumentTypeError(f"'{text}' is not like booking=get_quote,book_*")
+    return name.strip(), members

@@ -1,0 +1,123 @@
+"""The advice on one agent or several, with its evidence."""
+
+from collections import Counter
+
+from toolhone.core.jsontext import Json
+from toolhone.reports.terminal import print_table, say
+
+_HEADLINES = {
+    "single": "keep one agent",
+    "parallel_calls": "keep one agent, with parallel calls",
+    "curate_first": "curate first",
+}
+_MOST_NAMES = 8
+_MOST_LINES = 5
+_ESTIMATES = {
+    "model_calls": "Model calls",
+    "critical_calls": "  one after another",
+    "hops": "Hops",
+    "definition_tokens": "Tokens of tool definitions",
+}
+_LEDGER = {
+    "model_calls": "Model calls",
+    "tool_calls": "Tool calls",
+    "hops": "Hops",
+    "input_tokens": "Tokens in",
+    "output_tokens": "Tokens out",
+    "declared_bytes": "Tool bytes",
+    "critical_seconds": "Critical s",
+}
+
+
+def print_advice(result: Json) -> None:
+    choice = result["recommendation"]
+    say(f"Recommendation: {_HEADLINES.get(choice, 'a team')} ({choice})", "bold")
+    for reason in result["reasons"]:
+        say(f"  {reason}")
+    say()
+    groups = zip(result["group_names"], result["groups"], strict=True)
+    print_table(["Group", "Tools", "Names"], ([n, len(g), _some(g)] for n, g in groups), right=[1])
+    _separability(result["separability"])
+    _expertise(result["expertise"])
+    say("\n3. Context isolation, in tokens", "bold")
+    header = ["Group", "Own definitions", "Others' definitions, each turn", "Unused results"]
+    print_table(header, map(_side, result["context"]), right=(1, 2, 3))
+    _estimate(result["estimate"], bool(result["evidence"]["requests"]))
+    for trial in result.get("measured", {}).get("trials", ()):
+        _trial(trial, result["measured"]["model"])
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
+    return ", ".join(names[:_MOST_NAMES]) + more
+
+
+def _separability(signal: Json) -> None:
+    say(f"\n1. Separability: {signal['verdict'].replace('_', ' ')}", "bold")
+    requests = signal["requests"]
+    shapes = Counter(each["verdict"].replace("_", " ") for each in requests)
+    counts = ", ".join(f"{count} {shape}" for shape, count in shapes.most_common())
+    say(f"  Requests: {counts or 'unknown; give --cases, --traces or --request'}.")
+    telling = [
+        r for r in requests if r["verdict"] != "one_step" or r["operations_from"] == "search"
+    ]
+    for each in telling[:_MOST_LINES]:
+        guessed = ", guessed by search" if each["operations_from"] == "search" else ""
+        asked = f'"{each["query"]:.100}" ' if each["query"] else ""
+        say(f"  {asked}({_some(each['operations'])}{guessed})")
+        say(f"    {each['verdict'].replace('_', ' ')}: {each['why']}")
+    say(f"  Links from one group's output to another's input: {signal['link_count']}.")
+    for link in signal["links"][:_MOST_LINES]:
+        say("    {producer} feeds {consumer}: {detail} ({basis})".format_map(link))
+    if count := signal["without_output_schema"]:
+        say(
+            f"  Operations whose result has no known fields: {count}. A trace shows what they feed."
+        )
+
+
+def _expertise(signal: Json) -> None:
+    say("\n2. Distinct expertise", "bold")
+
+    def pairs(key: str) -> str:
+        found = signal[key]
+        return f"{found['pairs']:,}" + "".join(f" (as {a}, {b})" for a, b in found["first"][:1])
+
+    likeness = [signal[f"likeness_{where}"] for where in ("within", "across")]
+    rows = [
+        ["Pairs with one schema", pairs("collisions_within"), pairs("collisions_across")],
+        ["Pairs described alike", pairs("confusable_within"), pairs("confusable_across")],
+        ["Mean likeness, 0 to 1", *("none" if n is None else f"{n:.2f}" for n in likeness)],
+    ]
+    print_table(["", "Within groups", "Across groups"], rows)
+
+
+def _side(side: Json) -> list[str]:
+    results = side["unused_result_tokens"]
+    tokens = (f"{side[key]:,}" for key in ("tokens", "unused_tokens"))
+    return [side["group"], *tokens, "unknown" if results is None else f"{results:,}"]
+
+
+def _estimate(estimate: Json, has_requests: bool) -> None:
+    basis = "the mean request" if has_requests else "a request that needs one call"
+    say(f"\nEstimated cost of {basis}, if no model errs", "bold")
+    setups = {"One agent": estimate["single"], f"Team ({estimate['pattern']})": estimate["team"]}
+    costs = {name: cost for name, cost in setups.items() if cost}
+    rows = (
+        [label, *(f"{cost[key]:,.{0 if 'tokens' in key else 1}f}" for cost in costs.values())]
+        for key, label in _ESTIMATES.items()
+    )
+    print_table(["", *costs], rows, right=(1, 2))
+
+
+def _trial(trial: Json, model: str) -> None:
+    say(f"\nMeasured on {model}: {trial['setup']}", "bold")
+    say(
+        f"  Of {trial['requests']} requests, {trial['finished']} ended in an answer and "
+        f"{trial['reached']} ran every operation that they need."
+    )
+    ledger = trial["ledger"]
+    rows = (
+        [row["agent"], *(f"{round(row[key], 1):,}" for key in _LEDGER)]
+        for row in (*ledger["agents"], ledger["total"])
+    )
+    print_table(["Agent", *_LEDGER.values()], rows, right=range(1, len(_LEDGER) + 1))

@@ -1,0 +1,149 @@
+"""Divides a catalog into domains: by source, by service within one, or else by likeness."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase
+
+import numpy as np
+
+from toolhone.core import Catalog
+from toolhone.core.errors import InputError, did_you_mean
+from toolhone.core.names import portable
+from toolhone.families.likeness import Floats, Point, Weights, likeness_matrix, points_of
+from toolhone.families.profile import Profile, profiles_of
+from toolhone.search import default_embedder
+
+Groups = dict[str, list[str]]
+"""Each group's tools, by the group's name."""
+
+# What a tool is about, whatever it does to it.
+_DOMAIN: Weights = {"name": 0.2, "parameters": 0.2, "wording": 0.1, "meaning": 0.5}
+_ONE_DOMAIN = 0.1
+_MOST_GROUPS = 8
+_SERVICES_COVER = 0.8
+_SMALLEST_SHARE = 0.1
+
+
+class Domains:
+    """How alike a catalog's tools are in subject."""
+
+    def __init__(self, catalog: Catalog) -> None:
+        self._profiles = profiles_of(catalog)
+        self._places = {name: place for place, name in enumerate(catalog.names)}
+        self._points = points_of(self._profiles, default_embedder(), _DOMAIN)
+
+    def divide(self, linked: Iterable[tuple[str, str]]) -> Groups:
+        """Within one source, tools that are `linked` by their data stay together."""
+        parts = _by_origin(self._profiles)
+        if len(parts) == 1:
+            pairs = [(self._places[one], self._places[other]) for one, other in linked]
+            parts = _components(len(self._points), pairs)
+            parts = self._joined(parts, lambda likeness, _: likeness >= _ONE_DOMAIN)
+            parts = self._without_strays(parts)
+        groups: Groups = {}
+        sizes = Counter(profile.source for profile in self._profiles)
+        for part in sorted(map(sorted, self._joined(parts, lambda _, left: left > _MOST_GROUPS))):
+            name = _name_for([self._profiles[place] for place in part], sizes)
+            name = f"{name}_{len(groups) + 1}" if name in groups else name
+            groups[name] = [self._profiles[place].name for place in part]
+        return groups
+
+    def likeness(self, groups: Groups) -> tuple[float | None, float | None]:
+        """The mean likeness of two tools in one group, and of two in different ones."""
+        sums = [self._sum(self._places[name] for name in names) for names in groups.values()]
+        counts = np.array([point.count for point in sums])
+        pairs = np.outer(counts, counts)
+        totals = likeness_matrix(sums) * pairs
+        itself = sum(point.likeness(point) for point in self._points)
+        inside, inside_pairs = totals.trace(), pairs.trace()
+        within = (inside - itself, inside_pairs - counts.sum())
+        across = (totals.sum() - inside, pairs.sum() - inside_pairs)
+        one, other = (round(float(total / n), 3) if n else None for total, n in (within, across))
+        return one, other
+
+    def _sum(self, places: Iterable[int]) -> Point:
+        return Point.total([self._points[place] for place in places])
+
+    def _joined(
+        self, parts: list[list[int]], go_on: Callable[[float, int], bool]
+    ) -> list[list[int]]:
+        """Join the two most alike, while `go_on` holds for their likeness and the parts left."""
+        parts = [list(part) for part in parts]
+        alike: Floats = likeness_matrix(list(map(self._sum, parts)))
+        np.fill_diagonal(alike, -np.inf)
+        nearest, rows = alike.argmax(axis=1), np.arange(len(parts))
+        for left in range(len(parts), 1, -1):
+            one = int(alike[rows, nearest].argmax())
+            other = int(nearest[one])
+            if not go_on(alike[one, other], left):
+                break
+            sizes = len(parts[one]), len(parts[other])
+            mean = (sizes[0] * alike[one] + sizes[1] * alike[other]) / sum(sizes)
+            alike[one] = alike[:, one] = mean
+            alike[other] = alike[:, other] = -np.inf
+            parts[one], parts[other] = parts[one] + parts[other], []
+            stale = np.flatnonzero((nearest == one) | (nearest == other) | (rows == one))
+            nearest[stale] = alike[stale].argmax(axis=1)
+        return [part for part in parts if part]
+
+    def _without_strays(self, parts: list[list[int]]) -> list[list[int]]:
+        """A few odd tools of a large catalog are no domain. They join the nearest that is."""
+        least = _SMALLEST_SHARE * len(self._points)
+        large = [part for part in parts if len(part) >= least]
+        if not large:
+            return parts
+        homes = list(map(self._sum, large))
+        for part in [part for part in parts if len(part) < least]:
+            large[int(np.argmax(list(map(self._sum(part).likeness, homes))))] += part
+        return large
+
+
+def given_groups(catalog: Catalog, patterns: Mapping[str, Sequence[str]]) -> Groups:
+    """A user's division, by names, globs or sources. What it leaves out is one more group."""
+    groups: Groups = {}
+    free = {tool.spec.name: tool for tool in catalog}
+    for group, globs in patterns.items():
+        for glob in globs:
+            found = [n for n, tool in free.items() if fnmatchcase(n, glob) or tool.source == glob]
+            if not found:
+                remedy = did_you_mean(glob, free) or "A tool can be in only one group."
+                raise InputError(f"no tool is left for '{glob}' in group '{group}'", remedy=remedy)
+            groups.setdefault(group, []).extend(free.pop(name).spec.name for name in found)
+    if free:
+        groups.setdefault("others", []).extend(free)
+    return groups
+
+
+def _by_origin(profiles: Sequence[Profile]) -> list[list[int]]:
+    """By source, and by service where nearly all of a source's names start with one."""
+    sources = Counter(profile.source for profile in profiles)
+    in_services = Counter(profile.source for profile in profiles if profile.area)
+    parts = defaultdict(list)
+    for place, profile in enumerate(profiles):
+        divided = in_services[profile.source] >= _SERVICES_COVER * sources[profile.source]
+        parts[profile.source, profile.area if divided else ""].append(place)
+    return list(parts.values())
+
+
+def _components(size: int, pairs: Iterable[tuple[int, int]]) -> list[list[int]]:
+    homes = [[place] for place in range(size)]
+    for one, other in pairs:
+        small, large = sorted((homes[one], homes[other]), key=len)
+        if small is not large:
+            large += small
+            for place in small:
+                homes[place] = large
+    return list({id(home): home for home in homes}.values())
+
+
+def _name_for(members: Sequence[Profile], source_sizes: Mapping[str, int]) -> str:
+    """Their sources if those set them apart, else their service or their commonest noun."""
+    sources = list(dict.fromkeys(member.source for member in members))
+    areas = {member.area for member in members}
+    if len(areas) == 1 and all(areas):
+        return portable(areas.pop())
+    if len(sources) > 1 or len(members) == source_sizes[sources[0]]:
+        return portable("_".join(filter(None, sources[:3])) or "tools")
+    nouns = Counter(stem for member in members for stem in member.nouns)
+    words = {stem: word for member in members for stem, word in member.nouns.items()}
+    return portable(words[nouns.most_common(1)[0][0]] if nouns else members[0].name)

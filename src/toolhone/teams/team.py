@@ -1,0 +1,102 @@
+"""What every pattern shares: one budget, one approver and one ledger."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Awaitable, Iterable
+from dataclasses import replace
+from typing import Any, TypedDict, Unpack
+
+from toolhone.agent import Agent, AgentRun, Conversation, Limits, RunFailed, Scope
+from toolhone.agent.delegate import Delegate
+from toolhone.agent.events import OnEvent
+from toolhone.core import Tool, run_blocking
+from toolhone.core.context import current_invocation
+from toolhone.core.errors import DefinitionError, InputError
+from toolhone.core.names import portable
+from toolhone.execution.approval import Approver
+from toolhone.teams.ledger import Ledger
+from toolhone.teams.run import TeamRun
+
+
+class TeamOptions(TypedDict, total=False):
+    name: str
+    limits: Limits | None
+    approve: Approver | None
+
+
+class Team(ABC):
+    """Agents that work on one request. A team keeps nothing between runs.
+
+    Args:
+        name: The default name for `as_tool`.
+        limits: The most that all its agents may spend together. Each also keeps its own.
+        approve: Asked before any agent's operation that is not declared read-only.
+    """
+
+    _in_turn = True
+    """Whether each agent that the team starts takes over from the one before."""
+
+    def __init__(self, agents: Iterable[Agent], **options: Unpack[TeamOptions]) -> None:
+        if unknown := options.keys() - TeamOptions.__annotations__.keys():
+            raise DefinitionError(f"{type(self).__name__} has no option '{min(unknown)}'.")
+        self.agents = _distinct([agents] if isinstance(agents, Agent) else list(agents))
+        self.name = options.get("name", "team")
+        self.limits, self.approve = options.get("limits"), options.get("approve")
+
+    def run(self, request: Any, **options: Any) -> TeamRun:
+        """The blocking form of `arun`."""
+        running = current_invocation.get()
+        return run_blocking(self.arun(request, **options), running.loop if running else None)
+
+    async def arun(self, request: str, *, on_event: OnEvent | None = None) -> TeamRun:
+        """Run to an answer or a limit. A model's failure is a `stop`, so the ledger is kept."""
+        return await self._accounted(self._work(checked_request(request)), on_event)
+
+    def as_tool(self, name: str | None = None, description: str | None = None) -> Tool:
+        """A tool that takes a `request`, so that a team can serve an agent or an MCP client."""
+        members = ", ".join(agent.name for agent in self.agents)
+        description = description or f"Give a task to a team of agents: {members}."
+        tools = [agent.as_tool() for agent in self.agents]
+        return Delegate(self.arun, name or self.name, description, tools)
+
+    @abstractmethod
+    async def _work(self, request: str) -> TeamRun:
+        """The pattern itself. The ledger is added afterwards."""
+
+    async def _accounted(self, work: Awaitable[TeamRun], on_event: OnEvent | None) -> TeamRun:
+        with Scope(limits=self.limits, approve=self.approve, on_event=on_event) as scope:
+            outcome = await work
+        nested = {id(inner) for run in scope.runs for inner in run.nested}
+        runs = sorted((r for r in scope.runs if id(r) not in nested), key=lambda run: run.started)
+        return replace(outcome, ledger=Ledger.of(runs, in_turn=self._in_turn), runs=tuple(runs))
+
+
+async def take_turn(agent: Agent, prompt: str, history: Conversation | None = None) -> AgentRun:
+    """An agent's run, also when its model failed."""
+    try:
+        return await agent.arun(prompt, conversation=history)
+    except RunFailed as failure:
+        return failure.run
+
+
+def checked_request(request: object) -> str:
+    if not (isinstance(request, str) and request.strip()):
+        raise InputError("There is nothing to answer", remedy="Give the request as text.")
+    return request
+
+
+def at_least(least: int, name: str, value: int) -> int:
+    if not isinstance(value, int) or value < least:
+        raise DefinitionError(f"{name}={value!r}: give a whole number from {least}.")
+    return value
+
+
+def _distinct(agents: list[Agent]) -> tuple[Agent, ...]:
+    if not agents or not all(isinstance(agent, Agent) for agent in agents):
+        raise DefinitionError("A team needs a list of at least one Agent.")
+    name, count = Counter(portable(agent.name) for agent in agents).most_common(1)[0]
+    if count > 1:
+        raise DefinitionError(f"Two agents are named '{name}'. Give each its own name=.")
+    return tuple(agents)
