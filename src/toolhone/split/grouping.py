@@ -1,8 +1,9 @@
 """Divides a catalog into domains: by source, by service within one, or else by likeness."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
+from itertools import pairwise
 
 import numpy as np
 
@@ -18,7 +19,7 @@ Groups = dict[str, list[str]]
 
 # What a tool is about, whatever it does to it.
 _DOMAIN: Weights = {"name": 0.2, "parameters": 0.2, "wording": 0.1, "meaning": 0.5}
-_ONE_DOMAIN = 0.1
+_ONE_DOMAIN, _ONE_DOMAIN_BY_WORDS = 0.12, 0.04
 _MOST_GROUPS = 8
 _SERVICES_COVER = 0.8
 _SMALLEST_SHARE = 0.1
@@ -30,15 +31,18 @@ class Domains:
     def __init__(self, catalog: Catalog) -> None:
         self._profiles = profiles_of(catalog)
         self._places = {name: place for place, name in enumerate(catalog.names)}
-        self._points = points_of(self._profiles, default_embedder(), _DOMAIN)
+        embedder = default_embedder()
+        self._points = points_of(self._profiles, embedder, _DOMAIN)
+        self._floor = _ONE_DOMAIN if embedder else _ONE_DOMAIN_BY_WORDS
 
     def divide(self, linked: Iterable[tuple[str, str]]) -> Groups:
         """Within one source, tools that are `linked` by their data stay together."""
         parts = _by_origin(self._profiles)
-        if len(parts) == 1:
+        # A prefix on every name is the author's word that the tools are one product.
+        if len(parts) == 1 and not self._profiles[0].namespace:
             pairs = [(self._places[one], self._places[other]) for one, other in linked]
-            parts = _components(len(self._points), pairs)
-            parts = self._joined(parts, lambda likeness, _: likeness >= _ONE_DOMAIN)
+            parts = _components(len(self._points), [*pairs, *_in_one_context(self._profiles)])
+            parts = self._joined(parts, lambda likeness, _: likeness >= self._floor)
             parts = self._without_strays(parts)
         groups: Groups = {}
         sizes = Counter(profile.source for profile in self._profiles)
@@ -125,6 +129,13 @@ def _by_origin(profiles: Sequence[Profile]) -> list[list[int]]:
     return list(parts.values())
 
 
+def _in_one_context(profiles: Sequence[Profile]) -> Iterator[tuple[int, int]]:
+    """Tools that all require what much of the source does, such as a repository's path."""
+    for name in profiles[0].context:
+        takers = (place for place, each in enumerate(profiles) if name in each.spec.required)
+        yield from pairwise(takers)
+
+
 def _components(size: int, pairs: Iterable[tuple[int, int]]) -> list[list[int]]:
     homes = [[place] for place in range(size)]
     for one, other in pairs:
@@ -139,9 +150,9 @@ def _components(size: int, pairs: Iterable[tuple[int, int]]) -> list[list[int]]:
 def _name_for(members: Sequence[Profile], source_sizes: Mapping[str, int]) -> str:
     """Their sources if those set them apart, else their service or their commonest noun."""
     sources = list(dict.fromkeys(member.source for member in members))
-    areas = {member.area for member in members}
-    if len(areas) == 1 and all(areas):
-        return portable(areas.pop())
+    area, count = Counter(member.area for member in members).most_common(1)[0]
+    if area and 2 * count > len(members):
+        return portable(area)
     if len(sources) > 1 or len(members) == source_sizes[sources[0]]:
         return portable("_".join(filter(None, sources[:3])) or "tools")
     nouns = Counter(stem for member in members for stem in member.nouns)
