@@ -14,7 +14,7 @@ from toolhone.plan.reading import parse_plan
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("examples/*/*.md"))]
-BLOCK = re.compile(r"^(<!-- not run: [^\n]+ -->\n+)?```(\w+)\n(.*?)^```", re.M | re.S)
+BLOCK = re.compile(r"^(<!-- not run: [^\n]+ -->\n+)? *```(\w+)\n(.*?)^ *```", re.M | re.S)
 PLAN_KEY = re.compile(r"^(version|sources|layout|policy|edits|pipelines|resilience|results):", re.M)
 
 
@@ -31,7 +31,7 @@ def pages_with(*languages):
 
 def commands(code):
     lines = code.replace("\\\n", " ").splitlines()
-    found = (re.match(r"(?:\$ )?(?:\.venv/bin/)?toolhone ([^|>]*)", line) for line in lines)
+    found = (re.match(r" *(?:\$ )?(?:\.venv/bin/)?toolhone ([^|>]*)", line) for line in lines)
     return [shlex.split(match[1], comments=True) for match in found if match]
 
 
