@@ -258,3 +258,12 @@ def test_real_servers(real_server, name):
     }[name]
     with opened(ServerConfig(name, real_server(name))) as catalog:
         assert "Europe/Madrid" in call(catalog, tool, **arguments).text
+
+
+def test_a_server_inherits_proxy_settings_and_no_other_variable(tmp_path, monkeypatch):
+    monkeypatch.setenv("NO_PROXY", "intranet.example")
+    monkeypatch.setenv("PAYROLL_DSN", "private")
+    with pytest.raises(SourceError):
+        opened(ServerConfig("one", command="sh", args=("-c", "env >seen"), cwd=str(tmp_path)))
+    seen = (tmp_path / "seen").read_text()
+    assert "NO_PROXY=intranet.example" in seen and "PAYROLL_DSN" not in seen

@@ -5,6 +5,7 @@ import logging
 import signal
 import sys
 import threading
+from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
@@ -14,8 +15,17 @@ from toolhone.reports.terminal import note
 
 
 class _NoteHandler(logging.Handler):
+    """Says a thing once, since a command may apply one plan many times."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._said: deque[str] = deque(maxlen=200)
+
     def emit(self, record: logging.LogRecord) -> None:
-        note(f"{record.levelname.lower()}: {record.getMessage()}")
+        line = f"{record.levelname.lower()}: {record.getMessage()}"
+        if line not in self._said:
+            self._said.append(line)
+            note(line)
 
 
 @contextmanager

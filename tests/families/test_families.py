@@ -1,0 +1,48 @@
+import pytest
+
+from toolhone import ToolSpec, schema_collisions
+from toolhone.families import confusable_pairs, find_families
+
+
+def spec(name, description, **types):
+    properties = {key: {"type": kind} for key, kind in types.items()}
+    schema = {"type": "object", "properties": properties, "required": list(types)}
+    return ToolSpec(name, description, schema)
+
+
+SEARCHES = [
+    spec(f"buscar_receta_por_{axis}", f"Busca recetas por {axis}.", **{axis: "string"})
+    for axis in ("ingrediente", "cocinero", "temporada")
+]
+GETTERS = [
+    spec(f"getInvoice{field}", f"Get an invoice's {field.lower()}.", invoiceId="string")
+    for field in ("Total", "Customer", "Status")
+]
+LONERS = [
+    spec("get_weather", "Get tomorrow's forecast for a city.", city="string"),
+    spec("get_checksum", "Hash some bytes with SHA-256.", data="string"),
+]
+
+
+@pytest.mark.parametrize("embedder", ["default", None])
+def test_families_are_found_in_both_languages_and_a_shared_verb_is_not_one(embedder):
+    families = find_families([*SEARCHES, *LONERS, *GETTERS], embedder=embedder)
+    assert {frozenset(family.members) for family in families} == {
+        frozenset(each.name for each in group) for group in (SEARCHES, GETTERS)
+    }
+
+
+def test_reading_and_deleting_are_not_one_family():
+    deleting = spec("deleteInvoice", "Delete an invoice.", invoiceId="string")
+    [family] = find_families([*GETTERS, deleting])
+    assert "deleteInvoice" not in family.members
+
+
+def test_tools_that_say_the_same_are_confusable():
+    twin = spec("fetch_weather", "Get the forecast for a city for tomorrow.", town="string")
+    [(one, other, _)] = confusable_pairs([*LONERS, twin, SEARCHES[0]])
+    assert {one, other} == {"get_weather", "fetch_weather"}
+
+
+def test_only_equal_schemas_collide():
+    assert schema_collisions([*SEARCHES, *GETTERS, *LONERS]) == [[each.name for each in GETTERS]]

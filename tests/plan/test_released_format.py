@@ -1,0 +1,19 @@
+from toolhone import load
+from toolhone.plan import read_plan
+
+
+def test_a_version_1_plan_opens_whole(repo, call, caplog):
+    path = repo / "tests/formats/plan-v1.yaml"
+    plan, catalog = read_plan(path), load(path)
+    assert not caplog.records  # no drift, so fingerprints are still made the same way
+    assert len(plan.edits) == 9 and plan.evidence["test_cases"] == 40 and plan.learnt_from
+    assert plan.resilience["find_by_title"].retry.attempts == 2
+    assert (catalog.layout.kind, catalog.layout.k) == ("top-k", 3)
+    assert list(catalog.examples["find_by_author"]) == ["What did Ana report?"]
+    assert set(catalog.names) == {"find_tickets", "open_ticket", "follow_up"}
+
+    assert call(catalog, "find_tickets", by="author", query="Ana").value == ["author", "Ana"]
+    assert call(catalog, "old_find", text="wifi").value == ["title", "wifi"]
+    assert call(catalog, "open_ticket", title="Wifi").text == '{"project":"SUPPORT"}'
+    assert call(catalog, "follow_up", author="Ana").value == {"title": "Ana", "project": "SUPPORT"}
+    assert call(catalog, "refund", ticket=1).is_error

@@ -1,0 +1,71 @@
+import pytest
+
+from toolhone import ToolSpec
+from toolhone.search import SearchIndex, default_embedder
+
+SPECS = [
+    ToolSpec(name, description, {"type": "object"})
+    for name, description in {
+        "get_forecast": "Get the weather forecast for a city.",
+        "send_email": "Send an email to a contact.",
+        "convert_currency": "Convert money between currencies.",
+        "listar_facturas": "Lista las facturas pendientes de un cliente.",
+        "zx9": "Runs job nine.",
+    }.items()
+]
+
+
+@pytest.fixture
+def embedder():
+    return default_embedder() or pytest.skip("needs the embedding model")
+
+
+def names(index, query, k=1):
+    return [hit.name for hit in index.search(query, k)]
+
+
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [("sending emails", "send_email"), ("factura pendiente", "listar_facturas"), ("zx9", "zx9")],
+)
+def test_words_match_by_their_stems_without_a_model(query, expected):
+    index = SearchIndex(SPECS, embedder=None)
+    assert names(index, query, 5) == [expected] and index.method == "BM25"
+
+
+def test_meaning_matches_where_no_word_does(embedder):
+    query = "will it rain tomorrow?"
+    assert names(SearchIndex(SPECS, embedder=None), query) == []
+    assert names(SearchIndex(SPECS), query) == ["get_forecast"]
+
+
+def test_a_request_with_two_parts_finds_both_tools(embedder):
+    found = names(SearchIndex(SPECS), "turn 40 dollars into yen and mail it to Ana", 2)
+    assert set(found) == {"convert_currency", "send_email"}
+
+
+@pytest.mark.parametrize("model", ["default", None])
+def test_examples_make_an_opaque_tool_findable(model):
+    query = "please restart the printer"
+    assert names(SearchIndex(SPECS, embedder=model), query) != ["zx9"]
+    examples = {"zx9": ["restart the office printer", "the printer is stuck"]}
+    assert names(SearchIndex(SPECS, examples, embedder=model), query) == ["zx9"]
+
+
+def test_it_can_say_that_no_tool_fits(embedder):
+    index = SearchIndex(SPECS)
+    assert index.fits("what is the weather in Lima?")
+    assert not index.fits("prove Fermat's last theorem")
+
+
+def test_the_first_hits_do_not_depend_on_k_or_on_batching():
+    specs = [ToolSpec(f"tool_{n}", f"Report on region {n % 7}, year {n}.", {}) for n in range(80)]
+    index = SearchIndex(specs)
+    query = "report on region 3"
+    assert names(index, query, 60)[:5] == names(index, query, 5)
+    assert [hit.name for hit in index.search_many([query])[0]] == names(index, query, 5)
+
+
+def test_nothing_to_search_and_nothing_to_search_for():
+    assert SearchIndex([]).search("weather") == []
+    assert SearchIndex(SPECS).search("  ") == []
