@@ -65,7 +65,9 @@ def report_families(folder):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("data", type=Path)
     parser.add_argument("--plans", type=Path, help="write each catalog's plan into this folder")
     args = parser.parse_args()

@@ -1,6 +1,8 @@
 """Counts the tokens of the tool list in each layout, with all the public catalogs loaded.
 
-python benchmarks/search_layout.py DATA
+    python benchmarks/search_layout.py DATA
+
+DATA holds `catalogs/*.json`, each a server's `tools/list`.
 """
 
 import argparse
@@ -14,7 +16,9 @@ REQUEST = "Open a pull request for my branch"
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("data", type=Path)
     files = sorted(parser.parse_args().data.glob("catalogs/*.json"))
     with load(*files) as catalog:

@@ -141,7 +141,9 @@ def report_no_fit(data):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("data", type=Path)
     parser.add_argument("sets", nargs="*", help="default: all, and the 'no tool fits' figures")
     args = parser.parse_args()

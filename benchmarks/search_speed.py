@@ -2,8 +2,9 @@
 
     python benchmarks/search_speed.py DATA [--tools 10000]
 
-The catalog is the public tools, repeated under other service names. Every query is embedded
-afresh. The first run also embeds the tools, which takes minutes.
+DATA holds `catalogs/*.json` and `selection/SET/{tools.json,cases.jsonl}`. The catalog is their
+tools, repeated under other service names. Every query is embedded afresh. The first run also
+embeds the tools, which takes minutes.
 """
 
 import argparse
@@ -36,7 +37,9 @@ def large_catalog(data, size):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("data", type=Path)
     parser.add_argument("--tools", type=int, default=10_000)
     args = parser.parse_args()

@@ -52,6 +52,18 @@ def test_a_death_mid_call_fails_the_calls_in_flight_and_replays_none(gateway):
     assert (two.events.count("crash"), two.events.count("hang")) == (1, 1)
 
 
+def test_every_death_is_logged(gateway):
+    def deaths():
+        return gateway.log.count("two exited with code 7")
+
+    for _ in range(2):
+        gateway.text("two_echo")
+        before = deaths()
+        gateway.failure("two_crash")
+        gateway.wait_until(lambda before=before: deaths() > before)
+    assert deaths() >= 2
+
+
 def test_a_hung_call_times_out_and_holds_up_no_other(gateway):
     one = gateway.servers["one"]
     hung = [gateway.send("tools/call", name=name) for name in ("one_hang", "stuck")]

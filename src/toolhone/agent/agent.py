@@ -15,8 +15,8 @@ from toolhone.agent.loop import Loop
 from toolhone.agent.run import AgentRun
 from toolhone.agent.scope import OpenScopes, Scope
 from toolhone.agent.toolbox import Tools, gather_tools, make_executor, open_conversation
-from toolhone.core import Middleware, Tool, run_blocking
-from toolhone.core.context import current_invocation
+from toolhone.core import Middleware, Tool
+from toolhone.core.context import run_in_call
 from toolhone.core.errors import InputError
 from toolhone.execution.approval import Approver
 from toolhone.models import Message, ModelLike, resolve_model
@@ -68,9 +68,7 @@ class Agent:
         on_event: OnEvent | None = None,
     ) -> AgentRun:
         """The blocking form of `arun`."""
-        running = current_invocation.get()
-        work = self.arun(prompt, conversation=conversation, on_event=on_event)
-        return run_blocking(work, running.loop if running else None)
+        return run_in_call(self.arun(prompt, conversation=conversation, on_event=on_event))
 
     async def arun(
         self,

@@ -51,7 +51,7 @@ def drafted(args: Namespace, catalog: "Catalog", model: str, meter: "Meter") -> 
     from toolhone.reports.terminal import note
 
     writer = model_options.metered_model(args, model, meter, writes=True)
-    total = len(catalog if catalog.original is None else catalog.original)
+    total = len(catalog.uncurated)
     note(f"Estimate: up to {total:,} requests to {writer.name}, and a retry for each bad answer.")
     with progress_bar("drafting", total) as advance:
         job = draft_cases(

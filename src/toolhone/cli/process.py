@@ -15,17 +15,19 @@ from toolhone.reports.terminal import note
 
 
 class _NoteHandler(logging.Handler):
-    """Says a thing once, since a command may apply one plan many times."""
-
     def __init__(self) -> None:
         super().__init__()
         self._said: deque[str] = deque(maxlen=200)
 
+    def filter(self, record: logging.LogRecord) -> bool:
+        """Say a thing once, since a command may apply one plan many times."""
+        if (message := record.getMessage()) in self._said:
+            return False
+        self._said.append(message)
+        return True
+
     def emit(self, record: logging.LogRecord) -> None:
-        line = f"{record.levelname.lower()}: {record.getMessage()}"
-        if line not in self._said:
-            self._said.append(line)
-            note(line)
+        note(f"{record.levelname.lower()}: {record.getMessage()}")
 
 
 @contextmanager

@@ -16,7 +16,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     from toolhone.core.errors import InputError
-    from toolhone.reports.terminal import note, print_json, print_table
+    from toolhone.reports.terminal import excerpt, note, print_json, print_table
     from toolhone.search import ToolFinder
 
     if not args.query.strip():
@@ -29,13 +29,8 @@ def run(args: Namespace) -> int:
         results = [{"name": name, "score": round(score, 4)} for name, score in hits]
         print_json({"query": args.query, "method": method, "fits": fits, "results": results})
         return 0
-    rows = [(name, f"{score:.2f}", _gist(catalog[name].spec.description)) for name, score in hits]
+    rows = [(name, f"{score:.2f}", excerpt(catalog[name].spec.description)) for name, score in hits]
     if rows:
         print_table(("Tool", "Score", "Description"), rows, right=[1])
     note(f"Ranked by {method}.{'' if fits else ' No tool is a close match.'}")
     return 0
-
-
-def _gist(description: str) -> str:
-    line = " ".join(description.split())
-    return line if len(line) <= 70 else f"{line[:67]}..."

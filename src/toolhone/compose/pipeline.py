@@ -7,9 +7,8 @@ from typing import Any
 
 from toolhone.compose.runs import DEGRADED, PipelineRun, first_failed
 from toolhone.compose.step import Chain, Flow, Work
-from toolhone.core.blocking import run_blocking
 from toolhone.core.call import ToolResult
-from toolhone.core.context import Dispatcher, current_invocation
+from toolhone.core.context import Dispatcher, current_invocation, run_in_call
 from toolhone.core.errors import ArgumentError, DefinitionError, Failure
 from toolhone.core.jsontext import Json
 from toolhone.core.spec import Hints, ToolSpec
@@ -38,8 +37,7 @@ class Pipeline:
 
     def run(self, value: Any = None, *, executor: Dispatcher | None = None) -> PipelineRun:
         """The blocking form of `arun`."""
-        running = current_invocation.get()
-        return run_blocking(self.arun(value, executor=executor), running.loop if running else None)
+        return run_in_call(self.arun(value, executor=executor))
 
     async def arun(self, value: Any = None, *, executor: Dispatcher | None = None) -> PipelineRun:
         """Run on `value`, usually the first tool's arguments. A step's failure never raises.

@@ -64,6 +64,11 @@ class ToolResult:
     def is_error(self) -> bool:
         return self.failure is not None
 
+    @property
+    def flagged_text(self) -> str:
+        """The text for an API that has no error flag."""
+        return f"Error: {self.text}" if self.is_error else self.text
+
     @classmethod
     def of(cls, value: object, call_id: str = "", name: str = "") -> "ToolResult":
         """The result of a tool that returned `value`."""

@@ -104,6 +104,11 @@ class Catalog:
         return tuple(tool.spec for tool in self.tools)
 
     @property
+    def uncurated(self) -> "Catalog":
+        """`original`, or this catalog if no plan was applied."""
+        return self if self.original is None else self.original
+
+    @property
     def names(self) -> list[str]:
         return [tool.spec.name for tool in self.tools]
 

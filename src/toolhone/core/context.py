@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from toolhone.core.blocking import run_blocking
 from toolhone.core.call import Arguments, ToolResult
@@ -13,6 +13,8 @@ from toolhone.core.jsontext import Json
 
 if TYPE_CHECKING:
     from toolhone.core.tool import Tool
+
+T = TypeVar("T")
 
 
 class Dispatcher(Protocol):
@@ -66,6 +68,12 @@ ProgressSink = Callable[[float, float | None, str | None], Awaitable[None]]
 
 current_invocation: ContextVar[Invocation | None] = ContextVar("toolhone_call", default=None)
 progress_sink: ContextVar[ProgressSink | None] = ContextVar("toolhone_progress", default=None)
+
+
+def run_in_call(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Wait for a coroutine, on the loop of the running call if there is one."""
+    running = current_invocation.get()
+    return run_blocking(coroutine, running.loop if running else None)
 
 
 class Context:

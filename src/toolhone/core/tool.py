@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from toolhone.core.blocking import run_blocking
 from toolhone.core.call import Arguments, ToolResult, parse_arguments
-from toolhone.core.context import current_invocation
+from toolhone.core.context import current_invocation, run_in_call
 from toolhone.core.jsontext import Json
 from toolhone.core.spec import ToolSpec
 
@@ -49,8 +48,7 @@ class Tool(ABC):
 
         Inside a running tool the call goes through that tool's executor.
         """
-        running = current_invocation.get()
-        return run_blocking(self.ainvoke(arguments), running.loop if running else None)
+        return run_in_call(self.ainvoke(arguments))
 
     async def ainvoke(self, arguments: Arguments = None) -> Any:
         """The async form of `invoke`."""

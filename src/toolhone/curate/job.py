@@ -82,7 +82,7 @@ async def acurate(
     async with _opened(sources, skip) as loaded:
         source_plan = _source_plan(sources, loaded)
         if source_plan is not None:
-            earlier, loaded = read_plan(source_plan), loaded.original or loaded
+            earlier, loaded = read_plan(source_plan), loaded.uncurated
         if not len(loaded):
             raise InputError(
                 "the sources have no tools", remedy="Check them with 'toolhone export'."

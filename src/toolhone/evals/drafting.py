@@ -44,7 +44,7 @@ async def draft_cases(
     on_progress: Callable[[int], None] = lambda done: None,
 ) -> list[Case]:
     """Up to `per_tool` requests for each operation, in one model request each."""
-    specs = (catalog if catalog.original is None else catalog.original).specs
+    specs = catalog.uncurated.specs
     index, by_name = SearchIndex(specs), {spec.name: spec for spec in specs}
     slots = asyncio.Semaphore(concurrency)
     drafts: dict[str, list[str]] = {}

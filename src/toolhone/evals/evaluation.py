@@ -136,7 +136,7 @@ async def evaluate(
 def laid_out(catalog: Catalog, layout: str, k: int | None = None) -> Catalog:
     """The catalog under one of `LAYOUTS`."""
     if layout == "original":
-        return catalog if catalog.original is None else catalog.original
+        return catalog.uncurated
     if layout == "curated" and catalog.original is None:
         raise InputError("the curated layout needs a plan", remedy="Run 'toolhone curate' first.")
     if layout not in LAYOUTS:

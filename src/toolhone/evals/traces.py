@@ -16,7 +16,7 @@ def cases_from_traces(spans: Iterable[Span], catalog: Catalog) -> list[Case]:
     Runs that failed are left out, and so are those that used tools of another catalog.
     """
     spans = list(spans)
-    original = catalog if catalog.original is None else catalog.original
+    original = catalog.uncurated
     calls = sibling_groups(spans)
     votes: dict[str, Counter[tuple[str, ...]]] = {}
     queries: dict[str, str] = {}

@@ -5,10 +5,9 @@ from collections.abc import Awaitable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, overload
 
-from toolhone.core.blocking import run_blocking
 from toolhone.core.call import Arguments, ToolCall, ToolResult, parse_arguments
 from toolhone.core.catalog import Catalog
-from toolhone.core.context import Invocation, Middleware, current_invocation
+from toolhone.core.context import Invocation, Middleware, current_invocation, run_in_call
 from toolhone.core.errors import ArgumentError, ToolError
 from toolhone.core.jsontext import Json
 from toolhone.core.router import Router, Target
@@ -55,8 +54,7 @@ class Executor:
     def run(self, calls: Iterable[object]) -> list[Any]: ...
     def run(self, calls: Iterable[object]) -> list[Any]:
         """The blocking form of `arun`."""
-        running = current_invocation.get()
-        return run_blocking(self.arun(calls), running.loop if running else None)
+        return run_in_call(self.arun(calls))
 
     @overload
     async def arun(self, calls: Iterable[ToolCall]) -> list[ToolResult]: ...
@@ -143,7 +141,7 @@ class Executor:
     def _catalogued(self, tool: Tool) -> Tool:
         """A composite holds a tool as it was defined; policy knows it by its catalog name."""
         if self._as_catalogued is None:
-            catalogs = (self.catalog.original or self.catalog, self.catalog)
+            catalogs = (self.catalog.uncurated, self.catalog)
             self._as_catalogued = {
                 id(operation.base): operation
                 for catalog in catalogs

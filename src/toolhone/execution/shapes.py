@@ -33,17 +33,12 @@ def read_call(call: object) -> tuple[ToolCall, Answer | None]:
     )
 
 
-def flagged_text(result: ToolResult) -> str:
-    """The text for an API that has no error flag."""
-    return f"Error: {result.text}" if result.is_error else result.text
-
-
 def _chat_message(result: ToolResult) -> Json:
-    return {"role": "tool", "tool_call_id": result.call_id, "content": flagged_text(result)}
+    return {"role": "tool", "tool_call_id": result.call_id, "content": result.flagged_text}
 
 
 def _responses_item(result: ToolResult) -> Json:
-    text = flagged_text(result)
+    text = result.flagged_text
     return {"type": "function_call_output", "call_id": result.call_id, "output": text}
 
 

@@ -10,7 +10,8 @@ from toolhone.core import Tool, ToolSpec
 from toolhone.families.bonds import Family, family_of, shared_keys, work_on_one_thing
 from toolhone.families.likeness import CONFUSION, KINSHIP, TOPIC, Point, nearest, points_of
 from toolhone.families.profile import profiles_of
-from toolhone.search import Embedder, default_embedder
+from toolhone.search import Embedder
+from toolhone.search.embedder import chosen_embedder
 
 CLOSE = 0.45
 """The mean likeness from which tools are a family."""
@@ -50,7 +51,7 @@ class Kinship:
         self, tools: Iterable[Tool | ToolSpec], *, embedder: EmbedderChoice = "default"
     ) -> None:
         self.profiles = profiles_of(tools)
-        self._embedder = default_embedder() if isinstance(embedder, str) else embedder
+        self._embedder = chosen_embedder(embedder)
 
     def confusable_pairs(self) -> list[tuple[str, str, float]]:
         points = points_of(self.profiles, self._embedder, CONFUSION)

@@ -24,7 +24,6 @@ from toolhone.models.wire import (
     read_calls,
     replayed_arguments,
     replayed_name,
-    result_text,
 )
 
 _STOP_KEYS = ("finish_reason", "stop_reason", "stopReason", "done_reason")
@@ -87,7 +86,7 @@ class LangChainChat:
             return [AIMessage(**fields, tool_calls=list(map(_call_dict, message.calls)))]
         return [
             ToolMessage(
-                result_text(result),
+                result.flagged_text,
                 tool_call_id=result.call_id,
                 name=portable(result.name),
                 status="error" if result.is_error else "success",

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from toolhone.core import Json
 from toolhone.models.adapter import Adapter
 from toolhone.models.protocol import Message, Native, Reply, Stop, Usage
-from toolhone.models.wire import arguments_text, make_reply, read_calls, replayed_name, result_text
+from toolhone.models.wire import arguments_text, make_reply, read_calls, replayed_name
 
 _STOPS: dict[Any, Stop] = {"length": "max_tokens", "content_filter": "refusal"}
 # These hosts refuse `max_tokens` for reasoning models; many other servers know no other name.
@@ -36,7 +36,7 @@ class OpenAIChat(Adapter):
                 history.append(message.payload_for(self.name) or self._rebuild(message))
             else:
                 history += [
-                    {"role": "tool", "tool_call_id": result.call_id, "content": result_text(result)}
+                    {"role": "tool", "tool_call_id": result.call_id, "content": result.flagged_text}
                     for result in message.tool_results
                 ]
         if self._max_tokens is None:

@@ -14,7 +14,6 @@ from toolhone.models.wire import (
     read_calls,
     replayed_name,
     result_images,
-    result_text,
 )
 
 _STOPS: dict[Any, Stop] = {"max_output_tokens": "max_tokens", "content_filter": "refusal"}
@@ -105,7 +104,7 @@ def _rebuild(message: Message) -> list[Json]:
 
 
 def _output_item(result: ToolResult) -> Json:
-    output: str | list[Json] = result_text(result)
+    output: str | list[Json] = result.flagged_text
     if images := result_images(result):
         output = [{"type": "input_text", "text": output}]
         output += [

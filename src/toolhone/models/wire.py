@@ -64,11 +64,6 @@ def arguments_text(call: ToolCall, original: object = None) -> str:
     return json.dumps(replayed_arguments(call), ensure_ascii=False)
 
 
-def result_text(result: ToolResult) -> str:
-    """A result for protocols with no error flag."""
-    return f"Error: {result.text}" if result.is_error else result.text
-
-
 def result_images(result: ToolResult) -> list[tuple[str, str]]:
     """(media type, base64 data) of the images that a model can be shown."""
     if result.is_error:

@@ -3,7 +3,7 @@
 from toolhone.agent import AgentRun, CallFinished, CallStarted, Event, Scope, TextDelta
 from toolhone.core.jsontext import to_json, to_text
 from toolhone.execution import ApprovalRequest
-from toolhone.reports.terminal import note, printable
+from toolhone.reports.terminal import excerpt, note, printable
 
 _PREVIEW_CHARS = 160
 
@@ -52,6 +52,4 @@ def approval_question(request: ApprovalRequest) -> str:
 
 
 def _preview(text: str) -> str:
-    # Secrets go first, or the cut could leave half of one.
-    line = " ".join(printable(text[: 50 * _PREVIEW_CHARS]).split())
-    return line if len(line) <= _PREVIEW_CHARS else f"{line[:_PREVIEW_CHARS]}..."
+    return excerpt(text, _PREVIEW_CHARS)

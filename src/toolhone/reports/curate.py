@@ -4,14 +4,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from toolhone.core import Json
-from toolhone.reports.eval import accuracy_with_interval
-from toolhone.reports.terminal import note, print_table, say
+from toolhone.reports.eval import VERDICT_STYLES, accuracy_with_interval
+from toolhone.reports.terminal import note, print_table, say, some_of
 from toolhone.reports.trials import print_trials
 
 _MOST_SUGGESTIONS = 12
-_MOST_LISTED = 10
 _LARGE_CATALOG = 50
-_STYLES = {"better": "bold green", "worse": "bold red"}
 _DRIFT = {"added": "new", "removed": "gone", "changed": "changed", "reworded": "reworded"}
 
 
@@ -63,7 +61,7 @@ def _print_drift(drift: Sequence[Json]) -> None:
         say("The sources have drifted since the earlier plan:", "bold")
         for kind, label in _DRIFT.items():
             if names := [each["operation"] for each in drift if each["kind"] == kind]:
-                say(f"  {label}: {_listed(names)}")
+                say(f"  {label}: {some_of(names)}")
         say()
 
 
@@ -117,7 +115,7 @@ def _print_verdict(result: Json) -> None:
         )
         unjudged = verdict == "unmeasured" and not _judged_by_model(result)
         why = " Search ranks operations, so only a model can judge the merges." if unjudged else ""
-        say(f"Verdict: {verdict}.{why}", _STYLES.get(verdict, "bold"))
+        say(f"Verdict: {verdict}.{why}", VERDICT_STYLES.get(verdict, "bold"))
     if not result["budget_met"]:
         say(f"The budget of {result['max_tools']} is not met. {result['budget_reason']}", "yellow")
 
@@ -126,7 +124,7 @@ def _print_suggestions(result: Json) -> None:
     merges = sorted(result["suggestions"], key=lambda merge: merge["tokens"])
     absorbs = [e for e in result["edits"] if e["kind"] == "absorb" and not e["accepted"]]
     lines = [
-        f"merge {_listed(list(merge['members'].values()))} into {merge['merge']} "
+        f"merge {some_of(list(merge['members'].values()))} into {merge['merge']} "
         f"({merge['tokens']:+,} tokens): {merge['reason']}"
         for merge in merges[:_MOST_SUGGESTIONS]
     ]
@@ -155,8 +153,3 @@ def _judged_by_model(result: Json) -> bool:
 
 def _change(before: int, after: int) -> str:
     return f"{after / before - 1:+.0%}" if before and after != before else ""
-
-
-def _listed(names: Sequence[str]) -> str:
-    rest = len(names) - _MOST_LISTED
-    return ", ".join(names[:_MOST_LISTED]) + (f" and {rest} more" if rest > 0 else "")

@@ -6,7 +6,7 @@ from toolhone.core import Json
 from toolhone.reports.terminal import print_table, say
 
 _CONFUSIONS_SHOWN = 8
-_STYLES = {"better": "bold green", "worse": "bold red"}
+VERDICT_STYLES = {"better": "bold green", "worse": "bold red"}
 
 
 def percent(share: float) -> str:
@@ -44,7 +44,7 @@ def print_evaluation(result: Json) -> None:
     print_table(header, measure_rows(sides), right=range(1, len(header)))
     if "verdict" in result:
         say()
-        say(_verdict(result), _STYLES.get(result["verdict"], "bold"))
+        say(_verdict(result), VERDICT_STYLES.get(result["verdict"], "bold"))
     if confusions := result["confusions"][:_CONFUSIONS_SHOWN]:
         say()
         rows = [(pair["expected"], pair["chosen"], pair["times"]) for pair in confusions]

@@ -3,14 +3,13 @@
 from collections import Counter
 
 from toolhone.core.jsontext import Json
-from toolhone.reports.terminal import print_table, say
+from toolhone.reports.terminal import print_table, say, some_of
 
 _HEADLINES = {
     "single": "keep one agent",
     "parallel_calls": "keep one agent, with parallel calls",
     "curate_first": "curate first",
 }
-_MOST_NAMES = 8
 _MOST_LINES = 5
 _ESTIMATES = {
     "model_calls": "Model calls",
@@ -36,7 +35,9 @@ def print_advice(result: Json) -> None:
         say(f"  {reason}")
     say()
     groups = zip(result["group_names"], result["groups"], strict=True)
-    print_table(["Group", "Tools", "Names"], ([n, len(g), _some(g)] for n, g in groups), right=[1])
+    print_table(
+        ["Group", "Tools", "Names"], ([n, len(g), some_of(g)] for n, g in groups), right=[1]
+    )
     _separability(result["separability"])
     _expertise(result["expertise"])
     say("\n3. Context isolation, in tokens", "bold")
@@ -45,11 +46,6 @@ def print_advice(result: Json) -> None:
     _estimate(result["estimate"], bool(result["evidence"]["requests"]))
     for trial in result.get("measured", {}).get("trials", ()):
         _trial(trial, result["measured"]["model"])
-
-
-def _some(names: list[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
-    return ", ".join(names[:_MOST_NAMES]) + more
 
 
 def _separability(signal: Json) -> None:
@@ -64,7 +60,7 @@ def _separability(signal: Json) -> None:
     for each in telling[:_MOST_LINES]:
         guessed = ", guessed by search" if each["operations_from"] == "search" else ""
         asked = f'"{each["query"]:.100}" ' if each["query"] else ""
-        say(f"  {asked}({_some(each['operations'])}{guessed})")
+        say(f"  {asked}({some_of(each['operations'])}{guessed})")
         say(f"    {each['verdict'].replace('_', ' ')}: {each['why']}")
     say(f"  Links from one group's output to another's input: {signal['link_count']}.")
     for link in signal["links"][:_MOST_LINES]:

@@ -10,11 +10,24 @@ from toolhone.core.secrets import redact
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _PIPED_WIDTH = 120
+_LONGEST_SECRET = 8000
 
 
 def printable(text: str) -> str:
     """The text without secrets, and with control characters spelt out."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], redact(text))
+
+
+def excerpt(text: str, longest: int = 70) -> str:
+    """The start of a text, on one line."""
+    # Secrets go first, or the cut could leave half of one.
+    line = " ".join(printable(text[: longest + _LONGEST_SECRET]).split())
+    return line if len(line) <= longest else f"{line[: longest - 3]}..."
+
+
+def some_of(names: Sequence[str], most: int = 10) -> str:
+    """Such as "a, b and 4 more"."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")
 
 
 def say(text: str = "", style: str = "") -> None:

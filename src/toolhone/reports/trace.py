@@ -6,10 +6,9 @@ from toolhone.core.jsontext import Json, to_json
 from toolhone.execution.tracing import Span
 from toolhone.execution.tracing.sequences import Recurrence
 from toolhone.execution.tracing.summary import SpanTree, ToolFigures
-from toolhone.reports.terminal import print_table, say
+from toolhone.reports.terminal import excerpt, print_table, say
 
 _LINES_PER_TREE = 40
-_EXCERPT = 70
 
 
 def trace_json(
@@ -49,13 +48,8 @@ def _line(span: Span) -> str:
     elif span.kind == "tool":
         parts.append(f"{span.result_tokens:,} tokens")
     given = span.prompt if span.arguments is None else to_json(span.arguments)
-    parts += (_excerpt(text) for text in (given, span.error) if text)
+    parts += (excerpt(text) for text in (given, span.error) if text)
     return "  ".join(parts)
-
-
-def _excerpt(text: str) -> str:
-    flat = " ".join(text.split())
-    return flat if len(flat) <= _EXCERPT else f"{flat[: _EXCERPT - 3]}..."
 
 
 def _duration(seconds: float) -> str:

@@ -105,7 +105,7 @@ def types_in(node: Json) -> list[Any]:
 
 
 def _portable(node: Json) -> Json:
-    _update_old_draft(node)
+    update_old_draft(node)
     node = {key: value for key, value in node.items() if isinstance(value, _KINDS.get(key, object))}
     for keyword in ("anyOf", "oneOf", "allOf", "prefixItems"):
         if options := node.get(keyword):
@@ -129,7 +129,8 @@ def _portable(node: Json) -> Json:
     return node
 
 
-def _update_old_draft(node: Json) -> None:
+def update_old_draft(node: Json) -> None:
+    """Rewrite the node's tuples and exclusive bounds as the current draft spells them."""
     if isinstance(node.get("items"), list):
         node["prefixItems"] = node.pop("items")
         if "additionalItems" in node:

@@ -55,7 +55,7 @@ def combine(parts: Sequence[Part]) -> Catalog:
     joined = _joined(catalogs)
     if all(catalog.original is None for catalog in catalogs):
         return joined
-    originals = [catalog if catalog.original is None else catalog.original for catalog in catalogs]
+    originals = [catalog.uncurated for catalog in catalogs]
     return joined.replace(original=_joined(originals))
 
 
@@ -69,7 +69,7 @@ def _names_between(wholes: Sequence[tuple[str, Catalog]]) -> list[dict[str, str]
                 *catalog.names,
                 *catalog.aliases,
                 *catalog.routes,
-                *(catalog.original or catalog).names,
+                *catalog.uncurated.names,
             ]
         )
     ]
@@ -122,7 +122,7 @@ class _Scoped:
         self._layers: Sequence[Middleware] = catalog.middleware
         self._own = {
             id(operation.base): operation
-            for version in (catalog.original or catalog, catalog)
+            for version in (catalog.uncurated, catalog)
             for operation in version.operations.values()
         }
 

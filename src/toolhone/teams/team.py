@@ -11,8 +11,8 @@ from typing import Any, TypedDict, Unpack
 from toolhone.agent import Agent, AgentRun, Conversation, Limits, RunFailed, Scope
 from toolhone.agent.delegate import Delegate
 from toolhone.agent.events import OnEvent
-from toolhone.core import Tool, run_blocking
-from toolhone.core.context import current_invocation
+from toolhone.core import Tool
+from toolhone.core.context import run_in_call
 from toolhone.core.errors import DefinitionError, InputError
 from toolhone.core.names import portable
 from toolhone.execution.approval import Approver
@@ -47,8 +47,7 @@ class Team(ABC):
 
     def run(self, request: Any, **options: Any) -> TeamRun:
         """The blocking form of `arun`."""
-        running = current_invocation.get()
-        return run_blocking(self.arun(request, **options), running.loop if running else None)
+        return run_in_call(self.arun(request, **options))
 
     async def arun(self, request: str, *, on_event: OnEvent | None = None) -> TeamRun:
         """Run to an answer or a limit. A model's failure is a `stop`, so the ledger is kept."""

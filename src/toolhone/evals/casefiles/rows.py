@@ -126,7 +126,7 @@ def _operation(row: Row, name: str, catalog: Catalog | None) -> str:
     """The operation's name before curation, given that, its source's or its new one."""
     if catalog is None:
         return name
-    original = catalog if catalog.original is None else catalog.original
+    original = catalog.uncurated
     if (tool := original.get(name)) is not None:
         return tool.spec.name
     behind = [op.spec.name for op in operations_of(catalog[name])] if name in catalog else []

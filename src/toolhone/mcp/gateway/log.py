@@ -35,7 +35,7 @@ def unblocking_log() -> Iterator[None]:
         while (record := queued.records.get()) is not None:
             for handler in handlers:
                 with suppress(OSError, ValueError):  # stderr is closed
-                    handler.emit(record)
+                    handler.emit(record)  # past any filter: a second crash is news too
 
     writer = threading.Thread(target=write, name="toolhone-log", daemon=True)
     writer.start()

@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from toolhone.core.jsontext import Json, to_json
+from toolhone.schema.portable import update_old_draft
 from toolhone.schema.walk import lookup, pointer_parts, transform
 
 
@@ -63,9 +64,6 @@ def _in_current_draft(node: Json) -> Json:
     """Members may use different drafts of JSON Schema, and the merged schema can have only one."""
     node.pop("$schema", None)
     if isinstance(node.get("items"), list):
-        node["prefixItems"] = node.pop("items")
-        node["items"] = node.pop("additionalItems", {})
-    for exclusive, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
-        if isinstance(node.get(exclusive), bool) and node.pop(exclusive) and bound in node:
-            node[exclusive] = node.pop(bound)
+        node.setdefault("additionalItems", {})  # providers refuse an array without `items`
+    update_old_draft(node)
     return node

@@ -68,7 +68,7 @@ def _catalog_contents(catalog: Catalog) -> Json:
     bars = [Bar(change.name, change.tokens, before=change.tokens_before) for change in changes]
     bars = bars or [Bar(spec.name, rent([spec])) for spec in catalog.specs]
     return {
-        "sources": _source_names(catalog.original or catalog),
+        "sources": _source_names(catalog.uncurated),
         "changes": changes,
         "hidden": hidden,
         "bars": sorted(bars, key=lambda bar: -max(bar.tokens, bar.before or 0)),
