@@ -1,4 +1,13 @@
-"""The tools, prompts and resources that the MCP conformance scenarios ask a server to have."""
+"""The tools, prompts and resources that the MCP conformance scenarios ask a server to have.
+
+Name it in an MCP config, then, with Node 22 or later:
+
+    toolhone serve CONFIG --http 8000
+    npx @modelcontextprotocol/conformance@0.2.0-alpha.12 server --suite all \\
+        --url http://localhost:8000/mcp --spec-version 2026-07-28
+
+Start the gateway afresh for each revision, since scenarios leave questions unanswered.
+"""
 
 import asyncio
 import json
@@ -71,6 +80,10 @@ ROUNDS = {
     ],
     "test_input_required_result_multi_round": [{"step1": form("name")}, {"step2": form("color")}],
     "test_input_required_result_capabilities": [{"greeting": SAMPLING}],
+    "test_sampling": [{"greeting": SAMPLING}],
+    "test_elicitation": [{"user_name": form("name")}],
+    "test_elicitation_sep1034_defaults": [{"user_name": form("name")}],
+    "test_elicitation_sep1330_enums": [{"user_name": form("name")}],
     "test_missing_capability": [{"greeting": SAMPLING}],
     "test_streaming_elicitation": [{"user_name": form("name")}],
     "test_input_required_result_prompt": [{"user_context": form("context")}],

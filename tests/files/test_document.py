@@ -80,3 +80,8 @@ def test_a_repeated_json_key_is_pointed_out(read, caplog):
 def test_mistakes(read, name, text, message):
     with pytest.raises(InputError, match=message):
         read(name, text)
+
+
+def test_a_fence_copied_from_a_readme_is_named(read):
+    with pytest.raises(InputError, match=r"mcp.json:1: .*Remove the ``` lines"):
+        read("mcp.json", '```json\n{"mcpServers": {}}\n```\n')

@@ -58,6 +58,18 @@ def test_the_sdks_client_in_both_eras(replicas, mode):
     assert seen == [1, 2, 3]
 
 
+def test_a_new_client_is_told_which_capability_it_lacks(replicas):
+    async def scenario():
+        async with Client(replicas[1]) as client:
+            with pytest.raises(MCPError) as refusal:
+                await client.call_tool("ask")
+        return refusal.value
+
+    error = asyncio.run(scenario())
+    assert error.code == types.MISSING_REQUIRED_CLIENT_CAPABILITY
+    assert error.data == {"requiredCapabilities": {"elicitation": {}}}
+
+
 @pytest.mark.parametrize(("mode", "text"), [("auto", "hello Ana"), ("legacy", "does not offer")])
 def test_only_a_new_client_can_be_asked_over_stateless_http(replicas, mode, text):
     async def answer(context, params):

@@ -7,6 +7,7 @@ from toolhone.schema.normalise import normalise
     ("given", "standard"),
     [
         ({"type": "float"}, {"type": "number"}),
+        ({"minimum": "-0.5", "maximum": "20"}, {"minimum": -0.5, "maximum": 20}),
         ({"type": "any", "description": "x"}, {"description": "x"}),
         (
             {"type": "tuple", "items": {"type": "dict"}},

@@ -158,6 +158,8 @@ def _invalid(error: json.JSONDecodeError, path: str | Path, first_line: int) -> 
         remedy = "It ends too soon: check that every bracket and quote is closed."
     elif culprit in "'“”‘’":
         remedy = 'Use straight double quotes (").'
+    elif culprit == "`":
+        remedy = "Remove the ``` lines that were copied with it."
     elif "escape" in error.msg:
         remedy = "Write each backslash twice, as in C:\\\\Users."
     else:

@@ -1,5 +1,6 @@
 """Turns the near-JSON-Schema of benchmarks, Gemini and OpenAPI into JSON Schema."""
 
+import re
 from typing import Any
 
 from toolhone.core.jsontext import Json
@@ -22,6 +23,8 @@ _TYPE_WORDS = {name: name for name in JSON_TYPES} | {
     for word in words.split()
 }
 _COUNTS = ("minItems", "maxItems", "minLength", "maxLength", "minProperties", "maxProperties")
+_NUMBERS = (*_COUNTS, "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf")
+_NUMBER = re.compile(r"-?\d{1,19}(\.\d+)?")
 # Gemini's Python SDK writes these in snake case.
 _SNAKE_CASE = {"any_of": "anyOf"} | {f"{key[:3]}_{key[3:].lower()}": key for key in _COUNTS}
 
@@ -41,9 +44,9 @@ def _standard(node: Json) -> Json:
     for keyword in [key for key, value in node.items() if value is None]:
         if keyword not in ("default", "const"):
             del node[keyword]
-    for keyword in node.keys() & _COUNTS:  # protocol buffers write a 64-bit number as text
-        if isinstance(count := node[keyword], str) and count.isdecimal() and len(count) < 20:
-            node[keyword] = int(count)
+    for keyword in node.keys() & _NUMBERS:  # protocol buffers write a 64-bit number as text
+        if isinstance(number := node[keyword], str) and _NUMBER.fullmatch(number):
+            node[keyword] = float(number) if "." in number else int(number)
     if "type" in node:
         _standard_type(node)
     if "properties" in node:

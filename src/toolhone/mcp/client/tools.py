@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from mcp import MCPError
+from mcp import MCPError, types
 
 from toolhone.core import Catalog, Json, ToolResult, ToolSpec, run_on
 from toolhone.core.blocking import background_loop
@@ -42,6 +42,14 @@ def tools_of(upstream: Upstream, listed: Iterable[Json]) -> list[ServerTool]:
     return [ServerTool(upstream, entry) for entry in listed]
 
 
+class MissingCapability(ToolError):
+    """The server needs something of the client, such as sampling, that it does not offer."""
+
+    def __init__(self, message: str, data: object = None) -> None:
+        super().__init__(message)
+        self.data = data
+
+
 class ServerTool(SchemaTool):
     """A tool of a live MCP server. Its value is the structured content, or else the text."""
 
@@ -59,6 +67,8 @@ class ServerTool(SchemaTool):
         except MCPError as error:
             details = f" {to_json(error.data)}" if error.data else ""
             text = f"The MCP server '{upstream.name}' gave error {error.code}: {error}{details}"
+            if error.code == types.MISSING_REQUIRED_CLIENT_CAPABILITY:
+                raise MissingCapability(redact(text), error.data) from None
             raise ToolError(redact(text)) from None
         return _result_of(reply)
 

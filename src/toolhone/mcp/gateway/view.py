@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import json
 
+from mcp import MCPError, types
+from mcp.types.version import MODERN_PROTOCOL_VERSIONS
+
 from toolhone.core import Catalog, Invocation, Json, Proceed, ToolResult, ToolSpec
 from toolhone.core.context import progress_sink
 from toolhone.core.errors import ToolError
 from toolhone.core.jsontext import to_json, to_text
 from toolhone.execution import Executor
 from toolhone.mcp.client.deadline import Deadline
-from toolhone.mcp.client.tools import ServerTool
+from toolhone.mcp.client.tools import MissingCapability, ServerTool
 from toolhone.mcp.content import text_of
 from toolhone.mcp.decoding import well_formed
 from toolhone.schema.validation import compile_schema
@@ -34,6 +37,9 @@ class View:
     async def call(self, name: str, arguments: Json | None, call_id: str, revision: str) -> Json:
         """A `tools/call` result for a client that speaks `revision`."""
         result = await self._executor.dispatch(name, arguments, call_id=call_id)
+        if isinstance(result.exception, MissingCapability) and revision in MODERN_PROTOCOL_VERSIONS:
+            code = types.MISSING_REQUIRED_CLIENT_CAPABILITY
+            raise MCPError(code, result.text, result.exception.data)
         blocks = [_block_for(revision, block) for block in result.content] or [_text(result.text)]
         reply: Json = {"content": blocks, "isError": result.is_error}
         structured = result.structured
