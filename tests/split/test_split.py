@@ -196,6 +196,14 @@ def test_only_reads_run_unless_writes_are_allowed(cli, reservo, monkeypatch, fla
     assert "Measured on scripted: supervisor" in cli(*words).out
 
 
+def test_a_model_that_never_answers_stops_at_max_turns(cli, reservo, monkeypatch):
+    endless = ScriptedModel(lambda request: CALLS["get_quote"])
+    monkeypatch.setattr("toolhone.models.resolve_model", lambda *a, **k: endless)
+    words = ["--request", BOOK, "--model", "ollama:any", "--max-turns", "2", "--json"]
+    trials = cli("split", reservo, *words).json["measured"]["trials"]
+    assert [trial["ledger"]["total"]["model_calls"] for trial in trials] == [2, 2]
+
+
 def test_a_run_that_cannot_start_says_why(reservo):
     catalog, writes = load(reservo), Catalog([spec("wipe", read_only=None)])
     down = ScriptedModel([ModelError("Start the server.")])

@@ -30,6 +30,13 @@ def configure(parser: ArgumentParser) -> None:
     group.add_argument(
         "--limit", type=options.positive, default=20, metavar="N", help="requests (default 20)"
     )
+    group.add_argument(
+        "--max-turns",
+        type=options.positive,
+        default=24,
+        metavar="N",
+        help="model calls for one request, over all its agents (default 24)",
+    )
     group.add_argument("--max-tokens", type=options.positive, metavar="N", help="the longest reply")
     group.add_argument("--temperature", type=float, metavar="T", help="default: the provider's")
 
@@ -60,7 +67,8 @@ def run(args: Namespace) -> int:
         result = advice.to_json()
         if model is not None:
             how = {"allow_writes": args.allow_writes, "system": system, "most": args.limit}
-            trials = run_blocking(run_both(advice, catalog, model, notify=note, **how))
+            job = run_both(advice, catalog, model, max_turns=args.max_turns, notify=note, **how)
+            trials = run_blocking(job)
             result["measured"] = {"model": model.name, "trials": [t.to_json() for t in trials]}
     if args.json:
         print_json(result)

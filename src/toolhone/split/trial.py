@@ -18,7 +18,6 @@ from toolhone.teams import AgentFanOut, AgentPipeline, Blackboard, Handoff, Ledg
 
 _LEAD = "Give each part of the request to the agent that can do it, then answer from their replies."
 _DESCRIBED_IN_FULL = 4
-_LIMITS = Limits(turns=24, calls=48)
 
 
 @dataclass
@@ -81,6 +80,7 @@ async def run_both(
     allow_writes: bool = False,
     system: str | None = None,
     most: int | None = None,
+    max_turns: int = 24,
     notify: Callable[[str], object] = lambda _: None,
 ) -> list[Trial]:
     """Run the advice's requests through one agent and then its team. This calls the real tools.
@@ -88,6 +88,7 @@ async def run_both(
     Args:
         allow_writes: Without it, only operations that are declared read-only are offered.
         most: Run only the first so many requests.
+        max_turns: The model calls that each set-up may spend on one request.
     """
     allowed = restrict(catalog, Policy(read_only=not allow_writes))
     if not len(allowed):
@@ -106,8 +107,9 @@ async def run_both(
         ran.update(() if result.is_error else [invocation.name])
         return result
 
+    limits = Limits(turns=max_turns, calls=2 * max_turns)
     alone = Agent(model, allowed, system=system, middleware=[watch])
-    setups: dict[str, Team] = {"single": AgentPipeline([alone], limits=_LIMITS)}
+    setups: dict[str, Team] = {"single": AgentPipeline([alone], limits=limits)}
     if len(advice.groups) > 1:
         setups[advice.pattern] = team_for(
             advice.pattern,
@@ -115,7 +117,7 @@ async def run_both(
             allowed,
             advice.groups,
             system=system,
-            limits=_LIMITS,
+            limits=limits,
             middleware=[watch],
         )
     trials = [Trial(name) for name in setups]
