@@ -58,9 +58,11 @@ def test_the_sdks_client_in_both_eras(replicas, mode):
     assert seen == [1, 2, 3]
 
 
-def test_a_new_client_is_told_which_capability_it_lacks(replicas):
+def test_a_new_client_is_told_which_capability_it_lacks(bench):
+    gateway = bench.start(bench.config(bench.fake("new", "modern").entry()), "--http", "0")
+
     async def scenario():
-        async with Client(replicas[1]) as client:
+        async with Client(gateway.url) as client:
             with pytest.raises(MCPError) as refusal:
                 await client.call_tool("ask")
         return refusal.value
