@@ -31,10 +31,7 @@ def configure(parser: ArgumentParser) -> None:
         parser.add_argument(
             flag, type=options.positive, default=default, metavar="N", help=explanation
         )
-    parser.add_argument(
-        "--max-tokens", type=options.positive, metavar="N", help="the longest reply"
-    )
-    parser.add_argument("--temperature", type=float, metavar="T", help="default: the provider's")
+    options.add_sampling(parser)
     options.add_policy(parser)
     add_trace_options(parser)
     options.add_json(parser)

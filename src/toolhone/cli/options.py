@@ -4,6 +4,8 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from argparse import _ArgumentGroup
+
     from toolhone.core import Catalog
     from toolhone.execution import Policy
     from toolhone.models import Model
@@ -49,6 +51,12 @@ def add_model(parser: ArgumentParser, purpose: str, *, required: bool = False) -
         help=f"{purpose}; the provider is openai, openai-chat, anthropic, gemini or ollama",
     )
     parser.add_argument("--base-url", metavar="URL", help="where the model's API is")
+
+
+def add_sampling(parser: "ArgumentParser | _ArgumentGroup") -> None:
+    """The options that `model_from` reads beside --model."""
+    parser.add_argument("--max-tokens", type=positive, metavar="N", help="the longest reply")
+    parser.add_argument("--temperature", type=float, metavar="T", help="default: the provider's")
 
 
 def model_from(args: Namespace) -> "Model":

@@ -37,8 +37,7 @@ def configure(parser: ArgumentParser) -> None:
         metavar="N",
         help="model calls for one request, over all its agents (default 24)",
     )
-    group.add_argument("--max-tokens", type=options.positive, metavar="N", help="the longest reply")
-    group.add_argument("--temperature", type=float, metavar="T", help="default: the provider's")
+    options.add_sampling(group)
 
 
 def run(args: Namespace) -> int:

@@ -11,6 +11,7 @@ from toolhone.core.secrets import redact
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _PIPED_WIDTH = 120
 _LONGEST_SECRET = 8000
+_MOST_NAMES = 10
 
 
 def printable(text: str) -> str:
@@ -25,9 +26,10 @@ def excerpt(text: str, longest: int = 70) -> str:
     return line if len(line) <= longest else f"{line[: longest - 3]}..."
 
 
-def some_of(names: Sequence[str], most: int = 10) -> str:
+def some_of(names: Sequence[str]) -> str:
     """Such as "a, b and 4 more"."""
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")
+    rest = len(names) - _MOST_NAMES
+    return ", ".join(names[:_MOST_NAMES]) + (f" and {rest} more" if rest > 0 else "")
 
 
 def say(text: str = "", style: str = "") -> None:
