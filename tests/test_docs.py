@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from toolhone.cli.main import _parser
-from toolhone.plan.reading import parse_plan
+from toolhone.plan.file import parse_plan
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("examples/*/*.md"))]

@@ -87,7 +87,7 @@ def test_input_as_windows_saves_it(cli, folder, encoding):
 
 
 def test_an_overlong_line_is_one_error_row(cli, folder, monkeypatch):
-    monkeypatch.setattr("toolhone.files.lines.LONGEST_LINE", 20)
+    monkeypatch.setattr("toolhone.files.text.LONGEST_LINE", 20)
     (folder / "in.jsonl").write_text(f'{{"n": {"1" * 99}}}\n{{"n": 2}}\n')
     cli(*COMMAND, "square")
     assert [(row["line"], row["is_error"]) for row in rows(folder)] == [(1, True), (2, False)]

@@ -5,7 +5,7 @@ from multiprocessing.pool import ThreadPool
 import pytest
 
 from toolhone import Executor, Pipeline, ToolCall, tool
-from toolhone.core.context import current_invocation
+from toolhone.core.tool import current_invocation
 from toolhone.execution import Policy
 from toolhone.execution.tracing import Tracer
 

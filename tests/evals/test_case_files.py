@@ -5,7 +5,7 @@ import pytest
 from toolhone import load
 from toolhone.core.errors import InputError
 from toolhone.evals import Case, read_cases, split_cases, write_cases
-from toolhone.evals.case import ExpectedCall
+from toolhone.evals.cases import ExpectedCall
 
 CLEAN = [
     Case("¿Lloverá, o no?", ("get_weather",)),

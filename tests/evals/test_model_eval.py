@@ -10,7 +10,7 @@ from toolhone import Catalog, ToolCall
 from toolhone.core import Layout, run_blocking
 from toolhone.core.errors import InputError
 from toolhone.evals import Case, Meter, MeteredModel, ModelSelector, Runner, evaluate
-from toolhone.evals.case import ExpectedCall
+from toolhone.evals.cases import ExpectedCall
 from toolhone.models import Message, ModelError, Reply, ScriptedModel, Usage
 
 WEATHER = Case("rain in Oslo", ("get_weather",))

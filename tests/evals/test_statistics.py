@@ -1,8 +1,7 @@
 import pytest
 
 from toolhone.evals import Case, Scores, compare, examples_from, sample_cases, split_cases, wilson
-from toolhone.evals.scores import Outcome
-from toolhone.evals.statistics import exact_mcnemar
+from toolhone.evals.scores import Outcome, exact_mcnemar
 
 CASES = [Case(f"request {number}", ("a",)) for number in range(2000)]
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from toolhone.curate.trials.acceptance import Measure, decide
+from toolhone.curate.trials.bench import Measure, decide
 from toolhone.evals import Case, Scores, read_cases, split_cases
 from toolhone.evals.scores import Outcome
 from toolhone.plan import Describe, Merge, Rename, read_plan

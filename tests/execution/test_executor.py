@@ -9,7 +9,7 @@ from datetime import date
 import pytest
 
 from toolhone import Context, DefinitionError, Executor, ToolCall, ToolError, tool
-from toolhone.core.threads import MOST_THREADS
+from toolhone.core.loops import MOST_THREADS
 from toolhone.execution import PerTool
 
 

@@ -13,8 +13,7 @@ from toolhone.core import count_tokens
 from toolhone.core.jsontext import to_json
 from toolhone.execution import Approval
 from toolhone.execution.lean import ResultRule, with_lean_results
-from toolhone.execution.lean.cutting import Position, cut
-from toolhone.execution.lean.pages import PageStore, PageStyle
+from toolhone.execution.lean.pages import PageStore, PageStyle, Position, cut
 
 ROWS = [{"id": n, "title": f"Sala número {n}", "tags": ["a", "b"]} for n in range(300)]
 

@@ -1,6 +1,6 @@
 import pytest
 
-from toolhone.functions.docstrings import read_docstring
+from toolhone.functions.signature import read_docstring
 
 OPENING = "Book a slot.\n\nIt cannot be undone.\n\n"
 SECTIONS = {

@@ -10,12 +10,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from toolhone.core import ToolCall, run_blocking
-from toolhone.core.context import progress_sink
 from toolhone.core.errors import SourceError, ToolError
+from toolhone.core.tool import progress_sink
 from toolhone.execution import Executor
 from toolhone.mcp import ServerConfig, connect
-from toolhone.mcp.decoding import id_of
-from toolhone.mcp.framing import MAX_MESSAGE_BYTES, LineSplitter, Oversized
+from toolhone.mcp.wire import MAX_MESSAGE_BYTES, LineSplitter, Oversized, id_of
 
 
 def opened(config):

@@ -8,7 +8,7 @@ from toolhone.core import Route
 from toolhone.plan import Absorb, Hide, Merge, Plan, Slim, apply_plan, check_lossless
 from toolhone.schema import slim
 from toolhone.schema.sampling import sample_arguments
-from toolhone.schema.validation import compile_schema
+from toolhone.schema.validate import compile_schema
 
 NAMES = st.sampled_from(["id", "title", "type", "action", "query", "properties", "$top", "a_id"])
 LEAVES = st.sampled_from(

@@ -1,6 +1,6 @@
 import pytest
 
-from toolhone.schema.normalise import normalise
+from toolhone.schema.admit import normalise
 
 
 @pytest.mark.parametrize(

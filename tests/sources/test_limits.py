@@ -6,7 +6,7 @@ import pytest
 
 from toolhone import ToolSpec
 from toolhone.schema import SchemaTool, export_tools
-from toolhone.schema.limits import over_limit
+from toolhone.schema.admit import over_limit
 
 # The child cannot take more than 600 MiB, so a refusal that came too late would crash it.
 CAPPED = """

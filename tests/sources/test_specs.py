@@ -4,7 +4,7 @@ import pytest
 
 from toolhone import Hints, InputError, ToolSpec, load
 from toolhone.files.yaml import dump_yaml
-from toolhone.schema.validation import compile_schema
+from toolhone.schema.validate import compile_schema
 
 SCHEMA = {"type": "object", "properties": {"año": {"type": "integer"}}, "required": ["año"]}
 NAMED = {"name": "buscar", "description": "Búsqueda por año — rápida"}

@@ -7,7 +7,7 @@ import pytest
 
 from toolhone import Agent, DefinitionError, InputError, ToolCall, tool
 from toolhone.agent import AgentRun, Conversation, Limits
-from toolhone.core.tokens import declared_bytes
+from toolhone.core.spec import declared_bytes
 from toolhone.models import ModelError, ScriptedModel, Usage
 from toolhone.teams import AgentFanOut, AgentPipeline, Blackboard, Handoff, Ledger, Supervisor
 

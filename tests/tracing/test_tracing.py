@@ -9,8 +9,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 
 from toolhone import Agent, Executor, InputError, Pipeline, ToolCall, ToolError, tool
 from toolhone.execution.tracing import Span, Tracer, read_trace
-from toolhone.execution.tracing.sequences import recurring_sequences
-from toolhone.execution.tracing.summary import SpanTree, tool_figures
+from toolhone.execution.tracing.summary import SpanTree, recurring_sequences, tool_figures
 from toolhone.models import ScriptedModel
 
 

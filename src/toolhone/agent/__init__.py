@@ -2,18 +2,18 @@
 
 from toolhone.agent.agent import Agent
 from toolhone.agent.conversation import Conversation
-from toolhone.agent.events import (
+from toolhone.agent.loop import current_model, end_run
+from toolhone.agent.run import (
+    AgentRun,
     CallFinished,
     CallStarted,
     Event,
     ModelReplied,
+    RunFailed,
     RunFinished,
     TextDelta,
 )
-from toolhone.agent.inside import current_model, end_run
-from toolhone.agent.limits import Limits
-from toolhone.agent.run import AgentRun, RunFailed
-from toolhone.agent.scope import Scope
+from toolhone.agent.scope import Limits, Scope
 
 __all__ = [
     "Agent", "AgentRun", "CallFinished", "CallStarted", "Conversation", "Event", "Limits",

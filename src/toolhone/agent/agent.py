@@ -1,25 +1,100 @@
-"""A model, its tools and its rules."""
+"""A model with its tools and its rules, and an agent or a team as a tool of another."""
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from copy import copy
+from dataclasses import replace
+from typing import Any, Protocol, TypeAlias
 
 from toolhone.agent.conversation import Conversation
-from toolhone.agent.delegate import Delegate, describe
-from toolhone.agent.events import Event, OnEvent
-from toolhone.agent.inside import unmetered
-from toolhone.agent.limits import Limits
-from toolhone.agent.loop import Loop
-from toolhone.agent.run import AgentRun
-from toolhone.agent.scope import OpenScopes, Scope
-from toolhone.agent.toolbox import Tools, gather_tools, make_executor, open_conversation
-from toolhone.core import Middleware, Tool
-from toolhone.core.context import run_in_call
-from toolhone.core.errors import InputError
+from toolhone.agent.loop import Loop, unmetered
+from toolhone.agent.run import AgentRun, Event, OnEvent
+from toolhone.agent.scope import Limits, OpenScopes, Scope
+from toolhone.core import Catalog, Hints, Json, Middleware, Route, Tool, ToolSpec
+from toolhone.core.errors import DefinitionError, InputError, ToolError
+from toolhone.core.loops import in_thread
+from toolhone.core.names import portable
+from toolhone.core.router import operations_of
+from toolhone.core.tool import current_invocation, run_in_call
+from toolhone.execution import Executor
 from toolhone.execution.approval import Approver
+from toolhone.execution.supervised import supervised_executor
 from toolhone.models import Message, ModelLike, resolve_model
+from toolhone.schema import SchemaTool
+
+Tools: TypeAlias = Catalog | Iterable[Tool | Catalog | Callable[..., Any]]
+
+_NAMED_TOOLS = 12
+_SCHEMA = {
+    "type": "object",
+    "properties": {
+        "request": {
+            "type": "string",
+            "minLength": 1,
+            "description": "The whole task, with every detail: the agent sees nothing else.",
+        }
+    },
+    "required": ["request"],
+}
+
+
+def gather_tools(tools: Tools) -> Catalog:
+    """One catalog. Tools listed beside a catalog join it, and are shown in every layout."""
+    if isinstance(tools, Catalog):
+        return tools
+    if isinstance(tools, str | Tool):
+        raise DefinitionError("Give tools as a list, or as the catalog that load(SOURCE) returns.")
+    given = list(tools)
+    catalogs = [each for each in given if isinstance(each, Catalog)]
+    loose = [_as_tool(each) for each in given if not isinstance(each, Catalog)]
+    if len(catalogs) > 1:
+        raise DefinitionError("An agent takes one catalog. Load the sources together: load(a, b).")
+    if not catalogs:
+        return Catalog(loose)
+    catalog, names = catalogs[0], [tool.spec.name for tool in loose]
+    return catalog.replace(
+        tools=[*catalog, *loose],
+        routes=catalog.routes | {name: Route(name) for name in names},
+        layout=replace(catalog.layout, pinned=(*catalog.layout.pinned, *names)),
+    )
+
+
+def _as_tool(candidate: Any) -> Any:
+    # Whatever is neither a tool nor a function is left for Catalog to refuse, with the remedy.
+    if isinstance(candidate, Tool) or not callable(candidate) or hasattr(candidate, "ainvoke"):
+        return candidate
+    from toolhone.functions import tool
+
+    return tool(candidate)
+
+
+async def open_conversation(
+    catalog: Catalog, earlier: Conversation, fresh: Conversation
+) -> tuple[Catalog, Conversation]:
+    """The callable catalog, and `fresh` with the earlier messages and the tools to show."""
+    messages = [*earlier.messages, *fresh.messages]
+    if catalog.layout.kind != "flat":
+        from toolhone.search import present
+
+        catalog = await in_thread(present, catalog, fresh.request or earlier.request)
+    same_agent = (earlier.agent, earlier.system) == (fresh.agent, fresh.system)
+    if same_agent and earlier.tools and all(spec.name in catalog for spec in earlier.tools):
+        return catalog, replace(fresh, messages=messages, tools=earlier.tools)
+    if earlier.system != fresh.system or earlier.tools != catalog.specs:
+        # Reasoning that was signed under another prompt or tool list would be refused.
+        messages = [message.without_native() for message in messages]
+    return catalog, replace(fresh, messages=messages, tools=catalog.specs)
+
+
+def make_executor(
+    catalog: Catalog, middleware: Sequence[Middleware], approvals: Sequence[Middleware]
+) -> Executor:
+    """An agent that a tool starts is under that tool's middleware, like any nested call."""
+    running = current_invocation.get()
+    inherited = getattr(running.executor, "middleware", ()) if running else ()
+    return supervised_executor(catalog, (*inherited, *approvals, *middleware))
 
 
 class Agent:
@@ -139,3 +214,56 @@ def _check_opening(prompt: str | None, earlier: Conversation) -> None:
         return
     if not (isinstance(prompt, str) and prompt.strip()):
         raise InputError("There is nothing to answer", remedy="Give the prompt as text.")
+
+
+class Outcome(Protocol):
+    """An agent's run or a team's."""
+
+    @property
+    def ok(self) -> bool: ...
+    @property
+    def text(self) -> str: ...
+    @property
+    def reason(self) -> str: ...
+    @property
+    def value(self) -> Any: ...
+
+
+class Delegate(SchemaTool):
+    """Gives a request to `answer`, which can do no more than `tools` can."""
+
+    delegates = True
+
+    def __init__(
+        self,
+        answer: Callable[[str], Awaitable[Outcome]],
+        name: str,
+        description: str,
+        tools: Iterable[Tool],
+    ) -> None:
+        self.uses = tools = tuple(tools)
+        behind = [found.spec.hints for tool in tools for found in operations_of(tool)]
+        hints = Hints.most_cautious(behind)
+        # A model need not do the same thing twice, whatever its tools promise.
+        hints = Hints(
+            hints.read_only if behind else True, hints.destructive, None, hints.open_world
+        )
+        super().__init__(ToolSpec(portable(name), description, _SCHEMA, hints=hints))
+        self._answer = answer
+
+    async def execute(self, prepared: Json) -> object:
+        run = await self._answer(prepared["request"])
+        if not run.ok:
+            said = f" Its last words: {run.text}" if run.text.strip() else ""
+            raise ToolError(f"{self.spec.name} did not finish. {run.reason}{said}")
+        return run.text if run.value is None else run.value
+
+
+def describe(agent: Agent) -> str:
+    """What an agent is for: its own description, or else the names of its tools."""
+    if agent.description:
+        return agent.description
+    names = agent.catalog.names
+    listed = ", ".join(names[:_NAMED_TOOLS]) + (" and more" if len(names) > _NAMED_TOOLS else "")
+    opening = f"Give a task to the {agent.name} agent and get its answer."
+    return f"{opening} Its tools: {listed}." if names else opening

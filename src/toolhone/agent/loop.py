@@ -1,4 +1,4 @@
-"""One run: model, tools, model, until it answers or must stop."""
+"""One run: model, tools, model, until it answers or must stop; and what its tools can ask of it."""
 
 from __future__ import annotations
 
@@ -10,15 +10,23 @@ from time import perf_counter
 from typing import Any
 
 from toolhone.agent.conversation import Conversation
-from toolhone.agent.events import CallFinished, CallStarted, ModelReplied, RunFinished, TextDelta
-from toolhone.agent.limits import RepeatWatch
-from toolhone.agent.run import AgentRun, RunFailed
-from toolhone.agent.scope import OpenScopes, Stop
-from toolhone.core import ToolCall, ToolResult
-from toolhone.core.context import current_invocation
+from toolhone.agent.run import (
+    AgentRun,
+    CallFinished,
+    CallStarted,
+    ModelReplied,
+    RunFailed,
+    RunFinished,
+    TextDelta,
+)
+from toolhone.agent.scope import OpenScopes, RepeatWatch, Stop
+from toolhone.core import Json, ToolCall, ToolResult, ToolSpec
+from toolhone.core.errors import ToolError
+from toolhone.core.tool import current_invocation
 from toolhone.execution import Executor
 from toolhone.execution.tracing import Span, agent_span
 from toolhone.models import Message, Model, ModelError, Reply, Usage
+from toolhone.models.protocol import OnText
 
 current_loop: ContextVar[Loop | None] = ContextVar("toolhone_run", default=None)
 
@@ -177,3 +185,55 @@ def _unfinished(call: ToolCall, refusal: Stop | None) -> ToolResult:
         return ToolResult(call.id, call.name, f"Not run. {refusal.reason}", failure="denied")
     text = "Interrupted before it finished. It may or may not have taken effect."
     return ToolResult(call.id, call.name, text, failure="unavailable")
+
+
+def end_run(value: Any = None) -> None:
+    """End the run once this turn's calls are done, with `value` as `AgentRun.value`.
+
+    The tool still returns its result. If several tools of one turn ask, the first wins.
+    """
+    loop = _running("end_run")
+    if loop.ending is None:
+        invocation = current_invocation.get()
+        who = f"The tool {invocation.name}" if invocation else "A tool"
+        loop.ending = Stop("ended", f"{who} ended the run."), value
+
+
+def current_model() -> Model:
+    """The running agent's model. What a tool spends on it counts towards the run and its limits."""
+    loop = _running("current_model")
+    return _Metered(loop.model, loop)
+
+
+def _running(function: str) -> Loop:
+    if (loop := current_loop.get()) is None:
+        raise ToolError(f"{function}() works only in a tool that an Agent is running.")
+    return loop
+
+
+class _Metered:
+    def __init__(self, model: Model, loop: Loop) -> None:
+        self.name, self._model, self._loop = model.name, model, loop
+
+    def constrained(self, schema: Json) -> Model:
+        constrain = getattr(self._model, "constrained", None)
+        return _Metered(constrain(schema), self._loop) if constrain else self
+
+    async def complete(
+        self,
+        messages: Sequence[Message],
+        tools: Sequence[ToolSpec] = (),
+        *,
+        system: str | None = None,
+        on_text: OnText | None = None,
+    ) -> Reply:
+        if stop := self._loop.scopes.take_turn():
+            raise ToolError(stop.reason, failure="denied")
+        reply = await self._model.complete(messages, tools, system=system, on_text=on_text)
+        self._loop.count(reply)
+        return reply
+
+
+def unmetered(model: Model) -> Model:
+    """An agent counts its own calls, so one built on `current_model()` would count twice."""
+    return model._model if isinstance(model, _Metered) else model

@@ -1,13 +1,14 @@
-"""What a run of an agent gives back."""
+"""What a run of an agent gives back, and the events on the way."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from toolhone.agent.conversation import Conversation
-from toolhone.core import Json
-from toolhone.models import ModelError, Usage
+from toolhone.core import Json, ToolCall, ToolResult
+from toolhone.models import ModelError, Reply, Usage
 
 StopKind = Literal[
     "answered",
@@ -71,3 +72,45 @@ class RunFailed(ModelError):
 
     def __reduce__(self) -> tuple[object, ...]:
         return ModelError, self.args, {"status": self.status, "retryable": self.retryable}
+
+
+@dataclass(frozen=True, slots=True)
+class TextDelta:
+    """A piece of the model's text, as it arrives."""
+
+    agent: str
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class ModelReplied:
+    agent: str
+    reply: Reply
+
+
+@dataclass(frozen=True, slots=True)
+class CallStarted:
+    agent: str
+    call: ToolCall
+
+
+@dataclass(frozen=True, slots=True)
+class CallFinished:
+    """Comes as soon as the call ends, so not always in the order of the calls."""
+
+    agent: str
+    call: ToolCall
+    result: ToolResult
+    seconds: float
+
+
+@dataclass(frozen=True, slots=True)
+class RunFinished:
+    """The last event of every run, also of one that failed or was cancelled."""
+
+    agent: str
+    run: AgentRun
+
+
+Event = TextDelta | ModelReplied | CallStarted | CallFinished | RunFinished
+OnEvent = Callable[[Event], object]

@@ -5,8 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from functools import cache
 
-from toolhone.audit.finding import Observation, Severity, counted, listed, quoted
-from toolhone.audit.subject import Subject
+from toolhone.audit.catalog import Subject
+from toolhone.audit.findings import Observation, Severity, counted, listed, quoted
 from toolhone.core import Json, Tool, ToolSpec, split_words
 from toolhone.schema.walk import alternatives
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from toolhone.audit.finding import Observation, counted
-from toolhone.audit.subject import Subject
+from toolhone.audit.catalog import Subject
+from toolhone.audit.findings import Observation, counted
 from toolhone.core import Risk, risk_of, split_words
 from toolhone.core.risk import DESTRUCTIVE_VERBS, READ_VERBS, WRITE_VERBS
 

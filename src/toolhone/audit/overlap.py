@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from toolhone.audit.finding import Observation, Severity, counted, listed, quoted
-from toolhone.audit.subject import VERY_ALIKE, Subject
+from toolhone.audit.catalog import VERY_ALIKE, Subject
+from toolhone.audit.findings import Observation, Severity, counted, listed, quoted
 from toolhone.core import Tool
 from toolhone.core.names import without_accents
 
@@ -108,7 +108,7 @@ def identical_schemas(subject: Subject) -> Iterator[Observation]:
 
 
 def fragmented_families(subject: Subject) -> Iterator[Observation]:
-    from toolhone.families.kinship import CLOSE
+    from toolhone.families.grouping import CLOSE
 
     if len(subject.catalog) < 3:
         return
@@ -130,7 +130,7 @@ def fragmented_families(subject: Subject) -> Iterator[Observation]:
 
 def _gravity(subject: Subject, family: "Family") -> Severity | None:
     """Tools that only share a verb or a resource are how most sound catalogs look."""
-    from toolhone.families.bonds import on_axes
+    from toolhone.families.family import on_axes
 
     size = len(family.members)
     if family.kind == "getters" or on_axes([subject.profiles[name] for name in family.members]):

@@ -4,13 +4,13 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
-from toolhone.audit.finding import Observation, counted, listed, quoted
-from toolhone.audit.subject import Subject
+from toolhone.audit.catalog import Subject
+from toolhone.audit.findings import Observation, counted, listed, quoted
 from toolhone.core import Json, Tool, ToolSpec
 from toolhone.core.names import LONGEST_NAME, is_portable, portable
+from toolhone.schema.admit import unresolved_references
 from toolhone.schema.aliases import key_aliases
-from toolhone.schema.limits import unresolved_references
-from toolhone.schema.validation import compile_schema
+from toolhone.schema.validate import compile_schema
 from toolhone.schema.walk import walk
 
 _REPAIRED = "toolhone's export, gateway and agent already do."

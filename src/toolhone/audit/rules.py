@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from toolhone.audit import documentation, hints, overlap, providers, results, size
-from toolhone.audit.finding import Observation
-from toolhone.audit.subject import Subject
+from toolhone.audit import documentation, hints, overlap, providers, size
+from toolhone.audit.catalog import Subject
+from toolhone.audit.findings import Observation
 
 
 class Rule(NamedTuple):
@@ -36,5 +36,5 @@ RULES = {
     "opaque-id": Rule("Opaque ids", documentation.opaque_ids),
     "missing-risk-hints": Rule("Missing risk hints", hints.missing_hints),
     "doubtful-risk-hints": Rule("Risk hints that look wrong", hints.doubtful_hints),
-    "oversized-result": Rule("Oversized results", results.oversized_results),
+    "oversized-result": Rule("Oversized results", size.oversized_results),
 }

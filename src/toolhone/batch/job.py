@@ -1,20 +1,33 @@
-"""One batch job, on whichever engine."""
+"""One batch job, and the engine that runs it in this process."""
 
+import asyncio
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from time import perf_counter
 from typing import Protocol
 
-from toolhone.batch.output import finished_rows, open_output
-from toolhone.batch.records import Record, count_records, read_records
-from toolhone.batch.rows import Row
+from toolhone.batch.records import (
+    Record,
+    Row,
+    count_records,
+    finished_rows,
+    open_output,
+    process,
+    read_records,
+)
+from toolhone.core.loops import run_blocking
+from toolhone.core.tool import Dispatcher
 
 Write = Callable[[Sequence[Row]], None]
 Progress = Callable[[int | None], AbstractContextManager[Callable[[int], None]]]
 """Given the number of records, opens a function to call with the number done."""
+
+# How far ahead of a slow call the others may get, in multiples of the concurrency.
+_LOOKAHEAD = 4
 
 
 class Engine(Protocol):
@@ -60,3 +73,39 @@ def run_batch(
             engine.run(tool, chain([first], records), write)
     summary.seconds = round(perf_counter() - started, 3)
     return summary
+
+
+class LocalEngine:
+    """Makes `concurrency` calls at once through an executor."""
+
+    def __init__(self, executor: Dispatcher, concurrency: int = 8) -> None:
+        self._executor, self._concurrency = executor, concurrency
+
+    def run(self, tool: str, records: Iterator[Record], write: Write) -> None:
+        run_blocking(self._stream(tool, records, write))
+
+    async def _stream(self, tool: str, records: Iterator[Record], write: Write) -> None:
+        slots = asyncio.Semaphore(self._concurrency)
+        # With a concurrency of 1, each row is on disk before the next call starts.
+        window = self._concurrency * _LOOKAHEAD if self._concurrency > 1 else 1
+        pending: deque[asyncio.Task[Row]] = deque()
+
+        async def row_for(record: Record) -> Row:
+            async with slots:
+                return await process(self._executor, tool, record)
+
+        try:
+            while True:
+                fresh = islice(records, window - len(pending))
+                pending.extend(asyncio.create_task(row_for(record)) for record in fresh)
+                if not pending:
+                    return
+                rows = [await pending[0]]
+                pending.popleft()
+                while pending and pending[0].done():
+                    rows.append(pending.popleft().result())
+                write(rows)
+        finally:
+            for task in pending:
+                task.cancel()
+            await asyncio.gather(*pending, return_exceptions=True)

@@ -1,15 +1,30 @@
-"""The records of an input file."""
+"""A batch's input records, and the output file of their rows, which is also its only checkpoint.
+
+Rows are appended in the input's order, so whatever survives a kill is a prefix of the whole.
+"""
 
 import json
+import os
+import sys
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
+from toolhone.compose.step import DEGRADED
+from toolhone.core.call import ToolResult
 from toolhone.core.errors import InputError
-from toolhone.core.jsontext import Json
-from toolhone.files.lines import LONGEST_LINE, read_lines
+from toolhone.core.jsontext import Json, to_json
+from toolhone.core.secrets import redact
+from toolhone.core.tool import Dispatcher
+from toolhone.files.text import LONGEST_LINE, read_lines
 
 _QUOTED_CHARACTERS = 1000
+
+BATCH_VERSION = 1
+
+_NOT_OURS = "is not a row that 'toolhone run' wrote"
+_START_AGAIN = "Choose another output, or delete this one to start again."
 
 
 class Record(NamedTuple):
@@ -70,3 +85,122 @@ def count_records(path: str | Path) -> int | None:
             remedy="Put one JSON object of arguments on each line (from an array: jq -c '.[]').",
         )
     return count
+
+
+class Row(NamedTuple):
+    data: bytes
+    """One line of JSON, with its newline."""
+    is_error: bool
+
+
+async def process(executor: Dispatcher, tool: str, record: Record) -> Row:
+    # Written out before the call, since a tool may change its arguments.
+    head = to_json(
+        {"version": BATCH_VERSION, "tool": tool, "line": record.line, "input": record.input}
+    )
+    if record.problem is None:
+        result = await executor.dispatch(tool, record.input, call_id=f"line-{record.line}")
+    else:
+        result = ToolResult(text=record.problem, failure="invalid_arguments")
+    try:
+        tail = _strict_json(_outcome(result))
+    except (ValueError, TypeError, RecursionError) as error:
+        result = ToolResult(text=f"Its result is not JSON: {error}", failure="exception")
+        tail = to_json(_outcome(result))
+    return Row(f"{head[:-1]},{tail[1:]}\n".encode(errors="backslashreplace"), result.is_error)
+
+
+def _outcome(result: ToolResult) -> Json:
+    if result.is_error:
+        return {"is_error": True, "failure": result.failure, "error": redact(result.text)}
+    outcome = {"is_error": False, "value": result.value}
+    if result.value is None and result.text not in ("", "null"):
+        outcome["value"] = result.text
+    degraded = (result.meta or {}).get(DEGRADED)
+    return outcome | {"degraded": degraded} if degraded else outcome
+
+
+def _strict_json(value: Json) -> str:
+    """NaN and infinities become null, since other JSON readers refuse them."""
+    text = to_json(value)
+    if "NaN" in text or "Infinity" in text:
+        return to_json(json.loads(text, parse_constant=lambda _: None))
+    return text
+
+
+@contextmanager
+def open_output(path: str | Path) -> Iterator[BinaryIO]:
+    """The file for reading and appending, locked until it is closed or the process dies."""
+    try:
+        if Path(path).exists() and not Path(path).is_file():
+            raise InputError("is not a file", path=path, remedy="A job resumes from its output.")
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        file = open(path, "a+b")  # noqa: SIM115 (only the opening is bad input)
+    except OSError as error:
+        problem = f"cannot be written ({error.strerror})"
+        raise InputError(problem, path=path, remedy="Choose another path.") from None
+    with file:
+        _lock(file, path)
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def _lock(file: BinaryIO, path: str | Path) -> None:
+    if sys.platform == "win32":
+        return
+    import fcntl
+
+    try:
+        # Unlike flock, this lock does not live on in a process that a tool has forked.
+        fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except (BlockingIOError, PermissionError):
+        remedy = "Wait for it, or choose another output."
+        raise InputError("another run is writing to it", path=path, remedy=remedy) from None
+
+
+def finished_rows(
+    file: BinaryIO, path: str | Path, tool: str, records: Iterator[Record]
+) -> Iterator[bool]:
+    """Whether each earlier row is an error. Takes their records, and drops a half-written row."""
+    file.seek(0)
+    end = 0
+    for number, data in enumerate(file, 1):
+        if not data.endswith(b"\n") and _could_start_a_row(data, tool):
+            file.truncate(end)
+            break
+        row = _parsed(data, path, number)
+        if problem := _mismatch(row, tool, next(records, None)):
+            raise InputError(problem, path=path, line=number, remedy=_START_AGAIN)
+        end += len(data)
+        yield bool(row["is_error"])
+    file.seek(0, os.SEEK_END)
+
+
+def _could_start_a_row(data: bytes, tool: str) -> bool:
+    opening = to_json({"version": BATCH_VERSION, "tool": tool})[:-1].encode()
+    return opening.startswith(data[: len(opening)])
+
+
+def _parsed(data: bytes, path: str | Path, number: int) -> Any:
+    try:
+        row = json.loads(data)
+    except ValueError:
+        row = None
+    version = row.get("version") if isinstance(row, dict) and data.endswith(b"\n") else None
+    if isinstance(version, int) and version > BATCH_VERSION:
+        problem = f"is in format {version}, and this toolhone reads up to {BATCH_VERSION}"
+        raise InputError(problem, path=path, line=number, remedy="Upgrade toolhone.")
+    if version is None or not row.keys() >= {"tool", "line", "input", "is_error"}:
+        raise InputError(_NOT_OURS, path=path, line=number, remedy=_START_AGAIN)
+    return row
+
+
+def _mismatch(row: Any, tool: str, record: Record | None) -> str | None:
+    if row["tool"] != tool:
+        return f"holds the results of '{row['tool']}', not '{tool}'"
+    if record is None:
+        return "has more rows than the input has records"
+    if row["line"] != record.line or row["input"] != record.input:
+        return f"was written for another input: line {record.line} of the input has changed"
+    return None

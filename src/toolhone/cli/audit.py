@@ -41,7 +41,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from toolhone.audit.auditing import audit, check_rule_ids
+    from toolhone.audit.job import audit, check_rule_ids
     from toolhone.execution.tracing import read_trace
     from toolhone.reports.audit import note_gate, print_audit
     from toolhone.reports.terminal import print_json

@@ -4,8 +4,15 @@ import sys
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING, Any
 
-from toolhone.cli.options import add_json, add_policy, add_sources, load_sources, policy_from
-from toolhone.cli.trace_options import add_trace_options, trace_middleware
+from toolhone.cli.options import (
+    add_json,
+    add_policy,
+    add_sources,
+    add_trace_options,
+    load_sources,
+    policy_from,
+    trace_middleware,
+)
 from toolhone.core.errors import InputError
 from toolhone.reports.terminal import note, print_json, say
 

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
-from toolhone.cli import model_options, options
+from toolhone.cli import options
 
 if TYPE_CHECKING:
     from toolhone.core import Catalog
@@ -26,7 +26,7 @@ def configure(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--force", action="store_true", help="replace the file if it exists")
     parser.add_argument("--json", action="store_true", help="print the cases as one JSON object")
-    model_options.add_request_options(parser)
+    options.add_request_options(parser)
 
 
 def add_draft_options(parser: ArgumentParser) -> None:
@@ -46,11 +46,10 @@ def drafted(args: Namespace, catalog: "Catalog", model: str, meter: "Meter") -> 
     """Draft cases as the options say, with an estimate first and the warning last."""
     from toolhone.core import run_blocking
     from toolhone.evals import draft_cases
-    from toolhone.evals.provenance import DRAFTED_WARNING
-    from toolhone.reports.progress import progress_bar
-    from toolhone.reports.terminal import note
+    from toolhone.evals.cases import DRAFTED_WARNING
+    from toolhone.reports.terminal import note, progress_bar
 
-    writer = model_options.metered_model(args, model, meter, writes=True)
+    writer = options.metered_model(args, model, meter, writes=True)
     total = len(catalog.uncurated)
     note(f"Estimate: up to {total:,} requests to {writer.name}, and a retry for each bad answer.")
     with progress_bar("drafting", total) as advance:
@@ -59,7 +58,7 @@ def drafted(args: Namespace, catalog: "Catalog", model: str, meter: "Meter") -> 
             writer,
             per_tool=args.per_tool,
             language=args.language,
-            concurrency=model_options.concurrency(args),
+            concurrency=options.concurrency(args),
             on_progress=advance,
         )
         cases = run_blocking(job)
@@ -72,7 +71,7 @@ def run(args: Namespace) -> int:
 
     from toolhone.core.errors import InputError
     from toolhone.evals import Meter, write_cases
-    from toolhone.evals.casefiles import case_record, cases_text
+    from toolhone.evals.case_files import case_record, cases_text
     from toolhone.reports.terminal import note, print_json, say
 
     if not (args.model or args.traces):

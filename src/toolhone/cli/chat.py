@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from toolhone.cli import options
-from toolhone.cli.trace_options import add_trace_options, trace_middleware
+from toolhone.cli.options import add_trace_options, trace_middleware
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from toolhone.agent import Agent, AgentRun, Conversation, Event, RunFailed, Scope
 from toolhone.core import Risk
-from toolhone.core.blocking import background_loop
+from toolhone.core.loops import background_loop
 from toolhone.execution import ApprovalRequest
 from toolhone.reports.chat import ChatView, approval_question
 from toolhone.reports.terminal import note

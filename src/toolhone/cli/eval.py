@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from toolhone.cli import model_options, options
+from toolhone.cli import options
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -20,7 +20,7 @@ def configure(parser: ArgumentParser) -> None:
         "--limit", type=options.positive, metavar="N", help="score a stable sample of N cases"
     )
     options.add_model(parser, "the model that chooses; without one, the built-in search does")
-    model_options.add_selector_options(parser)
+    options.add_selector_options(parser)
     parser.add_argument(
         "--layouts",
         "--layout",
@@ -33,22 +33,21 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("-k", type=options.positive, help="how many tools top-k shows")
     options.add_json(parser)
     options.add_html(parser)
-    model_options.add_request_options(parser)
+    options.add_request_options(parser)
 
 
 def run(args: Namespace) -> int:
     from toolhone.core import run_blocking
     from toolhone.core.errors import InputError
     from toolhone.evals import Meter, evaluate, evaluate_retrieval, read_cases
-    from toolhone.evals.case import chosen_cases
-    from toolhone.evals.provenance import learnt_by_plans
+    from toolhone.evals.cases import chosen_cases, learnt_by_plans
     from toolhone.files import stdout_to_stderr
     from toolhone.reports.eval import print_evaluation
     from toolhone.reports.terminal import note, print_json
 
     meter = Meter(args.max_requests)
     with stdout_to_stderr():
-        runner = model_options.runner_from(args, meter)
+        runner = options.runner_from(args, meter)
     if runner is None and (args.layouts or args.k):
         remedy = "Add --model or --selector."
         raise InputError("the built-in search cannot tell layouts apart", remedy=remedy)

@@ -20,7 +20,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     from toolhone.execution.policy import restrict
-    from toolhone.schema.export import count_warning, export_tools
+    from toolhone.schema.providers import count_warning, export_tools
 
     with load_sources(args) as catalog:
         specs = restrict(catalog, policy_from(args)).specs

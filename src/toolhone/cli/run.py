@@ -9,11 +9,12 @@ from toolhone.cli.options import (
     add_json,
     add_policy,
     add_sources,
+    add_trace_options,
     load_sources,
     policy_from,
     positive,
+    trace_middleware,
 )
-from toolhone.cli.trace_options import add_trace_options, trace_middleware
 from toolhone.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -40,8 +41,7 @@ def run(args: Namespace) -> int:
     from toolhone.batch import run_batch
     from toolhone.files import stdout_to_stderr
     from toolhone.reports.batch import render_batch
-    from toolhone.reports.progress import progress_bar
-    from toolhone.reports.terminal import print_json
+    from toolhone.reports.terminal import print_json, progress_bar
 
     if args.engine != "ray" and (args.workers or args.ray_address):
         raise InputError("--workers and --ray-address are for Ray", remedy="Add --engine ray.")

@@ -10,15 +10,20 @@ from dataclasses import replace
 from functools import cache, partial
 from typing import TYPE_CHECKING
 
-from toolhone.cli.options import add_policy, add_sources, policy_from
-from toolhone.cli.trace_options import add_trace_options, trace_middleware
+from toolhone.cli.options import (
+    add_policy,
+    add_sources,
+    add_trace_options,
+    policy_from,
+    trace_middleware,
+)
 from toolhone.core.errors import InputError, did_you_mean
 from toolhone.mcp.config import DEFAULT_CALL_TIMEOUT
 
 if TYPE_CHECKING:
     from toolhone.core import Catalog, Middleware
+    from toolhone.mcp.gateway.catalog import Connect
     from toolhone.mcp.gateway.http import HttpOptions
-    from toolhone.mcp.gateway.live import Connect
 
 _EXIT_SECONDS = 0.5
 

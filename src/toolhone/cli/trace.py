@@ -15,8 +15,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     from toolhone.execution.tracing import read_trace
-    from toolhone.execution.tracing.sequences import recurring_sequences
-    from toolhone.execution.tracing.summary import SpanTree, tool_figures
+    from toolhone.execution.tracing.summary import SpanTree, recurring_sequences, tool_figures
     from toolhone.reports.terminal import print_json
     from toolhone.reports.trace import render_trace, trace_json
 

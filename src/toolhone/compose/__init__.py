@@ -2,7 +2,6 @@
 
 from toolhone.compose.flow import Branches, FanOut, Switch
 from toolhone.compose.pipeline import Pipeline
-from toolhone.compose.runs import PipelineRun, StepRun
-from toolhone.compose.step import Step
+from toolhone.compose.step import PipelineRun, Step, StepRun
 
 __all__ = ["Branches", "FanOut", "Pipeline", "PipelineRun", "Step", "StepRun", "Switch"]

@@ -6,8 +6,17 @@ from dataclasses import replace
 from enum import Enum
 from typing import Any, Unpack
 
-from toolhone.compose.runs import Details, StepRun, first_failed
-from toolhone.compose.step import Flow, Step, StepOptions, Work, as_step, require_all
+from toolhone.compose.step import (
+    Details,
+    Flow,
+    Step,
+    StepOptions,
+    StepRun,
+    Work,
+    as_step,
+    first_failed,
+    require_all,
+)
 from toolhone.compose.values import Reader, fields_of, shortened
 from toolhone.core.errors import DefinitionError, ToolError
 from toolhone.core.jsontext import to_text

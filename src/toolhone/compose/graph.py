@@ -1,15 +1,21 @@
-"""Which tools call which, and on what level each stands. Nothing here recurses."""
+"""Which tools call which, declared or not, and on what level each stands. Nothing here recurses."""
 
+import dis
+import inspect
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
+from types import CodeType
+from typing import Any
 
-from toolhone.compose.mentions import mentioned_tools
 from toolhone.core.catalog import Catalog
 from toolhone.core.errors import DefinitionError, did_you_mean
 from toolhone.core.risk import Risk, risk_of
 from toolhone.core.router import operations_of
 from toolhone.core.tool import Tool
+from toolhone.functions import BaseTool, FunctionTool
+from toolhone.functions.signature import defining_function
 
 MOST_STEPS = 7
 
@@ -165,3 +171,37 @@ def _findings(node: Node, nodes: Mapping[str, Node], most_steps: int) -> Iterato
             f"({', '.join(effects)}), so a failure leaves its work half done.",
             "Split it into one tool that reads and one for each effect.",
         )
+
+
+def mentioned_tools(tool: Tool) -> list[Tool]:
+    """The tools among its function's globals and closure, and a `BaseTool`'s attributes."""
+    base = tool.base
+    if not isinstance(base, BaseTool | FunctionTool):
+        return []
+    is_class = isinstance(base, BaseTool)
+    function = defining_function(getattr(base, "run" if is_class else "__wrapped__"))
+    if not isinstance(code := getattr(function, "__code__", None), CodeType):
+        return []
+    values = list(_closure(function))
+    for operation, name in _loads(code):
+        if operation == "LOAD_GLOBAL":
+            values.append(function.__globals__.get(name))
+        elif is_class:
+            values.append(inspect.getattr_static(base, name, None))
+    return [value for value in values if isinstance(value, Tool)]
+
+
+def _closure(function: Any) -> Iterator[object]:
+    for cell in function.__closure__ or ():
+        with suppress(ValueError):  # a variable that has no value yet
+            yield cell.cell_contents
+
+
+def _loads(code: CodeType) -> Iterator[tuple[str, str]]:
+    """The globals and attributes that the code reads, in its lambdas and comprehensions too."""
+    for instruction in dis.get_instructions(code):
+        if instruction.opname in ("LOAD_GLOBAL", "LOAD_ATTR", "LOAD_METHOD"):
+            yield instruction.opname, instruction.argval
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _loads(constant)

@@ -5,17 +5,15 @@ from copy import deepcopy
 from time import perf_counter
 from typing import Any
 
-from toolhone.compose.runs import DEGRADED, PipelineRun, first_failed
-from toolhone.compose.step import Chain, Flow, Work
+from toolhone.compose.step import DEGRADED, Chain, Flow, PipelineRun, Work, first_failed
 from toolhone.core.call import ToolResult
-from toolhone.core.context import Dispatcher, current_invocation, run_in_call
 from toolhone.core.errors import ArgumentError, DefinitionError, Failure
 from toolhone.core.jsontext import Json
 from toolhone.core.spec import Hints, ToolSpec
-from toolhone.core.tool import Tool
+from toolhone.core.tool import Dispatcher, Tool, current_invocation, run_in_call
 from toolhone.execution import Executor
 from toolhone.schema import SchemaTool
-from toolhone.schema.shape import expected_shape
+from toolhone.schema.validate import expected_shape
 
 
 class Pipeline:

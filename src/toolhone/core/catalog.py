@@ -6,15 +6,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, Protocol, Self
 
-from toolhone.core.blocking import run_blocking
 from toolhone.core.call import Arguments, parse_arguments
-from toolhone.core.context import Middleware
 from toolhone.core.errors import DefinitionError, SourceError, ToolError, nearest
 from toolhone.core.jsontext import Json
+from toolhone.core.loops import run_blocking
 from toolhone.core.names import portable
 from toolhone.core.router import Target, operations_of, resolve
 from toolhone.core.spec import ToolSpec
-from toolhone.core.tool import Tool
+from toolhone.core.tool import Middleware, Tool
 
 LayoutKind = Literal["flat", "top-k", "search"]
 

@@ -3,9 +3,9 @@
 import re
 
 from toolhone.core import ToolSpec, split_words
-from toolhone.curate.language import ENGLISH, language_of
 from toolhone.families.profile import stem_of, summary_of
-from toolhone.families.vocabulary import FUNCTION_WORDS, VAGUE_WORDS, action_of
+from toolhone.text.language import ENGLISH, language_of
+from toolhone.text.vocabulary import FUNCTION_WORDS, VAGUE_WORDS, action_of
 
 _LONGEST_PURPOSE = 80
 DEPRECATED = re.compile(r"\b(?:deprecated|obsolete|obsolet[oa]|en desuso)\b", re.I)

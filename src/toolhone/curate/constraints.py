@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from toolhone.core import Catalog, Json, ToolSpec
 from toolhone.core.jsontext import to_json
-from toolhone.plan.merging.sentences import constrains, sentences_of
 from toolhone.schema.slim import without_unused_definitions
 from toolhone.schema.walk import walk
+from toolhone.text.sentences import constrains, sentences_of
 
 _LIMITS = (
     *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "pattern"),

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from toolhone.core import Risk
-from toolhone.curate.language import Language, language_of
 from toolhone.curate.subject import Subject, subject_in, with_accents
-from toolhone.families.bonds import on_axes, shared_action
+from toolhone.families.family import on_axes, shared_action
 from toolhone.families.profile import Profile
-from toolhone.families.vocabulary import action_in_prose, action_of
+from toolhone.text.language import Language, language_of
+from toolhone.text.vocabulary import action_in_prose, action_of
 
 
 @dataclass(frozen=True)

@@ -11,12 +11,11 @@ from toolhone.core import Catalog, Json, run_blocking
 from toolhone.core.catalog import LayoutKind
 from toolhone.core.errors import InputError, ToolhoneError
 from toolhone.curate.constraints import lost_constraints
-from toolhone.curate.inheriting import inherited
-from toolhone.curate.proposal import Proposal, propose
+from toolhone.curate.propose import Proposal, inherited, propose
 from toolhone.curate.result import Curation
 from toolhone.curate.settings import Limits, Settings
 from toolhone.evals import Evaluation, Splits, evaluate_retrieval, read_cases, split_cases
-from toolhone.evals.case import MIN_TEST_CASES
+from toolhone.evals.cases import MIN_TEST_CASES
 from toolhone.files import read_text, write_atomic
 from toolhone.plan import (
     Absorb,

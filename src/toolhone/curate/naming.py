@@ -9,7 +9,7 @@ from toolhone.core import split_words
 from toolhone.core.names import LONGEST_NAME, portable
 from toolhone.curate.draft import Draft
 from toolhone.families.profile import Profile, stem_of
-from toolhone.families.vocabulary import AXIS_WORDS, FUNCTION_WORDS, action_of
+from toolhone.text.vocabulary import AXIS_WORDS, FUNCTION_WORDS, action_of
 
 _LONGEST_LISTING = 34
 # With these, a bare subject would be read as the object: `delete_sheet` does not delete charts.

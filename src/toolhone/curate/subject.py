@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from toolhone.core import split_words
 from toolhone.core.names import without_accents
-from toolhone.families.bonds import subject_of
+from toolhone.families.family import subject_of
 from toolhone.families.profile import Profile, stem_of
-from toolhone.families.vocabulary import FUNCTION_WORDS, VAGUE_WORDS
+from toolhone.text.vocabulary import FUNCTION_WORDS, VAGUE_WORDS
 
 _PREPOSITIONS = frozenset("to from in on of for into onto a al de del en".split())
 _ARTICLES = frozenset("a an the el la los las un una".split())

@@ -7,10 +7,10 @@ from http import HTTPStatus
 from toolhone.core import Json, ToolSpec
 from toolhone.core.jsontext import to_json
 from toolhone.families.profile import summary_of
-from toolhone.functions.docstrings import read_docstring
+from toolhone.functions.signature import read_docstring
 from toolhone.plan import Describe
-from toolhone.plan.merging.sentences import constrains
 from toolhone.search import terms
+from toolhone.text.sentences import constrains
 
 _ARGUMENTS = re.compile(
     r"^(?:Args|Arguments|Parameters|Argumentos|Par[aá]metros):\n(?:[ \t]+.*(?:\n|\Z))+", re.M

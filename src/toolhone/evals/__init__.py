@@ -1,17 +1,13 @@
 """Measures how often the right operation is chosen, and whether a change made a difference."""
 
-from toolhone.evals.case import Case, Splits, examples_from, sample_cases, split_cases
-from toolhone.evals.casefiles import read_cases, write_cases
-from toolhone.evals.custom import FunctionSelector
-from toolhone.evals.drafting import draft_cases
+from toolhone.evals.case_files import read_cases, write_cases
+from toolhone.evals.cases import Case, Splits, examples_from, sample_cases, split_cases
 from toolhone.evals.evaluation import Evaluation, evaluate, evaluate_retrieval
-from toolhone.evals.metering import Meter, MeteredModel
-from toolhone.evals.retrieval import score_retrieval
-from toolhone.evals.runner import Runner
-from toolhone.evals.scores import Comparison, Scores, compare
-from toolhone.evals.selectors import ModelSelector, Selector
-from toolhone.evals.statistics import wilson
-from toolhone.evals.traces import cases_from_traces
+from toolhone.evals.generate import cases_from_traces, draft_cases
+from toolhone.evals.model_cache import Meter, MeteredModel
+from toolhone.evals.runner import Runner, score_retrieval
+from toolhone.evals.scores import Comparison, Scores, compare, wilson
+from toolhone.evals.selectors import FunctionSelector, ModelSelector, Selector
 
 __all__ = [
     "Case",

@@ -6,11 +6,9 @@ from statistics import fmean
 
 from toolhone.core import Catalog, Json, rent
 from toolhone.core.errors import InputError, did_you_mean
-from toolhone.evals.case import Case, sample_cases
-from toolhone.evals.fit import DoesNotFit
-from toolhone.evals.provenance import case_warnings
-from toolhone.evals.retrieval import score_retrieval
-from toolhone.evals.runner import Runner, shown_for
+from toolhone.evals.cases import Case, case_warnings, sample_cases
+from toolhone.evals.prompt_fit import DoesNotFit
+from toolhone.evals.runner import Runner, score_retrieval, shown_for
 from toolhone.evals.scores import Comparison, Outcome, Scores, Verdict, compare
 from toolhone.evals.selectors import MOST_TURNS, ModelSelector
 

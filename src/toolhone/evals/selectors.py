@@ -1,13 +1,22 @@
-"""What picks the tools for a request, and a model as one."""
+"""What picks the tools for a request: a model, or a user's own agent or graph."""
 
-from collections.abc import Sequence
+import inspect
+import pkgutil
+import runpy
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
 
-from toolhone.core import Catalog, ToolCall, count_tokens, rent
-from toolhone.evals.fit import DoesNotFit, check_limits, check_whole, is_refusal_for_size
-from toolhone.evals.metering import MeteredModel
+from toolhone.core import Catalog, Json, Tool, ToolCall, ToolSpec, count_tokens, rent
+from toolhone.core.errors import InputError
+from toolhone.core.loops import in_thread
+from toolhone.evals.model_cache import MeteredModel
+from toolhone.evals.prompt_fit import DoesNotFit, check_limits, check_whole, is_refusal_for_size
 from toolhone.execution import Executor
+from toolhone.execution.call_shapes import read_call
 from toolhone.models import Message, ModelError, Reply, Usage
 from toolhone.search import SearchTool
 
@@ -80,3 +89,116 @@ class ModelSelector:
         if reply.stop == "max_tokens" and not (reply.calls or reply.text):
             raise ModelError("The reply was cut off before any decision. Raise --max-tokens.")
         return reply, seconds
+
+
+class FunctionSelector:
+    """Calls `function(query)` or `function(query, tools)`, sync or async.
+
+    `tools` is a catalog of stand-ins that record calls and run nothing. The function returns
+    names, calls, a message with calls, an `AgentRun` or a graph's state; or it just calls the
+    stand-ins. Its answers are not cached, because its code may have changed.
+    """
+
+    def __init__(self, function: Callable[..., Any], name: str = "") -> None:
+        self.name = name or getattr(function, "__name__", "selector")
+        self._function = function
+        self._takes_tools = _accepts(function, 2)
+        if not (self._takes_tools or _accepts(function, 1)):
+            remedy = "Define it as function(query) or function(query, tools)."
+            raise InputError(f"the selector '{self.name}' cannot be called", remedy=remedy)
+
+    @classmethod
+    def load(cls, reference: str) -> "FunctionSelector":
+        """From `module:function` or `file.py:function`."""
+        home, _, name = reference.rpartition(":")
+        remedy = "Write module:function or file.py:function."
+        if not (home and name):
+            raise InputError(f"'{reference}' is not a selector", remedy=remedy)
+        is_file = home.endswith(".py")
+        sys.path.append(str(Path(home).resolve().parent if is_file else Path.cwd()))
+        try:
+            function = runpy.run_path(home)[name] if is_file else pkgutil.resolve_name(reference)
+        except Exception as error:
+            problem = f"the selector '{reference}' did not load ({type(error).__name__}: {error})"
+            raise InputError(problem, remedy=remedy) from error
+        return cls(function, reference)
+
+    async def select(self, query: str, shown: Catalog) -> Decision:
+        recorded: list[ToolCall] = []
+        arguments = (query, _stand_ins(shown, recorded)) if self._takes_tools else (query,)
+        started = time.perf_counter()
+        try:
+            answer = await in_thread(self._function, *arguments)
+            if inspect.isawaitable(answer):
+                answer = await answer
+            # Text beside recorded calls is the agent's last word, not a tool's name.
+            turns = [] if recorded and isinstance(answer, str) else list(_turns(answer))
+        except Exception as error:
+            raise ModelError(f"{self.name} failed: {type(error).__name__}: {error}") from error
+        decisions = ([call for call in turn if not is_tool_search(call, shown)] for turn in turns)
+        usage = getattr(answer, "usage", None)
+        return Decision(
+            next(filter(None, decisions), recorded),
+            time.perf_counter() - started,
+            usage if isinstance(usage, Usage) else None,
+        )
+
+
+def _accepts(function: Callable[..., Any], count: int) -> bool:
+    try:
+        inspect.signature(function).bind(*range(count))
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+class _StandIn(Tool):
+    def __init__(self, spec: ToolSpec, recorded: list[ToolCall]) -> None:
+        self.spec, self._recorded = spec, recorded
+
+    def prepare(self, arguments: Json) -> Json:
+        return arguments
+
+    async def execute(self, prepared: Json) -> str:
+        self._recorded.append(ToolCall("", self.spec.name, prepared))
+        return "This is an evaluation, so the call was only recorded. Make no further call."
+
+
+def _stand_ins(shown: Catalog, recorded: list[ToolCall]) -> Catalog:
+    def stand_in(tool: Tool) -> Tool:
+        return tool if isinstance(tool, SearchTool) else _StandIn(tool.spec, recorded)
+
+    aliases = {name: stand_in(tool) for name, tool in shown.aliases.items()}
+    return Catalog(map(stand_in, shown), aliases=aliases)
+
+
+def _turns(answer: Any) -> Iterator[list[ToolCall]]:
+    """The calls of each turn in whatever the function returned."""
+    transcript = _field(getattr(answer, "conversation", answer), "messages")
+    if transcript is None and isinstance(answer, list) and any(map(_is_message, answer)):
+        transcript = answer
+    if transcript is not None or _is_message(answer):
+        yield from map(_calls_of, [answer] if transcript is None else transcript)
+    elif isinstance(answer, str):
+        if len(answer.split()) == 1:
+            yield [ToolCall("", answer.strip())]
+    elif answer is not None:
+        items = answer if isinstance(answer, list | tuple | set) else [answer]
+        yield [
+            ToolCall("", item) if isinstance(item, str) else read_call(item)[0] for item in items
+        ]
+
+
+def _is_message(value: Any) -> bool:
+    return any(_field(value, name) is not None for name in ("role", "tool_calls", "calls"))
+
+
+def _calls_of(message: Any) -> list[ToolCall]:
+    calls = _field(message, "tool_calls") or _field(message, "calls")
+    if not calls and isinstance(blocks := _field(message, "content"), list):
+        calls = [block for block in blocks if _field(block, "type") == "tool_use"]
+    return [read_call(call)[0] for call in calls or ()]
+
+
+def _field(value: Any, name: str) -> Any:
+    return value.get(name) if isinstance(value, Mapping) else getattr(value, name, None)

@@ -5,11 +5,11 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from toolhone.core.call import ToolResult
-from toolhone.core.context import Invocation, Proceed
 from toolhone.core.errors import ToolError
 from toolhone.core.jsontext import Json
+from toolhone.core.loops import in_thread
 from toolhone.core.risk import Risk, risk_of
-from toolhone.core.threads import in_thread
+from toolhone.core.tool import Invocation, Proceed
 
 
 @dataclass(frozen=True)

@@ -7,15 +7,14 @@ from typing import Any, overload
 
 from toolhone.core.call import Arguments, ToolCall, ToolResult, parse_arguments
 from toolhone.core.catalog import Catalog
-from toolhone.core.context import Invocation, Middleware, current_invocation, run_in_call
 from toolhone.core.errors import ArgumentError, ToolError
 from toolhone.core.jsontext import Json
 from toolhone.core.router import Router, Target
 from toolhone.core.spec import ToolSpec
-from toolhone.core.tool import Tool
-from toolhone.execution.chain import chained
-from toolhone.execution.inheritance import follow_threads
-from toolhone.execution.shapes import read_call
+from toolhone.core.tool import Invocation, Middleware, Tool, current_invocation, run_in_call
+from toolhone.execution.call_shapes import read_call
+from toolhone.execution.middleware import chained
+from toolhone.execution.threads import follow_threads
 
 DEFAULT_MAX_DEPTH = 32
 # Nested awaits share one Python stack, and a task starts a new one.

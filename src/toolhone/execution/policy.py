@@ -6,10 +6,9 @@ from fnmatch import fnmatchcase
 
 from toolhone.core.call import ToolResult
 from toolhone.core.catalog import Catalog
-from toolhone.core.context import Invocation, Proceed
 from toolhone.core.errors import ToolError
 from toolhone.core.router import Router, operations_of
-from toolhone.core.tool import Tool
+from toolhone.core.tool import Invocation, Proceed, Tool
 
 
 def matches(operation: Tool, pattern: str) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from toolhone.core.call import ToolResult
 from toolhone.core.catalog import Catalog
-from toolhone.core.context import Invocation, Middleware, Proceed
+from toolhone.core.tool import Invocation, Middleware, Proceed
 from toolhone.execution.approval import Approval
 from toolhone.execution.executor import Executor
 from toolhone.execution.lean import with_lean_results

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 from toolhone.core.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from toolhone.families.bonds import Family
     from toolhone.families.collisions import schema_collisions
-    from toolhone.families.kinship import Kinship, confusable_pairs, find_families
+    from toolhone.families.family import Family
+    from toolhone.families.grouping import Kinship, confusable_pairs, find_families
 
 __all__ = ["Family", "Kinship", "confusable_pairs", "find_families", "schema_collisions"]
 
@@ -18,8 +18,8 @@ if not TYPE_CHECKING:
     __getattr__, __dir__ = lazy_exports(
         globals(),
         {
-            ".bonds": "Family",
+            ".family": "Family",
             ".collisions": "schema_collisions",
-            ".kinship": "Kinship confusable_pairs find_families",
+            ".grouping": "Kinship confusable_pairs find_families",
         },
     )

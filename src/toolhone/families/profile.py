@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from toolhone.core import Risk, Tool, ToolSpec, risk_of, split_words
-from toolhone.families.vocabulary import (
+from toolhone.search import terms
+from toolhone.text.vocabulary import (
     FUNCTION_WORDS,
     KEY_WORDS,
     PAGING_WORDS,
@@ -14,7 +15,6 @@ from toolhone.families.vocabulary import (
     action_in_prose,
     action_of,
 )
-from toolhone.search import terms
 
 _LONGEST_SUMMARY = 300
 _LABEL = re.compile(r"^[^|\n]{1,30}\|\s*|^\[[^\]\n]{1,30}\]\s*")  # "Product | ", "[Product] "

@@ -1,6 +1,5 @@
 """Python functions and classes as tools."""
 
-from toolhone.functions.base_tool import BaseTool
-from toolhone.functions.function_tool import FunctionTool, tool
+from toolhone.functions.function_tool import BaseTool, FunctionTool, tool
 
 __all__ = ["BaseTool", "FunctionTool", "tool"]

@@ -1,23 +1,21 @@
-"""`@tool`: a Python function as a tool."""
+"""`@tool` and `BaseTool`: a Python function or class as a tool."""
 
 import functools
 import inspect
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
-from typing import Any, Generic, ParamSpec, TypedDict, TypeVar, Unpack, overload
+from functools import cached_property
+from typing import Any, Generic, ParamSpec, Self, TypedDict, TypeVar, Unpack, overload
 
-from toolhone.core.blocking import run_blocking
 from toolhone.core.call import Arguments, ToolResult, parse_arguments
-from toolhone.core.context import current_invocation
 from toolhone.core.errors import DefinitionError
 from toolhone.core.jsontext import Json
+from toolhone.core.loops import in_thread, run_blocking
 from toolhone.core.names import portable, split_words
 from toolhone.core.spec import Hints, ToolSpec
-from toolhone.core.threads import in_thread
-from toolhone.core.tool import Tool
-from toolhone.functions.docstrings import read_docstring
-from toolhone.functions.signature import Signature, defining_function, return_schema
+from toolhone.core.tool import Tool, current_invocation
+from toolhone.functions.signature import Signature, defining_function, read_docstring, return_schema
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -180,3 +178,54 @@ def _hints(name: str, options: ToolOptions) -> Hints:
     if read_only is None and destructive is not None:
         read_only = False
     return Hints(read_only, destructive, options.get("idempotent"), options.get("open_world"))
+
+
+class BaseTool(Tool):
+    """Subclass it and write `run`, sync or async, whose signature gives the parameters.
+
+    The name defaults to the class's in snake case, and the description to the docstring of the
+    class or of `run`. Set the attributes below on the class, or on the instance in `__init__`.
+    """
+
+    name: str | None = None
+    description: str | None = None
+    read_only: bool | None = None
+    destructive: bool | None = None
+    idempotent: bool | None = None
+    open_world: bool | None = None
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        if not callable(getattr(cls, "run", None)):
+            raise DefinitionError(f"{cls.__name__} needs a run(self, ...) method.")
+        return super().__new__(cls)
+
+    @cached_property
+    def _tool(self) -> FunctionTool[..., Any]:
+        options = ToolOptions(
+            name=self.name or snake_case(type(self).__name__),
+            description=self.description or read_docstring(type(self).__doc__).description,
+            read_only=self.read_only,
+            destructive=self.destructive,
+            idempotent=self.idempotent,
+            open_world=self.open_world,
+        )
+        run = getattr(self, "run")  # noqa: B009 (subclasses choose its signature)
+        return FunctionTool(run, options, docstring=run.__doc__ or type(self).__doc__)
+
+    @cached_property
+    def spec(self) -> ToolSpec:  # type: ignore[override]
+        return self._tool.spec
+
+    def result_schema(self) -> Json | None:
+        return self._tool.result_schema()
+
+    def prepare(self, arguments: Json) -> Json:
+        return self._tool.prepare(arguments)
+
+    async def execute(self, prepared: Json) -> Any:
+        return await self._tool.execute(prepared)
+
+    def invoke(self, arguments: Arguments = None) -> Any:
+        if current_invocation.get() is None:
+            return self._tool.invoke(arguments)
+        return super().invoke(arguments)

@@ -6,9 +6,9 @@ import sys
 from typing import TYPE_CHECKING, Any, TypeGuard
 
 from toolhone.core import Hints, Json, Tool, ToolResult, ToolSpec
-from toolhone.core.context import current_invocation
 from toolhone.core.errors import DefinitionError, ToolError
-from toolhone.core.threads import in_thread
+from toolhone.core.loops import in_thread
+from toolhone.core.tool import current_invocation
 from toolhone.schema import SchemaTool
 
 if TYPE_CHECKING:

@@ -1,6 +1,6 @@
 """The plan file, and applying it to a catalog."""
 
-from toolhone.plan.applying import apply_plan
+from toolhone.plan.apply import apply_plan
 from toolhone.plan.drift import Drift, find_drift, fingerprints_of
 from toolhone.plan.edits import (
     Absorb,
@@ -14,11 +14,10 @@ from toolhone.plan.edits import (
     Rename,
     Slim,
 )
+from toolhone.plan.file import is_plan, read_plan, write_plan
 from toolhone.plan.lossless import Coverage, check_lossless
 from toolhone.plan.model import LayoutSettings, Plan, PolicySettings
-from toolhone.plan.reading import is_plan, read_plan
-from toolhone.plan.source_entry import SourceEntry
-from toolhone.plan.writing import write_plan
+from toolhone.plan.sections import SourceEntry
 
 __all__ = [
     "Absorb", "Annotate", "Coverage", "Describe", "Drift", "Edit", "Hide", "KeepApart",

@@ -4,14 +4,13 @@ import json
 from hashlib import sha256
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Discriminator, Field, PrivateAttr, StringConstraints, Tag, model_validator
+from pydantic import Discriminator, Field, PrivateAttr, Tag, model_validator
 
 from toolhone.core.errors import InputError
 from toolhone.core.jsontext import Json
 from toolhone.core.names import is_portable
-from toolhone.plan.section import Origin, Section, clean_key
+from toolhone.plan.sections import Name, Origin, Section, clean_key
 
-Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 MergeStyle = Literal["selector", "description", "parameters"]
 
 

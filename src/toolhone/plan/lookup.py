@@ -1,15 +1,12 @@
 """Finds the operation that a plan's pipeline or fallback names."""
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING
 
 from toolhone.core.errors import InputError, did_you_mean
 from toolhone.core.router import operations_of
 from toolhone.core.tool import Tool
 from toolhone.plan.edits import Merge, Rename
-
-if TYPE_CHECKING:
-    from toolhone.plan.model import Plan
+from toolhone.plan.model import Plan
 
 
 def find_operation(name: str, tools: Mapping[str, Tool]) -> Tool | None:
@@ -24,7 +21,7 @@ def find_operation(name: str, tools: Mapping[str, Tool]) -> Tool | None:
     return None
 
 
-def no_such_operation(plan: "Plan", name: str, known: Iterable[str], *at: str | int) -> InputError:
+def no_such_operation(plan: Plan, name: str, known: Iterable[str], *at: str | int) -> InputError:
     new_names = [edit.merge for edit in plan.edits_of(Merge)]
     new_names += [edit.to for edit in plan.edits_of(Rename)]
     if name in new_names:

@@ -14,7 +14,7 @@ from toolhone.plan.edits import Absorb, Hide, Pin
 from toolhone.plan.model import Plan
 from toolhone.schema.aliases import rename_keys
 from toolhone.schema.sampling import sample_arguments
-from toolhone.schema.validation import compile_schema
+from toolhone.schema.validate import compile_schema
 
 # The share of optional arguments that each probe sets.
 _FULLNESS = (0.0, 1.0, 1.0, 0.5)

@@ -9,12 +9,16 @@ from toolhone.core.catalog import LayoutKind
 from toolhone.core.errors import InputError
 from toolhone.core.jsontext import Json
 from toolhone.files.yaml import line_of
-from toolhone.plan.edits import AnyEdit, Edit, Name
-from toolhone.plan.pipelines import PipelineSettings
-from toolhone.plan.resilience import ResilienceSettings
-from toolhone.plan.results import ResultSettings
-from toolhone.plan.section import Origin, Section
-from toolhone.plan.source_entry import SourceEntry
+from toolhone.plan.edits import AnyEdit, Edit
+from toolhone.plan.sections import (
+    Name,
+    Origin,
+    PipelineSettings,
+    ResilienceSettings,
+    ResultSettings,
+    Section,
+    SourceEntry,
+)
 
 PLAN_VERSION = 1
 E = TypeVar("E", bound=Edit)

@@ -5,8 +5,8 @@ import textwrap
 from collections.abc import Sequence
 
 from toolhone.audit import RULES, Audit, Finding
-from toolhone.audit.finding import counted, listed
-from toolhone.core.tokens import TOKENIZER
+from toolhone.audit.findings import counted, listed
+from toolhone.core.spec import TOKENIZER
 from toolhone.reports.terminal import note, print_table, printable, say
 
 # However many errors there are, each one fails every request.

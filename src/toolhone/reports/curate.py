@@ -6,11 +6,26 @@ from collections.abc import Sequence
 from toolhone.core import Json
 from toolhone.reports.eval import VERDICT_STYLES, accuracy_with_interval
 from toolhone.reports.terminal import note, print_table, say, some_of
-from toolhone.reports.trials import print_trials
 
 _MOST_SUGGESTIONS = 12
 _LARGE_CATALOG = 50
 _DRIFT = {"added": "new", "removed": "gone", "changed": "changed", "reworded": "reworded"}
+
+
+def print_trials(trials: Sequence[Json]) -> None:
+    rows = [
+        (
+            trial["candidate"],
+            "{right} of {scored}".format(**trial) if "right" in trial else "",
+            f"{trial['tokens']:,}" if "tokens" in trial else "",
+            "kept" if trial["accepted"] else "rejected",
+            trial["why"],
+        )
+        for trial in trials
+    ]
+    if rows:
+        print_table(["Tried on dev", "Right", "Tokens", "Decision", "Why"], rows, right=(1, 2))
+        say()
 
 
 def print_curation(result: Json) -> None:

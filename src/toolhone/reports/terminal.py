@@ -3,7 +3,9 @@
 import json
 import re
 import sys
-from collections.abc import Collection, Iterable, Sequence
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 from toolhone.core.jsontext import to_json
 from toolhone.core.secrets import redact
@@ -12,6 +14,8 @@ _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud
 _PIPED_WIDTH = 120
 _LONGEST_SECRET = 8000
 _MOST_NAMES = 10
+
+_SECONDS_BETWEEN_LINES = 15
 
 
 def printable(text: str) -> str:
@@ -74,3 +78,36 @@ def print_table(
     with console.capture() as captured:
         console.print(table)
     print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+@contextmanager
+def progress_bar(label: str, total: int | None) -> Iterator[Callable[[int], None]]:
+    """Gives a function to call with the count done so far. A log gets a line now and then."""
+    if not sys.stderr.isatty():
+        yield _logged(label, total)
+        return
+    from rich import progress
+    from rich.console import Console
+
+    columns = (
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeRemainingColumn(),
+    )
+    console = Console(stderr=True)
+    with progress.Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(printable(label), total=total)
+        yield lambda done: bar.update(task, completed=done)
+
+
+def _logged(label: str, total: int | None) -> Callable[[int], None]:
+    due = time.monotonic() + _SECONDS_BETWEEN_LINES
+
+    def update(done: int) -> None:
+        nonlocal due
+        if time.monotonic() >= due:
+            due = time.monotonic() + _SECONDS_BETWEEN_LINES
+            note(f"{label}: {done:,}" + (f" of {total:,}" if total else ""))
+
+    return update

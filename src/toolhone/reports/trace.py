@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 from toolhone.core.jsontext import Json, to_json
 from toolhone.execution.tracing import Span
-from toolhone.execution.tracing.sequences import Recurrence
-from toolhone.execution.tracing.summary import SpanTree, ToolFigures
+from toolhone.execution.tracing.summary import Recurrence, SpanTree, ToolFigures
 from toolhone.reports.terminal import excerpt, print_table, say
 
 _LINES_PER_TREE = 40

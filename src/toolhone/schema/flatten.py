@@ -6,7 +6,7 @@ The result accepts all that the original does, and may accept more.
 from typing import Any
 
 from toolhone.core.jsontext import Json
-from toolhone.schema.limits import resolve_reference
+from toolhone.schema.admit import resolve_reference
 
 COMBINING = ("$ref", "allOf", "anyOf", "oneOf")
 _NOT_INHERITED = ("$defs", "definitions", "$id", "$anchor", "$schema")

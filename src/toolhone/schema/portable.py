@@ -9,10 +9,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from toolhone.core.jsontext import Json, to_json
+from toolhone.schema.admit import JSON_TYPES, normalise, resolve_reference, unresolved_references
 from toolhone.schema.aliases import key_aliases, rename_parameters
 from toolhone.schema.flatten import COMBINING, flat_root
-from toolhone.schema.limits import resolve_reference, unresolved_references
-from toolhone.schema.normalise import JSON_TYPES, normalise
 from toolhone.schema.slim import without_unused_definitions
 from toolhone.schema.walk import DEFINITIONS, references, transform
 

@@ -11,10 +11,9 @@ if TYPE_CHECKING:
     from toolhone.search.embedder import Embedder, default_embedder
     from toolhone.search.finder import ToolFinder
     from toolhone.search.index import Hit, SearchIndex
-    from toolhone.search.layout import present
+    from toolhone.search.layouts import SearchTool, present
     from toolhone.search.passages import Passage, TextIndex
-    from toolhone.search.search_tool import SearchTool
-    from toolhone.search.text import looks_english, terms
+    from toolhone.text.words import looks_english, terms
 
 __all__ = [
     "Embedder", "Hit", "Passage", "SearchIndex", "SearchTool", "TextIndex", "ToolFinder",
@@ -28,9 +27,8 @@ if not TYPE_CHECKING:
             ".embedder": "Embedder default_embedder",
             ".finder": "ToolFinder",
             ".index": "Hit SearchIndex",
-            ".layout": "present",
+            ".layouts": "SearchTool present",
             ".passages": "Passage TextIndex",
-            ".search_tool": "SearchTool",
-            ".text": "looks_english terms",
+            "toolhone.text.words": "looks_english terms",
         },
     )

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from toolhone.core import ToolSpec, split_words
 from toolhone.schema.walk import alternatives
-from toolhone.search.text import terms, without_addresses
+from toolhone.text.words import terms, without_addresses
 
 _CLAUSE_END = re.compile(r"[.!?;:,]\s+|\n+| (?:and|y|-) ")
 _MOST_CLAUSES = 6

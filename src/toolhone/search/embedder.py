@@ -13,8 +13,8 @@ from toolhone.core.errors import InputError, require_extra
 from toolhone.core.paths import cache_dir
 from toolhone.search.embedding import Embedding, Vectors
 from toolhone.search.onnx_model import REPOSITORY, OnnxModel
-from toolhone.search.text import looks_english
 from toolhone.search.vector_cache import VectorCache
+from toolhone.text.words import looks_english
 
 VARIABLE = "TOOLHONE_EMBEDDER"
 MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"

@@ -8,11 +8,11 @@ import numpy as np
 
 from toolhone.core import ToolSpec, split_words
 from toolhone.search.bm25 import Bm25
+from toolhone.search.dense import Meanings, Request, Rows
 from toolhone.search.documents import documents
 from toolhone.search.embedder import Embedder, chosen_embedder, suggest_multilingual
 from toolhone.search.embedding import Vectors
-from toolhone.search.meaning import Meanings, Request, Rows
-from toolhone.search.text import key_words, stem, without_addresses
+from toolhone.text.words import key_words, stem, without_addresses
 
 _SHORTLIST = 32
 _KEYWORD_WEIGHT = 0.0062

@@ -8,7 +8,7 @@ import numpy as np
 
 from toolhone.search.bm25 import Bm25
 from toolhone.search.embedder import Embedder, chosen_embedder
-from toolhone.search.text import terms
+from toolhone.text.words import terms
 
 _KEYWORD_WEIGHT = 0.3
 

@@ -10,7 +10,7 @@ from toolhone.core.errors import InputError, nearest
 from toolhone.core.jsontext import Json
 from toolhone.core.spec import Hints, ToolSpec
 from toolhone.files.document import Document, Step, find_key, fold_key
-from toolhone.sources.admission import check_tool_count
+from toolhone.sources.combine import check_tool_count
 
 _LISTS = ("tools", "functions", "functionDeclarations")
 _WRAPPERS = ("function", "toolSpec", "result", "toolConfig")

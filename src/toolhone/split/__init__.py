@@ -1,7 +1,6 @@
 """Advice on whether a catalog needs one agent or several."""
 
-from toolhone.split.advice import Advice, advise
-from toolhone.split.decision import Evidence, Recommendation, decide
+from toolhone.split.advice import Advice, Evidence, Recommendation, advise, decide
 from toolhone.split.trial import Trial, run_both, team_for
 
 __all__ = [

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass
 from statistics import fmean
 
-from toolhone.split.separability import Judgement
+from toolhone.split.signals import Judgement
 
 Steps = Sequence[Sequence[str]]
 """For each turn that calls tools, the groups that it needs."""

@@ -10,8 +10,8 @@ import numpy as np
 from toolhone.core import Catalog
 from toolhone.core.errors import InputError, did_you_mean
 from toolhone.core.names import portable
-from toolhone.families.likeness import Floats, Point, Weights, likeness_matrix, points_of
 from toolhone.families.profile import Profile, profiles_of
+from toolhone.families.similarity import Floats, Point, Weights, likeness_matrix, points_of
 from toolhone.search import default_embedder
 
 Groups = dict[str, list[str]]

@@ -11,8 +11,7 @@ from toolhone.execution import Policy, restrict
 from toolhone.execution.policy import without_operations
 from toolhone.families.profile import summary_of
 from toolhone.models import ModelError, ModelLike
-from toolhone.split.advice import Advice
-from toolhone.split.decision import Pattern
+from toolhone.split.advice import Advice, Pattern
 from toolhone.split.grouping import Groups
 from toolhone.teams import AgentFanOut, AgentPipeline, Blackboard, Handoff, Ledger, Supervisor, Team
 

@@ -12,7 +12,7 @@ from pydantic import Field
 from toolhone.core import Tool
 from toolhone.core.errors import ToolError
 from toolhone.functions import tool
-from toolhone.stdtools.addresses import AddressGuard
+from toolhone.stdtools.download import AddressGuard
 
 if TYPE_CHECKING:
     from toolhone.stdtools.download import Download

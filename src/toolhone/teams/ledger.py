@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, fields
 
 from toolhone.agent import AgentRun
 from toolhone.core import Json
-from toolhone.core.tokens import declared_bytes
+from toolhone.core.spec import declared_bytes
 
 
 @dataclass(frozen=True)

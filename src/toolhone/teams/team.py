@@ -1,23 +1,74 @@
-"""What every pattern shares: one budget, one approver and one ledger."""
+"""What every pattern shares: one budget, one approver, one ledger and one kind of result."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Awaitable, Iterable
-from dataclasses import replace
-from typing import Any, TypedDict, Unpack
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple, TypedDict, Unpack
 
 from toolhone.agent import Agent, AgentRun, Conversation, Limits, RunFailed, Scope
-from toolhone.agent.delegate import Delegate
-from toolhone.agent.events import OnEvent
-from toolhone.core import Tool
-from toolhone.core.context import run_in_call
+from toolhone.agent.agent import Delegate
+from toolhone.agent.run import OnEvent, StopKind
+from toolhone.core import Json, Tool
 from toolhone.core.errors import DefinitionError, InputError
 from toolhone.core.names import portable
+from toolhone.core.tool import run_in_call
 from toolhone.execution.approval import Approver
 from toolhone.teams.ledger import Ledger
-from toolhone.teams.run import TeamRun
+
+TeamStop = StopKind | Literal["hop_limit", "round_limit", "stalled", "failed"]
+
+
+class Answer(NamedTuple):
+    """What one agent said in its turn. `error` says why it did not finish."""
+
+    agent: str
+    text: str
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class TeamRun:
+    """The outcome of one run.
+
+    Attributes:
+        stop: An agent's reason to stop, or one of the team's own.
+        answers: Each stage's, sub-task's or turn's, in order. A failure loses none before it.
+        value: A blackboard's entries, or what a tool of the last agent gave to `end_run`.
+        runs: The runs that the team itself started, with their conversations.
+        state: What a handoff needs to go on with the conversation.
+    """
+
+    text: str
+    stop: TeamStop
+    reason: str
+    answers: tuple[Answer, ...] = ()
+    value: Any = None
+    ledger: Ledger = field(default_factory=Ledger)
+    runs: tuple[AgentRun, ...] = field(default=(), repr=False)
+    state: Any = field(default=None, repr=False)
+
+    @property
+    def ok(self) -> bool:
+        return self.stop in ("answered", "ended")
+
+    def to_json(self) -> Json:
+        """The report, without the transcripts."""
+        answers = [answer._asdict() for answer in self.answers]
+        outcome = {"text": self.text, "stop": self.stop, "reason": self.reason, "answers": answers}
+        return outcome | {"ledger": self.ledger.to_json()}
+
+
+def answer_of(run: AgentRun) -> Answer:
+    return Answer(run.agent, run.text, None if run.ok else run.reason)
+
+
+def ended_by(run: AgentRun, answers: list[Answer]) -> TeamRun:
+    """The team's outcome when one agent's run decides it."""
+    reason = run.reason if run.ok else f"{run.agent} did not finish. {run.reason}"
+    return TeamRun(run.text, run.stop, reason, tuple(answers), run.value)
 
 
 class TeamOptions(TypedDict, total=False):

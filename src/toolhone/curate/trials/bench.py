@@ -1,18 +1,106 @@
-"""Holds the best plan so far, and tries candidates against it on the dev split."""
+"""Holds the best plan so far, and tries candidates against it on the dev split, within a budget."""
 
 from dataclasses import dataclass, field
+from math import ceil
+from typing import NamedTuple
 
 from toolhone.core import Catalog, Json
 from toolhone.core.errors import InputError
 from toolhone.curate.constraints import lost_constraints
-from toolhone.curate.trials.acceptance import Measure, decide
-from toolhone.curate.trials.budget import Budget
-from toolhone.evals import Runner, score_retrieval
+from toolhone.evals import (
+    Case,
+    Meter,
+    Runner,
+    Scores,
+    Splits,
+    compare,
+    sample_cases,
+    score_retrieval,
+)
+from toolhone.evals.cases import MIN_TEST_CASES
 from toolhone.evals.evaluation import shown_size
-from toolhone.evals.fit import DoesNotFit
+from toolhone.evals.prompt_fit import DoesNotFit
 from toolhone.evals.scores import Confusion
+from toolhone.evals.selectors import MOST_TURNS
 from toolhone.models import ModelError
 from toolhone.plan import Plan, apply_plan
+
+# A change that costs more must beat the noise of a few cases that flip either way.
+_LEAST_GAIN = 2
+_LEAST_GAIN_SHARE = 0.02
+_TOKENS_THAT_MATTER = 0.1
+_MOST_ERRORS = 0.2
+
+# Half the requests at most are kept for the test: the original, and a layout that may search.
+_TEST_RUNS = 1 + MOST_TURNS
+_DEV_RUNS_AIMED_FOR = 16
+
+
+class Measure(NamedTuple):
+    """A plan's dev scores, and its tokens per case."""
+
+    scores: Scores
+    tokens: float
+
+
+def decide(best: Measure | None, candidate: Measure) -> tuple[bool, str]:
+    """Accept a gain, or the same accuracy for clearly fewer tokens. `best` is None if unfit."""
+    errors = len(candidate.scores.errors)
+    if errors > _MOST_ERRORS * len(candidate.scores.outcomes):
+        return False, f"{errors} cases ended in an error"
+    if best is None:
+        return True, "it fits the model"
+    _, _, gained, lost, paired = compare(best.scores, candidate.scores)
+    change = candidate.tokens / max(best.tokens, 1) - 1
+    why = f"{gained} gained, {lost} lost, {change:+.0%} tokens"
+    if change > 0:
+        return gained - lost >= max(_LEAST_GAIN, ceil(_LEAST_GAIN_SHARE * paired)), why
+    # Two plans that get nothing right are no evidence that the cheaper is as good.
+    as_good_for_less = change <= -_TOKENS_THAT_MATTER and candidate.scores.right > 0
+    return gained > lost or (gained == lost and as_good_for_less), why
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Samples of the splits that the meter's cap can pay for.
+
+    Cached replies count as spent, so that a run which resumes takes the same decisions.
+    """
+
+    meter: Meter
+    train: list[Case]
+    dev: list[Case]
+    test: list[Case]
+
+    @classmethod
+    def over(
+        cls, splits: Splits, meter: Meter, dev_limit: int | None, test_limit: int | None
+    ) -> "Budget":
+        left = _left(meter)
+        test = sample_cases(splits.test, test_limit or _share(left, 2 * _TEST_RUNS))
+        if left is not None and (left := left - _TEST_RUNS * len(test)) < -2 * len(test):
+            raise InputError(
+                f"scoring {len(test)} test cases before and after takes {2 * len(test)} requests",
+                remedy="Raise --max-requests.",
+            )
+        dev = sample_cases(splits.dev, dev_limit or _share(left, _DEV_RUNS_AIMED_FOR))
+        return cls(meter, sample_cases(splits.train, len(dev)), dev, test)
+
+    def affords(self, requests: int) -> bool:
+        left = _left(self.meter)
+        return left is None or requests <= left - _TEST_RUNS * len(self.test)
+
+    def affords_run(self, catalog: Catalog) -> bool:
+        """Whether a run over the dev sample leaves enough for the test, at worst."""
+        return self.affords(len(self.dev) * (1 if catalog.layout.kind == "flat" else MOST_TURNS))
+
+
+def _left(meter: Meter) -> int | None:
+    return None if meter.cap is None else meter.cap - meter.sent - meter.reused
+
+
+def _share(requests: int | None, runs: int) -> int | None:
+    return None if requests is None else max(MIN_TEST_CASES, requests // runs)
 
 
 @dataclass

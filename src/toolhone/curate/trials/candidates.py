@@ -1,14 +1,23 @@
-"""What to try, most promising first. Each candidate builds on the best plan at that moment."""
+"""What a trial may change in a plan, most promising first. None touches a person's edit."""
 
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import get_args
 
-from toolhone.curate.trials import changes
+from toolhone.core import Catalog, Route, ToolSpec, rent
+from toolhone.core.catalog import LayoutKind
+from toolhone.core.names import is_portable
+from toolhone.core.secrets import redact
+from toolhone.curate.boundaries import boundary_clause, with_clause
 from toolhone.curate.trials.bench import Bench
 from toolhone.curate.trials.writer import ATTEMPTS, rewritten
 from toolhone.models import Model
-from toolhone.plan import Describe, Merge, Plan
+from toolhone.plan import Describe, Edit, Merge, Plan, Rename
 from toolhone.plan.edits import MergeStyle
+from toolhone.text.language import SPANISH, language_of
+
+_EXAMPLES_PER_TOOL = 2
+_LONGEST_EXAMPLE = 120
 
 Candidate = tuple[str, Plan]
 
@@ -18,9 +27,109 @@ _WAY_OUT = 2
 _MOST_REWRITTEN = 20
 
 
+def with_layout(plan: Plan, kind: LayoutKind, k: int | None = None) -> Plan:
+    return plan.replace(
+        layout=plan.layout.model_copy(update={"kind": kind, "k": k or plan.layout.k})
+    )
+
+
+def generated_merges(plan: Plan) -> list[Merge]:
+    return [merge for merge in plan.edits_of(Merge) if not merge.by_person]
+
+
+def without(plan: Plan, edits: Collection[Edit]) -> Plan:
+    return plan.with_edits(edit for edit in plan.edits if edit.by_person or edit not in edits)
+
+
+def with_merges(plan: Plan, merges: Sequence[Merge], style: MergeStyle | None = None) -> Plan:
+    """Adds the merges, or words them anew if the plan has them."""
+    members = {name for merge in merges for name in merge.operations}
+    placing = [*plan.edits_of(Merge), *plan.edits_of(Rename)]
+    plan = without(plan, [edit for edit in placing if members.intersection(edit.operations)])
+    styled = (
+        merge.model_copy(update={"style": style or merge.style}).stamped() for merge in merges
+    )
+    return _adding(plan, styled)
+
+
+def with_descriptions(plan: Plan, curated: Catalog, texts: Mapping[str, str], reason: str) -> Plan:
+    """New descriptions by operation."""
+    earlier = {edit.describe: edit for edit in plan.edits_of(Describe)}
+    written = []
+    for name, text in texts.items():
+        old, spec = earlier.get(name), curated.operations[name].spec
+        if (old and old.by_person) or text == spec.description or redact(text) != text:
+            continue
+        old = old or Describe(describe=name)
+        changes = {"description": text, "reason": f"{old.reason}; {reason}".lstrip("; ")}
+        tokens = (old.tokens or 0) + _effect(spec, replace(spec, description=text))
+        written.append(old.model_copy(update=changes).stamped(tokens))
+    replaced = [earlier[edit.describe] for edit in written if edit.describe in earlier]
+    return _adding(without(plan, replaced), written)
+
+
+def with_names(plan: Plan, curated: Catalog, names: Mapping[str, str], reason: str) -> Plan:
+    """New names by operation, for those that are shown as they are."""
+    taken = {*curated.names, *curated.aliases, *curated.routes}
+    written = []
+    for name, new in names.items():
+        spec = curated.operations[name].spec
+        if curated.routes[name] == Route(name) and new not in taken and is_portable(new):
+            taken.add(new)
+            tokens = _effect(spec, replace(spec, name=new))
+            written.append(Rename(rename=name, to=new, reason=reason).stamped(tokens))
+    return _adding(plan, written)
+
+
+def boundary_texts(curated: Catalog, confused: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """For each (expected, chosen), the chosen one's description, pointing to the expected."""
+    texts: dict[str, str] = {}
+    for expected, chosen in confused:
+        if chosen in texts or not {expected, chosen} <= curated.operations.keys():
+            continue
+        if (route := curated.routes[expected]).fixed:  # a merged operation has no name to call
+            continue
+        spec = curated.operations[chosen].spec
+        neighbour = replace(curated.operations[expected].spec, name=route.tool)
+        if clause := boundary_clause(spec, neighbour):
+            texts[chosen] = with_clause(spec.description, clause)
+    return texts
+
+
+def example_texts(curated: Catalog, operations: Iterable[str]) -> dict[str, str]:
+    """The operations' descriptions, each followed by its shortest training requests."""
+    texts = {}
+    for name in operations:
+        queries = sorted(curated.examples.get(name, ()), key=len)[:_EXAMPLES_PER_TOOL]
+        quoted = " ".join(f'"{query}"' for query in queries if len(query) <= _LONGEST_EXAMPLE)
+        description = curated.operations[name].spec.description
+        if quoted and quoted not in description:
+            lead = "Úsala para:" if language_of([description or name]) is SPANISH else "Use it for:"
+            texts[name] = with_clause(description, f"{lead} {quoted}")
+    return texts
+
+
+def namespaced_names(curated: Catalog, *, suffix: bool) -> dict[str, str]:
+    """Every operation's name with its source, unless the name holds it already."""
+    return {
+        name: f"{tool.original_name}_{tool.source}" if suffix else f"{tool.source}_{name}"
+        for name, tool in curated.operations.items()
+        if tool.source and tool.source not in (tool.original_name if suffix else name)
+    }
+
+
+def _adding(plan: Plan, edits: Iterable[Edit]) -> Plan:
+    """A person's edits stay last, where they have the last word."""
+    return plan.with_edits(sorted([*plan.edits, *edits], key=lambda edit: edit.by_person))
+
+
+def _effect(old: ToolSpec, new: ToolSpec) -> int:
+    return rent([new]) - rent([old])
+
+
 async def layouts(bench: Bench) -> AsyncIterator[Candidate]:
     if len(bench.curated) > bench.plan.layout.k + _WAY_OUT:
-        yield f"top {bench.plan.layout.k}", changes.with_layout(bench.plan, "top-k")
+        yield f"top {bench.plan.layout.k}", with_layout(bench.plan, "top-k")
     async for candidate in top_k_sizes(bench):
         yield candidate
 
@@ -29,27 +138,27 @@ async def top_k_sizes(bench: Bench) -> AsyncIterator[Candidate]:
     start = bench.plan.layout.k
     for k in _OTHER_SIZES:
         if bench.plan.layout.kind == "top-k" and bench.plan.layout.k == start:
-            yield f"top {k}", changes.with_layout(bench.plan, "top-k", k)
+            yield f"top {k}", with_layout(bench.plan, "top-k", k)
 
 
 async def other_layouts(bench: Bench) -> AsyncIterator[Candidate]:
     if len(bench.curated) > bench.plan.layout.k + _WAY_OUT:
-        yield "search layout", changes.with_layout(bench.plan, "search")
-    yield "flat layout", changes.with_layout(bench.plan, "flat")
+        yield "search layout", with_layout(bench.plan, "search")
+    yield "flat layout", with_layout(bench.plan, "flat")
 
 
 async def wording(bench: Bench, writer: Model | None) -> AsyncIterator[Candidate]:
     def described(texts: dict[str, str], reason: str) -> Plan:
-        return changes.with_descriptions(bench.plan, bench.curated, texts, reason)
+        return with_descriptions(bench.plan, bench.curated, texts, reason)
 
     # A flat layout pays for every description on every turn, so there only the missed ones grow.
     flat = bench.plan.layout.kind == "flat"
     operations = await _rivals(bench) if flat else bench.curated.operations
-    texts = changes.example_texts(bench.curated, operations)
+    texts = example_texts(bench.curated, operations)
     yield "example requests", described(texts, "shows requests from the train split")
 
     confused = [(each.expected, each.chosen) for each in await bench.confusions()]
-    texts = changes.boundary_texts(bench.curated, confused)
+    texts = boundary_texts(bench.curated, confused)
     yield "boundary clauses", described(texts, "points to the tool it was chosen in place of")
 
     missed = dict(list((await _rivals(bench)).items())[:_MOST_REWRITTEN])
@@ -60,39 +169,39 @@ async def wording(bench: Bench, writer: Model | None) -> AsyncIterator[Candidate
         new = {name: each.name for name, each in written.items()}
         yield (
             "the writer's names",
-            changes.with_names(bench.plan, bench.curated, new, f"named {reason}"),
+            with_names(bench.plan, bench.curated, new, f"named {reason}"),
         )
     elif writer:
         bench.short_of_requests = True
-    yield "the sources' descriptions", changes.without(bench.plan, bench.plan.edits_of(Describe))
+    yield "the sources' descriptions", without(bench.plan, bench.plan.edits_of(Describe))
 
 
 async def names(bench: Bench) -> AsyncIterator[Candidate]:
     if len({tool.source for tool in bench.original}) > 1:
         plan, curated = bench.plan, bench.curated
         for place in ("prefix", "suffix"):
-            new = changes.namespaced_names(curated, suffix=place == "suffix")
+            new = namespaced_names(curated, suffix=place == "suffix")
             label = f"the source as a {place}"
-            yield label, changes.with_names(plan, curated, new, label)
+            yield label, with_names(plan, curated, new, label)
 
 
 async def merges(bench: Bench, suggestions: Sequence[Merge]) -> AsyncIterator[Candidate]:
     """The plan's merges undone or reworded, then the suggested ones; all at once, then singly."""
-    made = changes.generated_merges(bench.plan)
-    yield "no merges", changes.without(bench.plan, made)
+    made = generated_merges(bench.plan)
+    yield "no merges", without(bench.plan, made)
     for label, group in (("merges", made), ("suggested merges", suggestions)):
         for candidate in _styled(bench, label, group):
             yield candidate
-    for merge in changes.generated_merges(bench.plan):
-        yield f"undo {merge.merge}", changes.without(bench.plan, [merge])
+    for merge in generated_merges(bench.plan):
+        yield f"undo {merge.merge}", without(bench.plan, [merge])
     for merge in sorted([*made, *suggestions], key=lambda merge: merge.tokens or 0):
         if all(merge.merge != other.merge for other in bench.plan.edits_of(Merge)):
-            yield f"merge into {merge.merge}", changes.with_merges(bench.plan, [merge])
+            yield f"merge into {merge.merge}", with_merges(bench.plan, [merge])
 
 
 def _styled(bench: Bench, label: str, group: Sequence[Merge]) -> Iterator[Candidate]:
     for style in get_args(MergeStyle) if group else ():
-        yield f"{label}, {style} style", changes.with_merges(bench.plan, group, style)
+        yield f"{label}, {style} style", with_merges(bench.plan, group, style)
 
 
 async def _rivals(bench: Bench) -> dict[str, list[str]]:

@@ -7,11 +7,10 @@ from typing import Any
 from toolhone.core import Catalog, Json
 from toolhone.core.errors import InputError
 from toolhone.curate.job import Improved
-from toolhone.curate.proposal import Proposal
+from toolhone.curate.propose import Proposal
 from toolhone.curate.settings import Settings
 from toolhone.curate.trials import candidates
-from toolhone.curate.trials.bench import Bench
-from toolhone.curate.trials.budget import Budget
+from toolhone.curate.trials.bench import Bench, Budget
 from toolhone.evals import Evaluation, Meter, Runner, Splits, evaluate
 from toolhone.evals.evaluation import shown_size
 from toolhone.models import Model

@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from pydantic import BaseModel
 
 from toolhone.core import Catalog, ToolSpec
-from toolhone.core.tokens import declaration
+from toolhone.core.spec import declaration
 from toolhone.curate.boundaries import with_clause
 from toolhone.models import Model, ModelError, extract
-from toolhone.plan.merging.sentences import constrains, sentences_of
+from toolhone.text.sentences import constrains, sentences_of
 
 _log = logging.getLogger(__name__)
 ATTEMPTS = 2

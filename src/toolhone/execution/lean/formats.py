@@ -1,17 +1,120 @@
-"""Writes JSON data as compact JSON, Markdown or XML."""
+"""The JSON data in a result: finding it, choosing its fields, and writing it in a format."""
 
+import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from html import escape
 from typing import Any, get_args
 
-from toolhone.core.jsontext import to_json, to_text
-from toolhone.core.tokens import count_tokens
-from toolhone.execution.lean.data import parse_data
+from toolhone.core.call import ToolResult
+from toolhone.core.errors import ArgumentError, Problem
+from toolhone.core.jsontext import Json, to_json, to_text
+from toolhone.core.router import operations_of
+from toolhone.core.spec import count_tokens
+from toolhone.core.tool import Tool
 from toolhone.execution.lean.rules import TextFormat
+
+_CHOICES = ["concise", "detailed"]
+_NOTHING = object()
 
 _XML_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.-]*")
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+def parse_data(text: str) -> Any:
+    """The object or array that the text holds, or None."""
+    if not text[:1000].lstrip().startswith(("{", "[")):
+        return None
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+
+
+def data_of(result: ToolResult) -> Any:
+    """The result as an object or array, or None if it is plain text."""
+    if (data := parse_data(result.text)) is not None:
+        return data
+    structured = result.structured
+    if isinstance(structured, dict | list) and echo_key(result) is None:
+        return structured
+    return None
+
+
+def echo_key(result: ToolResult) -> str | None:
+    """The field of the structured part that only repeats the text, as in {"content": text}."""
+    fields = result.structured.items() if isinstance(result.structured, dict) else ()
+    return next((key for key, value in fields if value == result.text), None)
+
+
+def exceeds(value: Any, characters: int) -> bool:
+    """Whether the value's JSON is longer than about this. It stops reading once it knows."""
+    pending = [value]
+    while pending and characters >= 0:
+        node = pending.pop()
+        if isinstance(node, dict | list):
+            characters -= 2 + len(node)
+            if characters >= 0:
+                pending += [*node, *node.values()] if isinstance(node, dict) else node
+        else:
+            characters -= len(node) + 2 if isinstance(node, str) else 4
+    return characters < 0
+
+
+def select_fields(data: Any, paths: Sequence[str]) -> Any:
+    """The data with only these paths, in its own shape. A path passes through lists.
+
+    If no path matches, the data comes back whole: an empty answer would hide an error message.
+    """
+    kept = _select(data, [path.split(".") for path in paths])
+    return data if kept is _NOTHING else kept
+
+
+def _select(node: Any, paths: list[list[str]]) -> Any:
+    if not all(paths) or node is None or node == []:
+        return node
+    if isinstance(node, list):
+        items = [_select(item, paths) for item in node]
+        if all(item is _NOTHING for item in items):
+            return _NOTHING
+        return [{} if item is _NOTHING else item for item in items]
+    kept = {}
+    for key, value in node.items() if isinstance(node, dict) else ():
+        rests = [rest for path in paths if (rest := _after(key, path)) is not None]
+        if rests and (child := _select(value, rests)) is not _NOTHING:
+            kept[key] = child
+    return kept or _NOTHING
+
+
+def _after(key: str, path: list[str]) -> list[str] | None:
+    """The rest of the path once it has entered this key, which may hold dots itself."""
+    if path[0] in (key, "*"):
+        return path[1:]
+    if "." in key and path[: len(steps := key.split("."))] == steps:
+        return path[len(steps) :]
+    return None
+
+
+def with_choice(tool: Tool) -> tuple[Tool, str]:
+    """The tool with a parameter that asks for a concise or a detailed result, and its name."""
+    parameter = "response_format"
+    while any(parameter in each.spec.parameters for each in (tool, *operations_of(tool))):
+        parameter = f"_{parameter}"
+    choice = {
+        "type": "string",
+        "enum": _CHOICES,
+        "description": "concise (the default) gives the main fields, detailed all of them.",
+    }
+    schema = tool.spec.input_schema | {"properties": tool.spec.parameters | {parameter: choice}}
+    return tool.relabelled(input_schema=schema), parameter
+
+
+def take_choice(tool: str, arguments: Json, parameter: str) -> tuple[Json, bool]:
+    """The operation's own arguments, and whether the caller wants every field."""
+    own = dict(arguments)
+    if (choice := own.pop(parameter, None)) not in (None, *_CHOICES):
+        raise ArgumentError(tool, [Problem((parameter,), "must be 'concise' or 'detailed'")])
+    return own, choice == "detailed"
 
 
 def render(data: Any, format: TextFormat | None) -> str:

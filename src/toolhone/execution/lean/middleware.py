@@ -1,21 +1,103 @@
-"""Applies the rules to each call from a model or a client."""
+"""Turns each result into what a model reads: its fields, in its format, within its cap."""
 
-from collections.abc import Iterable
-from dataclasses import fields, replace
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any, NamedTuple
 
 from toolhone.core.call import ToolResult
-from toolhone.core.context import Invocation, Proceed
-from toolhone.core.threads import in_thread
-from toolhone.core.tool import Tool
-from toolhone.execution.lean.fields import take_choice
+from toolhone.core.catalog import Catalog
+from toolhone.core.jsontext import Json
+from toolhone.core.loops import in_thread
+from toolhone.core.router import operations_of
+from toolhone.core.spec import Hints, ToolSpec, count_tokens
+from toolhone.core.tool import Invocation, Proceed, Tool
+from toolhone.execution.lean.formats import (
+    data_of,
+    exceeds,
+    render,
+    select_fields,
+    take_choice,
+    with_choice,
+)
 from toolhone.execution.lean.handles import HANDLES
-from toolhone.execution.lean.pages import PAGE_ARGUMENT, PAGES
-from toolhone.execution.lean.rules import ResultRule
-from toolhone.execution.lean.shaping import Shaper, plainly_fits
+from toolhone.execution.lean.pages import PAGE_ARGUMENT, PAGES, Page, PageStyle, StructuredShape
+from toolhone.execution.lean.rules import ResultRule, rule_for
+from toolhone.schema.validate import SchemaTool
+
+# Text with more characters than this to each token of the cap is not worth counting.
+_SURELY_OVER = 12
 
 PAGE_TOOL = "read_result_page"
 _DEFAULT = ResultRule()
+
+
+def plainly_fits(result: ToolResult, cap: int) -> bool:
+    """A check for every call, which loads no tokenizer: a token is at least a byte."""
+    text, structured = result.text, result.structured
+    if len(text) * (1 if text.isascii() else 4) > cap:
+        return False
+    return structured is None or not exceeds(structured, cap)
+
+
+@dataclass(frozen=True)
+class Shaper:
+    rule: ResultRule
+    reader: str
+    """The tool that a model is told to call for the next page."""
+    output_schema: Json | None
+
+    def apply(self, result: ToolResult) -> ToolResult:
+        data = self._chosen_data(result)
+        text = self._whole_text(result.text, data)
+        if text is None:
+            data = data_of(result) if data is None else data
+            return _showing(result, self._first_page(result, result.text if data is None else data))
+        if self.rule.reshapes:
+            return _showing(result, Page(text, None))
+        if result.structured is None or self._whole_text("", result.structured) is not None:
+            return result
+        return replace(result, structured=self._first_page(result, result.structured).structured)
+
+    @property
+    def _rewrite(self) -> Callable[[str], str]:
+        return HANDLES.shorten if self.rule.handles else str
+
+    def _chosen_data(self, result: ToolResult) -> Any:
+        """The data to write in place of the tool's own text, if the rule asks for that."""
+        if result.is_error or not (self.rule.fields or self.rule.format):
+            return None
+        data = data_of(result)
+        return select_fields(data, self.rule.fields) if data and self.rule.fields else data
+
+    def _whole_text(self, text: str, data: Any) -> str | None:
+        """The data, or else the text, as it would be shown. None if that is over the cap."""
+        cap = self.rule.cap
+        if cap and exceeds(text if data is None else data, cap * _SURELY_OVER):
+            return None
+        text = self._rewrite(text if data is None else render(data, self.rule.format))
+        fits = not cap or len(text.encode(errors="replace")) <= cap or count_tokens(text) <= cap
+        return text if fits else None
+
+    def _first_page(self, result: ToolResult, content: Any) -> Page:
+        shape = None
+        if not self.rule.reshapes:
+            if result.structured is None and self.output_schema is not None:
+                result = replace(result, structured=data_of(result))  # as a Python tool gives it
+            if result.structured is not None:
+                shape = StructuredShape(result, self.output_schema)
+        style = PageStyle(self.rule.cap, self.reader, self.rule.format, self._rewrite, shape)
+        return PAGES.first_page(content, style)
+
+
+def _showing(result: ToolResult, page: Page) -> ToolResult:
+    """The result with this text in place of all its own. Images and the like stay."""
+    others = [block for block in result.content if not _is_text(block)]
+    content = ({"type": "text", "text": page.text}, *others) if others else ()
+    return replace(result, text=page.text, content=content, structured=page.structured)
+
+
+def _is_text(block: Json) -> bool:
+    return block.get("type") == "text" or "text" in block.get("resource", ())
 
 
 class Treatment(NamedTuple):
@@ -80,3 +162,60 @@ async def read_page(reference: object) -> ToolResult:
 def _asks_for_page(invocation: Invocation) -> bool:
     """Whether `_page` is meant for us, and is not a parameter that the tool has itself."""
     return invocation.name == PAGE_TOOL or PAGE_ARGUMENT not in invocation.tool.spec.parameters
+
+
+def with_lean_results(
+    tools: Catalog | Iterable[Tool], rules: Mapping[str, ResultRule] | None = None
+) -> Catalog:
+    """The catalog with its results capped, and shaped by `rules`, whose keys are names or globs.
+
+    Without rules no spec changes, and a catalog that has lean results already comes back as it is.
+    """
+    catalog = Catalog.of(tools)
+    others = [layer for layer in catalog.middleware if not isinstance(layer, LeanResults)]
+    if not rules and len(others) < len(catalog.middleware):
+        return catalog
+    if not rules:
+        return catalog.replace(middleware=(LeanResults(), *others))
+    treatments: list[Treatment] = []
+    shown = []
+    for tool in catalog:
+        declared, its_treatments = _declared(tool, rules)
+        shown.append(declared)
+        treatments += its_treatments
+    layout, has_page_tool = catalog.layout, any(rule.page_tool for rule in rules.values())
+    if has_page_tool and PAGE_TOOL not in catalog:
+        shown.append(_PageTool(_PAGE_SPEC))
+        if layout.kind != "flat":
+            layout = replace(layout, pinned=(*layout.pinned, PAGE_TOOL))
+    lean = LeanResults(treatments, has_page_tool=has_page_tool)
+    return catalog.replace(tools=shown, layout=layout, middleware=(lean, *others))
+
+
+def _declared(tool: Tool, rules: Mapping[str, ResultRule]) -> tuple[Tool, list[Treatment]]:
+    """The tool with a spec that tells the truth about its results, and its operations' rules."""
+    operations = operations_of(tool)
+    applied = [rule_for(operation, tool.spec.name, rules) for operation in operations]
+    choice = ""
+    if tool.spec.output_schema is not None and any(rule.reshapes for rule in applied):
+        tool = tool.relabelled(output_schema=None)
+    if any(rule.fields for rule in applied):
+        tool, choice = with_choice(tool)
+    return tool, [Treatment(*pair, choice) for pair in zip(operations, applied, strict=True)]
+
+
+class _PageTool(SchemaTool):
+    async def execute(self, prepared: Json) -> ToolResult:
+        return await read_page(prepared[PAGE_ARGUMENT])
+
+
+_PAGE_SPEC = ToolSpec(
+    PAGE_TOOL,
+    "Read the next page of a result that was cut short. Use it only when a result says so.",
+    {
+        "type": "object",
+        "properties": {PAGE_ARGUMENT: {"type": "string", "description": "As the result gave it."}},
+        "required": [PAGE_ARGUMENT],
+    },
+    hints=Hints(read_only=True, open_world=False),
+)

@@ -16,17 +16,13 @@ from mcp.shared.exceptions import ConnectionClosedError
 from pydantic import ValidationError
 
 from toolhone.core.version import __version__
-from toolhone.mcp.client.deadline import Deadline
-from toolhone.mcp.client.dispatcher import LenientDispatcher
-from toolhone.mcp.client.downstream import Host
-from toolhone.mcp.client.exchange import Exchange
-from toolhone.mcp.client.handshake import negotiate
-from toolhone.mcp.client.listing import all_pages
+from toolhone.mcp.client.exchange import Deadline, Exchange, Host
 from toolhone.mcp.client.process import ServerProcess
 from toolhone.mcp.client.remote import RemoteServer
+from toolhone.mcp.client.session import LenientDispatcher, all_pages, negotiate
 from toolhone.mcp.config import DEFAULT_STARTUP_TIMEOUT, ServerConfig
-from toolhone.mcp.content import on_wire
 from toolhone.mcp.tasks import Tasks
+from toolhone.mcp.wire import on_wire
 
 _RELIST_SECONDS = 10.0
 _RELIST_PAUSE = 0.2

@@ -1,26 +1,114 @@
-"""The requests in flight on one connection, and what the server sends back during them."""
+"""The requests in flight on one connection, and where a server's questions, logs and news go."""
 
 from __future__ import annotations
 
 import asyncio
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
+from types import TracebackType
+from typing import Any, Protocol, Self
 
 from mcp import ClientSession, MCPError, types
 from pydantic import TypeAdapter
 
-from toolhone.core.context import ProgressSink, progress_sink
-from toolhone.mcp.client.deadline import Deadline
-from toolhone.mcp.client.downstream import Caller, Host, current_caller
-from toolhone.mcp.content import on_wire
+from toolhone.core.tool import ProgressSink, progress_sink
+from toolhone.mcp.wire import on_wire
+
+_LONGEST_CALL = 3600.0
+
+Questions = Mapping[str, types.InputRequest]
+Answers = Mapping[str, types.InputResponse]
 
 _MAX_ROUNDS = 50
 _POLL_SECONDS = 0.25
 # The session has checked the result against the protocol revision; typed models would add nothing.
 _AS_IS: TypeAdapter[Any] = TypeAdapter(Any)
 _Request = types.Request[dict[str, Any], str]
+
+
+class Deadline:
+    """Like `asyncio.timeout`, but progress restarts it and it stops while a person is asked."""
+
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
+        self.restarted = 0.0
+        self.loop = asyncio.get_running_loop()
+        self._latest = self.loop.time() + max(seconds, _LONGEST_CALL)
+        self._timeout = asyncio.timeout(seconds)
+        self._pauses = 0
+        self._open = False
+
+    async def __aenter__(self) -> Self:
+        await self._timeout.__aenter__()
+        self._open = True
+        return self
+
+    async def __aexit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        self._open = False
+        await self._timeout.__aexit__(kind, error, traceback)
+
+    def restart(self) -> None:
+        if self._open and not self._timeout.expired():
+            self.restarted = self.loop.time()
+            when = min(self.restarted + self.seconds, self._latest)
+            self._timeout.reschedule(None if self._pauses else when)
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        self._pauses += 1
+        self.restart()
+        try:
+            yield
+        finally:
+            self._pauses -= 1
+            self.restart()
+
+
+class Caller(Protocol):
+    """The request on whose behalf a server is being called."""
+
+    @property
+    def client(self) -> object:
+        """The same object for all requests that are known to come from one client."""
+
+    @property
+    def meta(self) -> Mapping[str, Any]:
+        """Entries for the `_meta` of each request made for it."""
+
+    @property
+    def capabilities(self) -> types.ClientCapabilities:
+        """What it can be asked for."""
+
+    async def ask(self, questions: Questions) -> Answers: ...
+
+    async def log(self, params: types.LoggingMessageNotificationParams) -> None: ...
+
+
+current_caller: ContextVar[Caller | None] = ContextVar("toolhone_mcp_caller", default=None)
+
+
+class Host:
+    """The program that holds the connections. This one, the library, answers no questions."""
+
+    capabilities = types.ClientCapabilities()
+    prefers_handshake = False
+
+    async def ask(self, questions: Questions) -> Answers:
+        """Answer questions that cannot be traced to one call."""
+        raise MCPError(types.INVALID_REQUEST, "it asked for input, and no one here can give it")
+
+    async def notify(self, source: str, notification: types.ServerNotification) -> None:
+        """Take a notification that belongs to no call."""
+
+    def listed(self, source: str) -> None:
+        """Learn that a server has started, or that its list of tools has been read again."""
 
 
 @dataclass(eq=False, slots=True)

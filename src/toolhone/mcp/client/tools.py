@@ -7,15 +7,15 @@ from collections.abc import Iterable
 from mcp import MCPError, types
 
 from toolhone.core import Catalog, Json, ToolResult, ToolSpec, run_on
-from toolhone.core.blocking import background_loop
 from toolhone.core.errors import ToolError
 from toolhone.core.jsontext import to_json
+from toolhone.core.loops import background_loop
 from toolhone.core.secrets import redact
 from toolhone.mcp.client.connection import Connection
-from toolhone.mcp.client.downstream import Host
+from toolhone.mcp.client.exchange import Host
 from toolhone.mcp.client.upstream import Upstream
 from toolhone.mcp.config import ServerConfig
-from toolhone.mcp.content import own_meta, text_of
+from toolhone.mcp.wire import own_meta, text_of
 from toolhone.schema import SchemaTool
 
 

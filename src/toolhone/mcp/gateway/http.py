@@ -19,7 +19,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.types import Receive, Scope, Send
 
 from toolhone.core.errors import InputError
-from toolhone.mcp.framing import MAX_MESSAGE_BYTES
+from toolhone.mcp.wire import MAX_MESSAGE_BYTES
 
 _LOOPBACK_NAMES = ("127.0.0.1", "localhost", "[::1]")
 

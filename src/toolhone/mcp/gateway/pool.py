@@ -9,10 +9,9 @@ from dataclasses import replace
 
 from toolhone.core import Catalog
 from toolhone.core.errors import SourceError
-from toolhone.mcp.client.downstream import Host
-from toolhone.mcp.client.starting import StartError
+from toolhone.mcp.client.exchange import Host
 from toolhone.mcp.client.tools import tools_of
-from toolhone.mcp.client.upstream import Upstream
+from toolhone.mcp.client.upstream import StartError, Upstream
 from toolhone.mcp.config import ServerConfig
 from toolhone.mcp.tasks import Tasks
 

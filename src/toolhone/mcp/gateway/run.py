@@ -1,28 +1,123 @@
-"""Running the gateway until it is told to stop."""
+"""Runs the gateway until it is told to stop, then stops it within five seconds."""
 
 from __future__ import annotations
 
 import asyncio
+import logging
+import os
+import signal
+import sys
+import threading
 import time
-from collections.abc import Callable, Coroutine
-from contextlib import ExitStack
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from queue import Full, Queue
 from typing import TYPE_CHECKING, Any
 
 import psutil
 
+from toolhone.mcp.client.process import end_all
 from toolhone.mcp.config import DEFAULT_CALL_TIMEOUT
-from toolhone.mcp.gateway.live import Load
-from toolhone.mcp.gateway.log import unblocking_log
+from toolhone.mcp.gateway.catalog import Load
 from toolhone.mcp.gateway.server import Gateway
-from toolhone.mcp.gateway.shutdown import DRAIN_SECONDS, Shutdown
 from toolhone.mcp.gateway.stdio import StdioClient, claim_stdio
 
 if TYPE_CHECKING:
     from toolhone.mcp.gateway.http import HttpOptions
 
+_MOST_WAITING = 2000
+
+DRAIN_SECONDS = 2
+_ORDERLY_SECONDS = 3.8
+
 _OPENING_SECONDS = 0.5
 _LONGEST_OWN_START = 4.0
 _POLL_SECONDS = 0.02
+
+
+class _Queued(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self.records: Queue[logging.LogRecord | None] = Queue(_MOST_WAITING)
+
+    def emit(self, record: logging.LogRecord | None) -> None:
+        with suppress(Full):
+            self.records.put_nowait(record)
+
+
+@contextmanager
+def unblocking_log() -> Iterator[None]:
+    """Write toolhone's log from a thread, and drop what does not fit.
+
+    A client that never reads our stderr would otherwise block the loop once the pipe is full.
+    """
+    logger, queued = logging.getLogger("toolhone"), _Queued()
+    own, propagate, level = logger.handlers, logger.propagate, logger.level
+    handlers = own or logging.getLogger().handlers
+
+    def write() -> None:
+        while (record := queued.records.get()) is not None:
+            for handler in handlers:
+                with suppress(OSError, ValueError):  # stderr is closed
+                    handler.emit(record)  # past any filter: a second crash is news too
+
+    writer = threading.Thread(target=write, name="toolhone-log", daemon=True)
+    writer.start()
+    logger.handlers, logger.propagate = [queued], False
+    logger.setLevel(min(logger.getEffectiveLevel(), logging.INFO))
+    try:
+        yield
+    finally:
+        logger.handlers, logger.propagate = own, propagate
+        logger.setLevel(level)
+        queued.emit(None)
+        writer.join(0.2)
+
+
+class Shutdown:
+    """Asks the loop to stop. If a tool has blocked the loop, a thread ends the process instead."""
+
+    def __init__(self) -> None:
+        self.requested = asyncio.Event()
+        self._loop = asyncio.get_running_loop()
+        self._finished = threading.Event()
+        self._asked = False
+
+    def request(self, *_: object) -> None:
+        """Safe in any thread, and in a signal handler."""
+        if not self._asked:
+            self._asked = True
+            threading.Thread(target=self._enforce, name="toolhone-shutdown", daemon=True).start()
+            with suppress(RuntimeError):  # The loop has closed.
+                self._loop.call_soon_threadsafe(self.requested.set)
+
+    @contextmanager
+    def on_signals(self) -> Iterator[None]:
+        """Handle signals in the block, and leave no child process after it."""
+        with ExitStack() as undo:
+            undo.callback(self._finished.set)
+            for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+                number = getattr(signal, name, None)
+                # Under nohup, SIGHUP is ignored on purpose.
+                if number and not (name == "SIGHUP" and signal.getsignal(number) == signal.SIG_IGN):
+                    undo.callback(signal.signal, number, signal.signal(number, self.request))
+            undo.callback(_end_children)
+            yield
+
+    def _enforce(self) -> None:
+        if not self._finished.wait(_ORDERLY_SECONDS):
+            _end_children()
+            os._exit(0)
+
+
+def _end_children() -> None:
+    """Servers, and what Python tools started, but not a browser that was opened for a sign-in."""
+    ours = []
+    for child in psutil.Process().children(recursive=True):
+        with suppress(OSError):
+            if sys.platform == "win32" or os.getsid(child.pid) == os.getsid(0):
+                ours.append(child)
+    end_all(ours)
 
 
 def serve(

@@ -20,14 +20,12 @@ from opentelemetry import trace
 from toolhone.core import Json
 from toolhone.core.version import __version__
 from toolhone.mcp.client.upstream import Upstream
-from toolhone.mcp.content import on_wire
-from toolhone.mcp.gateway.audience import Audience
-from toolhone.mcp.gateway.callers import Callers, Context
-from toolhone.mcp.gateway.directory import Directory, offering
-from toolhone.mcp.gateway.live import LiveCatalog, Load
+from toolhone.mcp.gateway.callers import Audience, Callers, Context
+from toolhone.mcp.gateway.catalog import LiveCatalog, Load
 from toolhone.mcp.gateway.pool import Pool
-from toolhone.mcp.gateway.relay import Relay
+from toolhone.mcp.gateway.relay import Directory, Relay, offering
 from toolhone.mcp.tasks import Tasks
+from toolhone.mcp.wire import on_wire
 
 # Some clients give a server 10 s to greet them, and some never read a list twice. So a slow
 # upstream may hold up the greeting for less than that, and the first lists for a little longer.

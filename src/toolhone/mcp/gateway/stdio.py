@@ -13,14 +13,16 @@ from typing import Any
 
 from mcp import types
 
-from toolhone.mcp.decoding import as_message, id_of, parse_object
-from toolhone.mcp.framing import (
+from toolhone.mcp.wire import (
     MAX_MESSAGE_BYTES,
     MessageReader,
     MessageWriter,
     Oversized,
+    as_message,
     encode,
     error_reply,
+    id_of,
+    parse_object,
 )
 
 _READ_BYTES = 64 * 1024

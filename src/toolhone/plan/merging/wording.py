@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from toolhone.plan.edits import Merge
 from toolhone.plan.merging.member import Member
-from toolhone.plan.merging.sentences import constrains, sentences_of
 from toolhone.search import terms
+from toolhone.text.sentences import constrains, sentences_of
 
 # Not after a participle, which would be left hanging: "the commits linked".
 _PREPOSITION = re.compile(r"(?<![a-z]{3}ed) (?:of|for|from|in|on|to|de|del|en|al) ")

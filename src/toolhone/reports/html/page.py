@@ -1,22 +1,95 @@
 """Renders a page. It has no script, loads nothing, and shows users' text only as text."""
 
 from functools import cache
+from itertools import groupby
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from toolhone.audit.finding import counted
-from toolhone.core import Catalog, Json
-from toolhone.core.tokens import TOKENIZER
+from toolhone.audit import RULES
+from toolhone.audit.findings import counted
+from toolhone.core import Catalog, Json, rent
+from toolhone.core.spec import TOKENIZER
 from toolhone.core.version import __version__
 from toolhone.files import write_atomic
-from toolhone.reports.eval import percent
-from toolhone.reports.html.contents import audit_contents, curate_contents, eval_contents
+from toolhone.reports.eval import measure_rows, percent
+from toolhone.reports.html.changes import changes_of
 from toolhone.reports.terminal import printable
 
 PageKind = Literal["audit", "eval", "curate"]
+
+
+class Bar(NamedTuple):
+    """A row of the chart of rent."""
+
+    name: str
+    tokens: int
+    source: str = ""
+    before: int | None = None
+
+
+def audit_contents(result: Json, catalog: Catalog) -> Json:
+    runs = groupby(result["findings"], key=lambda finding: (finding["rule"], finding["severity"]))
+    several = len(result["sources"]) > 1
+    return {
+        "sources": _source_names(catalog),
+        "groups": [(RULES[rule].title, list(findings)) for (rule, _), findings in runs],
+        "source_bars": [
+            Bar(each["name"], each["tokens"], counted(each["tools"], "tool"))
+            for each in result["sources"]
+        ],
+        "bars": [
+            Bar(each["name"], each["tokens"], each["source"] if several else "")
+            for each in result["rent"]
+        ],
+    }
+
+
+def eval_contents(result: Json, catalog: Catalog) -> Json:
+    return _catalog_contents(catalog) | _evaluation_contents(result)
+
+
+def curate_contents(result: Json, catalog: Catalog) -> Json:
+    absorbs = [edit for edit in result["edits"] if edit["kind"] == "absorb"]
+    return {
+        **_catalog_contents(catalog),
+        **_evaluation_contents(result["evaluation"]),
+        "absorbs": [edit for edit in absorbs if not edit["accepted"]],
+    }
+
+
+def _evaluation_contents(evaluation: Json | None) -> Json:
+    if evaluation is None:
+        return {"evaluation": None}
+    sides = evaluation.get("layouts", [evaluation])
+    return {
+        "evaluation": evaluation,
+        "sides": sides,
+        "measures": measure_rows(sides),
+        "by_search": evaluation["selector"].startswith("retrieval"),
+    }
+
+
+def _catalog_contents(catalog: Catalog) -> Json:
+    changes, hidden = (
+        ([], []) if catalog.original is None else changes_of(catalog, catalog.original)
+    )
+    bars = [Bar(change.name, change.tokens, before=change.tokens_before) for change in changes]
+    bars = bars or [Bar(spec.name, rent([spec])) for spec in catalog.specs]
+    return {
+        "sources": _source_names(catalog.uncurated),
+        "changes": changes,
+        "hidden": hidden,
+        "bars": sorted(bars, key=lambda bar: -max(bar.tokens, bar.before or 0)),
+    }
+
+
+def _source_names(catalog: Catalog) -> list[str]:
+    return list(dict.fromkeys(tool.source for tool in catalog if tool.source))
+
+
 _CONTENTS = {"audit": audit_contents, "eval": eval_contents, "curate": curate_contents}
 
 

@@ -1,0 +1,296 @@
+"""Climbs the ladder: from a catalog and what a person has already decided, to a plan."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from toolhone.core import Catalog, Tool, rent
+from toolhone.core.names import unique_names
+from toolhone.core.secrets import redact
+from toolhone.core.spec import declaration
+from toolhone.curate.absorb import absorb_candidates
+from toolhone.curate.boundaries import boundary_clause, with_clause
+from toolhone.curate.merge import MergeWriter, choose_families
+from toolhone.curate.settings import Settings
+from toolhone.curate.tidying import tidied
+from toolhone.evals import Case, Splits, examples_from, score_retrieval
+from toolhone.families import Family, Kinship
+from toolhone.plan import (
+    Absorb,
+    Describe,
+    Drift,
+    Edit,
+    Hide,
+    KeepApart,
+    Merge,
+    Plan,
+    Rename,
+    Slim,
+    apply_plan,
+    fingerprints_of,
+)
+from toolhone.plan.edits import KINDS
+from toolhone.plan.operations import edited
+from toolhone.schema.slim import compact
+
+_MOST_EXAMPLES = 30
+_LEAST_CONFUSIONS = 2
+
+
+def slimming(plan: Plan, catalog: Catalog) -> list[Edit]:
+    slimmed = (replace(spec, input_schema=compact(spec.input_schema)) for spec in catalog.specs)
+    tokens = rent(slimmed) - rent(catalog.specs)
+    if tokens >= 0 or plan.edits_of(Slim):
+        return []
+    reason = "drops what validates nothing: $schema, generated titles, unused definitions"
+    return [Slim(slim="all", reason=reason).stamped(tokens)]
+
+
+def tidying(plan: Plan, catalog: Catalog) -> list[Edit]:
+    described = {edit.describe for edit in plan.edits_of(Describe)}
+    tools = edited(plan, catalog, ())
+    proposed = [
+        edit
+        for name, tool in tools.items()
+        if name not in described and _may_copy(tool) and (edit := tidied(tool.spec))
+    ]
+    after = edited(plan.with_edits(proposed), tools.values(), ())
+    effects = [rent([after[e.describe].spec]) - rent([tools[e.describe].spec]) for e in proposed]
+    # A token or two is not worth a second copy of the text in the plan.
+    return [
+        edit.stamped(tokens)
+        for edit, tokens in zip(proposed, effects, strict=True)
+        if tokens < -2 or (tokens <= 0 and edit.parameters and edit.description)
+    ]
+
+
+def with_boundaries(
+    plan: Plan, tools: Mapping[str, Tool], pairs: Iterable[tuple[str, str, str]], allowance: int
+) -> Plan:
+    """Add a boundary clause for each (tool, neighbour, reason) while `allowance` tokens last."""
+    describes = {edit.describe: edit for edit in plan.edits_of(Describe)}
+    done = {name for name, edit in describes.items() if edit.by_person}
+    written: dict[str, Describe] = {}
+    for name, neighbour, reason in pairs:
+        if name in done or name not in tools or neighbour not in tools:
+            continue
+        spec = tools[name].spec
+        if _may_copy(tools[name]) and (clause := boundary_clause(spec, tools[neighbour].spec)):
+            text = with_clause(spec.description, clause)
+            tokens = rent([replace(spec, description=text)]) - rent([spec])
+            if tokens <= allowance:
+                allowance -= tokens
+                done.add(name)
+                old = describes.get(name) or Describe(describe=name)
+                changes = {"description": text, "reason": f"{old.reason}; {reason}".lstrip("; ")}
+                written[name] = old.model_copy(update=changes).stamped((old.tokens or 0) + tokens)
+    rest = [e for e in plan.edits if not (isinstance(e, Describe) and e.describe in written)]
+    return plan.with_edits([*rest, *written.values()])
+
+
+def suffixing(tools: Mapping[str, Tool], taken: Collection[str]) -> list[Edit]:
+    """Moves the source from the front of each name that clashed to its end."""
+    clashed = [t for t in tools.values() if t.spec.name == f"{t.source}_{t.original_name}"]
+    given = [(tool.source, tool.original_name) for tool in clashed]
+    names = unique_names(given, {*taken, *(name for _, name in given)}, suffix=True)
+    return [
+        Rename(rename=tool.spec.name, to=name, reason="several sources use its name").stamped(
+            rent([replace(tool.spec, name=name)]) - rent([tool.spec])
+        )
+        for tool, name in zip(clashed, names, strict=True)
+    ]
+
+
+def _may_copy(tool: Tool) -> bool:
+    """A server may echo a secret in a description, and that must stay out of the plan."""
+    text = declaration(tool.spec)
+    return redact(text) == text
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """A plan, the merges that it leaves to a person or a model's eval, and what limited it."""
+
+    plan: Plan
+    suggestions: Sequence[Merge] = ()
+    obstacles: Counter[str] = field(default_factory=Counter)
+    """How often each limit stopped two related groups from joining."""
+
+
+def propose(
+    catalog: Catalog,
+    plan: Plan,
+    settings: Settings,
+    splits: Splits | None = None,
+    earlier_merges: Sequence[Merge] = (),
+    *,
+    restore: bool = False,
+) -> Proposal:
+    """Add edits to `plan`, whose own all stay. The test split is never read.
+
+    A family of `earlier_merges` keeps its name, since users' allowlists hold it. With `restore`,
+    what is left of each is merged again whatever the budget.
+    """
+    plan = _with(plan, slimming(plan, catalog))
+    plan = _with(plan, tidying(plan, catalog))
+    tidy = apply_plan(plan, catalog)
+    tools = _free_tools(plan, catalog, tidy)
+    kinship = Kinship(tools.values())
+    pairs = kinship.confusable_pairs()
+    judged = {name for edit in plan.edits_of(Absorb) for name in edit.operations}
+    absorbs = absorb_candidates({n: t for n, t in tools.items() if n not in judged}, pairs)
+
+    writer = MergeWriter(catalog, tools.values(), kinship.profiles, settings)
+    surplus = len(tidy) - (settings.max_tools or len(tidy))
+    apart = [edit.operations for edit in plan.edits_of(KeepApart)]
+    again = [merge.operations for merge in earlier_merges] if restore else []
+    choice = choose_families(kinship, writer, surplus, apart, again)
+    taken = {*catalog.names, *tidy.names, *(edit.merge for edit in plan.edits_of(Merge))}
+    merges = list(_written(writer, choice.merged, taken, earlier_merges))
+    suggestions = list(_written(writer, choice.suggested, taken, ()))
+    plan = _with(plan, [*absorbs, *merges])
+
+    placed = placed_by(merges)
+    alone = {name: tool for name, tool in tools.items() if name not in placed}
+    if settings.namespace == "suffix":
+        plan = _with(plan, suffixing(alone, taken))
+        alone = {name: tool for name, tool in alone.items() if name not in placed_by(plan.edits)}
+    # Boundary clauses are paid for with half of what slimming and tidying saved.
+    allowance = (rent(catalog.specs) - rent(tidy.specs)) // 2
+    plan = _bounded(plan, catalog, alone, pairs, allowance, splits)
+    if splits is not None:
+        plan = _with_examples(plan, splits)
+    return Proposal(_in_order(plan), suggestions, choice.obstacles)
+
+
+def _with(plan: Plan, edits: Sequence[Edit]) -> Plan:
+    return plan.with_edits([*plan.edits, *edits])
+
+
+def _in_order(plan: Plan) -> Plan:
+    """Generated edits by rung, then a person's, which therefore have the last word."""
+    generated = [edit for edit in plan.edits if not edit.by_person]
+    generated.sort(key=lambda edit: KINDS.index(edit.kind))
+    return plan.with_edits([*generated, *(edit for edit in plan.edits if edit.by_person)])
+
+
+def _free_tools(plan: Plan, catalog: Catalog, tidy: Catalog) -> dict[str, Tool]:
+    """The operations that curation may still place, with their specs as edited so far."""
+    placed = placed_by(plan.edits) | set(plan.layout.pinned)
+    return {
+        name: tool.relabelled(**{key: getattr(tidy[name].spec, key) for key in _EDITABLE})
+        for name, tool in zip(catalog.names, catalog, strict=True)
+        if name in tidy.routes and name not in placed
+    }
+
+
+_EDITABLE = ("description", "input_schema", "hints")
+
+
+def _written(
+    writer: MergeWriter, families: Sequence[Family], taken: set[str], earlier: Sequence[Merge]
+) -> Iterator[Merge]:
+    """The largest family gets the first pick of names. Each name is added to `taken`."""
+    homes = {name: merge for merge in earlier for name in merge.operations}
+    for family in sorted(families, key=lambda family: -len(family.members)):
+        name = ""
+        for home in filter(None, map(homes.get, family.members)):
+            common = len(set(home.operations).intersection(family.members))
+            same = 3 * common >= 2 * max(len(family.members), len(home.members))
+            if same and (home.merge not in taken or home.merge in family.members):
+                name = home.merge
+        edit = writer.write(family, taken, name).edit
+        taken.add(edit.merge)
+        yield edit
+
+
+def _bounded(
+    plan: Plan,
+    catalog: Catalog,
+    alone: Mapping[str, Tool],
+    pairs: Sequence[tuple[str, str, float]],
+    allowance: int,
+    splits: Splits | None,
+) -> Plan:
+    """Boundary clauses for train confusions and look-alikes, unless they cost dev accuracy."""
+    wanted = [
+        (name, neighbour, f"reads much like {neighbour}")
+        for one, other, _ in pairs
+        for name, neighbour in ((one, other), (other, one))
+    ]
+    if splits is None or not splits.dev or allowance <= 0:
+        return with_boundaries(plan, alone, wanted, allowance)
+    plain = apply_plan(plan, catalog)
+    mistaken = [
+        (chosen, expected, f"chosen in place of {expected} in {times} training cases")
+        for expected, chosen, times in score_retrieval(
+            plain, splits.train, examples=False
+        ).confusions
+        if times >= _LEAST_CONFUSIONS
+    ]
+    bounded = with_boundaries(plan, alone, [*mistaken, *wanted], allowance)
+
+    def right(curated: Catalog) -> int:
+        return score_retrieval(curated, splits.dev, examples=False).right
+
+    return bounded if right(apply_plan(bounded, catalog)) >= right(plain) else plan
+
+
+def _with_examples(plan: Plan, splits: Splits) -> Plan:
+    """The train split's requests, after those that a person wrote into the plan."""
+    learnt = set(plan.learnt_from)
+    examples = {
+        name: [query for query in queries if Case(query).key not in learnt]
+        for name, queries in plan.examples.items()
+    }
+    for name, queries in examples_from(splits.train).items():
+        safe = [query for query in queries if redact(query) == query][:_MOST_EXAMPLES]
+        examples[name] = list(dict.fromkeys([*examples.get(name, []), *safe]))
+    return plan.replace(
+        examples={name: queries for name, queries in examples.items() if queries},
+        learnt_from=sorted({case.key for case in (*splits.train, *splits.dev)}),
+    )
+
+
+def inherited(earlier: Plan, catalog: Catalog, drift: Sequence[Drift], *, refresh: bool) -> Plan:
+    """The earlier plan with today's fingerprints, less the edits that curation writes anew.
+
+    A person's edits always stay. On a `refresh` so do the generated ones, unless they touch an
+    operation that has drifted or that a person's edit has claimed.
+    """
+    own = [edit for edit in earlier.edits if edit.by_person]
+    stale = {each.operation for each in drift} | placed_by(own)
+    edits = [
+        edit
+        for edit in earlier.edits
+        if edit.by_person or (refresh and stale.isdisjoint(edit.operations))
+    ]
+    # Only its fingerprint tells an operation that is gone from a misspelt one.
+    texts = _mentions(earlier.with_edits(own))
+    gone = {
+        name: mark
+        for name, mark in earlier.fingerprints.items()
+        if name not in catalog.routes and name in texts
+    }
+    return earlier.replace(
+        edits=edits,
+        fingerprints=fingerprints_of(catalog) | gone,
+        examples={name: own for name, own in earlier.examples.items() if name in catalog.routes},
+        evidence=earlier.evidence if len(edits) == len(earlier.edits) and not drift else {},
+    )
+
+
+def placed_by(edits: Sequence[Edit]) -> set[str]:
+    """The operations whose name or tool these edits settle, so that no new merge may take them."""
+    placed: set[str] = set()
+    for edit in edits:
+        alone = isinstance(edit, KeepApart) and len(edit.operations) == 1
+        if isinstance(edit, Merge | Rename | Hide) or alone:
+            placed.update(edit.operations)
+        elif isinstance(edit, Absorb) and edit.accepted:
+            placed.add(edit.absorb)
+    return placed
+
+
+def _mentions(plan: Plan) -> str:
+    return str(plan.replace(fingerprints={}, examples={}, evidence={}, sources=[]).to_document())

@@ -1,0 +1,105 @@
+"""Decides whether a selector's calls were the right ones. Nothing is run."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from toolhone.core import Catalog, Json, Target, ToolCall
+from toolhone.core.call import parse_arguments
+from toolhone.core.errors import ToolError
+from toolhone.evals.cases import Case, ExpectedCall
+from toolhone.evals.scores import Outcome
+
+
+def serving(catalog: Catalog, operation: str) -> str:
+    """The operation that does this one's work: itself, or the survivor that absorbed it."""
+    if route := catalog.routes.get(operation):
+        with suppress(ToolError):
+            targets = catalog.resolve(route.tool, route.fixed)
+            if len(targets) == 1:
+                return targets[0].tool.spec.name
+    return operation
+
+
+def right_answers(catalog: Catalog, case: Case) -> list[frozenset[str]]:
+    """The case's answers, as operations that the catalog still has."""
+    return [frozenset(serving(catalog, name) for name in answer) for answer in case.answers]
+
+
+def judge(case: Case, calls: Sequence[ToolCall], catalog: Catalog, shown: Catalog) -> Outcome:
+    """Score one turn's calls, which were made to `shown`, a presentation of `catalog`."""
+    targets: list[Target] = []
+    chosen: list[str] = []
+    tools: set[str] = set()
+    for call in calls:
+        if reached := _reach(shown, call):
+            targets += reached
+            names = [target.tool.spec.name for target in reached]
+            chosen += names
+            tools |= _tools_of(catalog, names)
+        else:
+            chosen.append(f"{call.name[:80]} (no operation)")
+            tools.add(call.name)
+    right = frozenset(chosen) in right_answers(catalog, case)
+    checks_values = right and any(call.operation in chosen for call in case.arguments)
+    return Outcome(
+        case,
+        chosen=tuple(dict.fromkeys(chosen)),
+        right=right,
+        tool_right=right or any(tools == _tools_of(catalog, answer) for answer in case.answers),
+        arguments_valid=all(_is_valid(shown, call) for call in calls) if calls else None,
+        values_right=_values_fit(case.arguments, targets) if checks_values else None,
+    )
+
+
+def _reach(shown: Catalog, call: ToolCall) -> list[Target]:
+    # Broken arguments still tell which plain tool was picked.
+    for arguments in (call.arguments, None):
+        with suppress(ToolError):
+            return shown.resolve(call.name, arguments)
+    return []
+
+
+def _tools_of(catalog: Catalog, operations: Iterable[str]) -> set[str]:
+    return {catalog.routes[name].tool if name in catalog.routes else name for name in operations}
+
+
+def _is_valid(shown: Catalog, call: ToolCall) -> bool:
+    if (tool := shown.get(call.name)) is None:
+        return False
+    try:
+        tool.prepare(parse_arguments(call.name, call.arguments))
+    except ToolError:
+        return False
+    return True
+
+
+def _values_fit(wanted: Sequence[ExpectedCall], targets: Sequence[Target]) -> bool:
+    return all(
+        any(
+            target.tool.spec.name == call.operation and _accepts(call.accepted, target.arguments)
+            for target in targets
+        )
+        for call in wanted
+    )
+
+
+def _accepts(accepted: Mapping[str, list[Any]], given: Json) -> bool:
+    return all(
+        any(_same(given[name], value) for value in values)
+        if given.get(name) is not None
+        else "" in values or None in values
+        for name, values in accepted.items()
+    )
+
+
+def _same(given: Any, wanted: Any) -> bool:
+    if isinstance(wanted, dict) and isinstance(given, dict):
+        # BFCL lists the accepted values inside nested objects too.
+        nested = {k: [v, *v] if isinstance(v, list) else [v] for k, v in wanted.items()}
+        return _accepts(nested, given)
+    if isinstance(wanted, list) and isinstance(given, list):
+        return len(given) == len(wanted) and all(map(_same, given, wanted))
+    if isinstance(wanted, str) and isinstance(given, str):
+        return given.strip().casefold() == wanted.strip().casefold()
+    return bool(given == wanted) and isinstance(given, bool) == isinstance(wanted, bool)

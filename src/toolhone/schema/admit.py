@@ -1,0 +1,173 @@
+"""Lets a schema from outside in: within bounds, and as standard JSON Schema.
+
+The bounds keep every later step from running out of stack, time or memory.
+"""
+
+import re
+from typing import Any
+
+from toolhone.core.jsontext import Json
+from toolhone.schema.walk import DEFINITIONS, children, lookup, references, transform, walk
+
+DEEPEST = 100
+MOST_VALUES = 200_000
+MOST_EXPANDED = 1_000_000
+DEEPEST_EXPANDED = 200
+MOST_NAMED = 200
+
+JSON_TYPES = ("object", "array", "string", "integer", "number", "boolean", "null")
+_ANY = "any"
+_TYPE_WORDS = {name: name for name in JSON_TYPES} | {
+    word: name
+    for name, words in {
+        "object": "dict map hashmap",
+        "array": "list tuple set arraylist",
+        "string": "str char",
+        "integer": "int long",
+        "number": "float double",
+        "boolean": "bool",
+        "null": "none",
+        _ANY: "any type_unspecified",
+    }.items()
+    for word in words.split()
+}
+_COUNTS = ("minItems", "maxItems", "minLength", "maxLength", "minProperties", "maxProperties")
+_NUMBERS = (*_COUNTS, "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf")
+_NUMBER = re.compile(r"-?\d{1,19}(\.\d+)?")
+# Gemini's Python SDK writes these in snake case.
+_SNAKE_CASE = {"any_of": "anyOf"} | {f"{key[:3]}_{key[3:].lower()}": key for key in _COUNTS}
+
+
+def over_limit(schema: Json) -> str | None:
+    """Which limit the schema is over, as the end of a sentence about it, or None."""
+    count, level, has_references = 0, [schema], False
+    for _ in range(DEEPEST):
+        has_references |= any(isinstance(node, dict) and "$ref" in node for node in level)
+        count += sum(map(len, level))
+        if count > MOST_VALUES:
+            return f"is over the limit of {MOST_VALUES:,} values"
+        if not (level := [child for node in level for child in _containers(node)]):
+            return _over_expansion_limit(schema) if has_references else None
+    return f"is nested deeper than the limit of {DEEPEST} levels"
+
+
+def unresolved_references(schema: Json) -> list[str]:
+    """Each `$ref` that leads nowhere in the schema itself. Nothing is fetched."""
+    found = dict.fromkeys(references(schema))
+    return [reference for reference in found if resolve_reference(schema, reference) is None]
+
+
+def resolve_reference(root: Json, reference: str) -> Json | bool | None:
+    """The schema that a pointer, an anchor or an embedded `$id` names, or None."""
+    address, _, fragment = reference.partition("#")
+    if address:
+        embedded = next((node for node in walk(root) if node.get("$id") == address), None)
+        return None if embedded is None else resolve_reference(embedded, f"#{fragment}")
+    if not fragment or fragment.startswith("/"):
+        target = lookup(root, f"#{fragment}")
+        return target if isinstance(target, dict | bool) else None
+    for node in walk(root):
+        if fragment in (node.get("$anchor"), node.get("$dynamicAnchor")) or (
+            node.get("$id") == reference
+        ):
+            return node
+    return None
+
+
+def _containers(node: Any) -> list[Any]:
+    values = node.values() if isinstance(node, dict) else node
+    return [value for value in values if isinstance(value, dict | list)]
+
+
+def _over_expansion_limit(root: Json) -> str | None:
+    """Measures the schema as if its references were written out, a cycle counting once."""
+    # Each of these is looked for through the whole schema.
+    if len({each for each in references(root) if not each.startswith("#/")}) > MOST_NAMED:
+        return f"has more than {MOST_NAMED} $ref targets that are not local pointers"
+    targets: dict[str, Any] = {}
+
+    def parts(node: Json) -> list[Json]:
+        found = list(children({key: node[key] for key in node if key not in DEFINITIONS}))
+        if isinstance(reference := node.get("$ref"), str):
+            if reference not in targets:
+                targets[reference] = resolve_reference(root, reference)
+            found += [targets[reference]] if isinstance(targets[reference], dict) else []
+        return found
+
+    measured: dict[int, tuple[int, int]] = {}
+    pending: list[tuple[Json, list[Json] | None]] = [(root, None)]
+    while pending:
+        node, below = pending.pop()
+        if below is None and id(node) not in measured:
+            measured[id(node)] = (1, 1)
+            pending.append((node, below := parts(node)))
+            pending.extend((part, None) for part in below)
+        elif below:
+            sizes, depths = zip(*(measured[id(part)] for part in below), strict=True)
+            size, depth = measured[id(node)] = (1 + sum(sizes), 1 + max(depths))
+            if size > MOST_EXPANDED:
+                return f"expands through $ref past the limit of {MOST_EXPANDED:,} schemas"
+            if depth > DEEPEST_EXPANDED:
+                return f"nests through $ref past the limit of {DEEPEST_EXPANDED} levels"
+    return None
+
+
+def normalise(schema: Json) -> Json:
+    """A tool's input schema in standard form. A standard one comes back equal."""
+    standard: Json = transform(schema, _standard)
+    return standard if "type" in standard else {"type": "object"} | standard
+
+
+def _standard(node: Json) -> Json:
+    for spelt in node.keys() & _SNAKE_CASE.keys():
+        value = node.pop(spelt)
+        if isinstance(value, list):
+            value = [transform(option, _standard) for option in value]
+        node[_SNAKE_CASE[spelt]] = value
+    for keyword in [key for key, value in node.items() if value is None]:
+        if keyword not in ("default", "const"):
+            del node[keyword]
+    for keyword in node.keys() & _NUMBERS:  # protocol buffers write a 64-bit number as text
+        if isinstance(number := node[keyword], str) and _NUMBER.fullmatch(number):
+            node[keyword] = float(number) if "." in number else int(number)
+    if "type" in node:
+        _standard_type(node)
+    if "properties" in node:
+        _standard_properties(node)
+    return node
+
+
+def _standard_type(node: Json) -> None:
+    declared = node["type"]
+    names = [_type_name(each) for each in (declared if isinstance(declared, list) else [declared])]
+    if _ANY in names:
+        del node["type"]
+        return
+    if node.get("nullable") is True:
+        del node["nullable"]
+        names.append("null")
+        if isinstance(node.get("enum"), list) and None not in node["enum"]:
+            node["enum"] = [*node["enum"], None]
+    names = list({repr(name): name for name in names}.values())
+    node["type"] = names if isinstance(declared, list) or len(names) > 1 else names[0]
+
+
+def _type_name(word: Any) -> Any:
+    if word is None:  # YAML reads a bare null as a value
+        return "null"
+    return _TYPE_WORDS.get(word.strip().lower() or _ANY, word) if isinstance(word, str) else word
+
+
+def _standard_properties(node: Json) -> None:
+    properties = node["properties"]
+    if not isinstance(properties, dict):
+        node["properties"] = properties or {}  # PHP writes an empty object as []
+        return
+    for name, child in properties.items():
+        if child is None or (isinstance(child, str) and child.lower() in _TYPE_WORDS):
+            properties[name] = _standard({"type": child})
+        elif isinstance(child, dict) and isinstance(child.get("required"), bool):
+            listed = node.get("required")
+            listed = listed if isinstance(listed, list) else []
+            if child.pop("required") and name not in listed:
+                node["required"] = [*listed, name]

@@ -1,0 +1,240 @@
+"""What a model is shown of a catalog: all of it, the top k for a request, or a search tool."""
+
+from collections.abc import Callable, Sequence
+from weakref import WeakKeyDictionary
+
+from toolhone.core import (
+    Catalog,
+    Hints,
+    Invocation,
+    Json,
+    Layout,
+    Proceed,
+    Risk,
+    Router,
+    Target,
+    Tool,
+    ToolResult,
+    ToolSpec,
+    risk_of,
+)
+from toolhone.core.call import parse_arguments
+from toolhone.core.errors import ArgumentError, Problem, ToolError
+from toolhone.core.jsontext import to_json
+from toolhone.core.loops import in_thread
+from toolhone.core.router import operations_of
+from toolhone.schema import SchemaTool
+from toolhone.search.finder import ToolFinder
+
+_USAGE = 'Expected: {"name": the tool\'s name, "arguments": an object with its arguments}.'
+
+MOST_RESULTS = 20
+_NO_FIT = "No tool is a close match. Try other words, or tell the user that it cannot be done."
+
+# Nothing here may depend on the catalog's contents: a changed word empties prompt caches.
+_SEARCH_HINTS = Hints(read_only=True, idempotent=True, open_world=False)
+_SEARCH_DESCRIPTION = (
+    "Find the tools for a task. Most tools are not listed, so search before you say that "
+    "something cannot be done. Returns each tool's name, input schema and `call_with`, the tool "
+    "that runs it."
+)
+_SEARCH_PARAMETERS = {
+    "query": {"type": "string", "description": "The task in plain words, or a tool's name."},
+    "limit": {"type": "integer", "description": f"How many tools, at most {MOST_RESULTS}."},
+}
+_CALL_PARAMETERS = {
+    "name": {"type": "string", "description": "The name of the tool that was found."},
+    "arguments": {"type": "object", "description": "Its arguments.", "additionalProperties": True},
+}
+_CALL_TOOLS = {
+    Risk.READ: ("call_read_tool", "only reads", Hints(read_only=True)),
+    # It also takes tools that declare nothing, so it cannot promise that it destroys nothing.
+    Risk.WRITE: ("call_write_tool", "may create or change things", Hints(read_only=False)),
+    Risk.DESTRUCTIVE: (
+        "call_destructive_tool",
+        "may delete or overwrite things",
+        Hints(read_only=False, destructive=True),
+    ),
+}
+
+_finders: WeakKeyDictionary[Catalog, ToolFinder] = WeakKeyDictionary()
+
+
+def call_class(tool: Tool) -> Risk:
+    """The class of a tool's riskiest operation. Only a declaration makes one a read."""
+    classes = [risk_of(operation.spec) for operation in operations_of(tool)]
+    risks = [Risk.WRITE if guessed and risk is Risk.READ else risk for risk, guessed in classes]
+    return max(risks, key=lambda risk: risk.level, default=Risk.WRITE)
+
+
+class CallTool(Router):
+    """Calls any tool of the catalog by name, up to a class of risk.
+
+    `caller` gives the name of the call tool that suits a tool, for the refusal of a riskier one.
+    """
+
+    def __init__(
+        self, spec: ToolSpec, catalog: Catalog, ceiling: Risk, caller: Callable[[Tool], str]
+    ) -> None:
+        self.spec = spec
+        self._catalog, self._ceiling, self._caller = catalog, ceiling, caller
+
+    @property
+    def members(self) -> Sequence[Tool]:
+        return list(filter(self._admits, (*self._catalog, *self._catalog.aliases.values())))
+
+    def select(self, arguments: Json) -> Sequence[Target]:
+        name, inner = self._read(arguments)
+        if (tool := self._catalog.get(name)) is None:
+            raise self._catalog.unknown(name)
+        if not self._admits(tool):
+            raise ToolError(
+                f"{self.spec.name} cannot call {name}, which is in a riskier class. "
+                f"Call it with {self._caller(tool)}. {_schema_of(tool)}",
+                failure="denied",
+            )
+        try:
+            return [Target(tool, parse_arguments(name, inner))]
+        except ArgumentError as error:
+            raise self.explain(Target(tool, {}), error) from None
+
+    def explain(self, target: Target, error: ArgumentError) -> ArgumentError:
+        return ArgumentError(target.tool.spec.name, error.problems, _schema_of(target.tool))
+
+    def _admits(self, tool: Tool) -> bool:
+        return call_class(tool).level <= self._ceiling.level
+
+    def _read(self, arguments: Json) -> tuple[str, Json | str | None]:
+        name = arguments.get("name")
+        if not isinstance(name, str):
+            raise ArgumentError(self.spec.name, [Problem(("name",), "must be a string")], _USAGE)
+        if stray := [key for key in arguments if key not in ("name", "arguments")]:
+            problems = [Problem((key,), "belongs inside 'arguments'") for key in stray]
+            tool = self._catalog.get(name)
+            advice = f"{_USAGE} {_schema_of(tool)}" if tool else _USAGE
+            raise ArgumentError(self.spec.name, problems, advice)
+        return name, arguments.get("arguments")
+
+
+def _schema_of(tool: Tool) -> str:
+    return f"The input schema of {tool.spec.name}: {to_json(tool.spec.input_schema)}"
+
+
+class SearchTool(SchemaTool):
+    """Returns `{"tools": [spec, ...]}`; each spec names the tool to call it with."""
+
+    def __init__(
+        self, spec: ToolSpec, catalog: Catalog, finder: ToolFinder, caller: Callable[[Tool], str]
+    ) -> None:
+        super().__init__(spec)
+        self._catalog, self._finder, self._caller = catalog, finder, caller
+
+    async def execute(self, prepared: Json) -> Json:
+        limit = prepared.get("limit")
+        if not isinstance(limit, int):
+            limit = self._catalog.layout.k
+        return await in_thread(self._answer, prepared["query"], max(1, min(limit, MOST_RESULTS)))
+
+    def _answer(self, query: str, limit: int) -> Json:
+        found = [self._catalog[hit.name] for hit in self._finder.search(query, limit)]
+        answer: Json = {"tools": [self._entry(tool) for tool in found]}
+        return answer if self._finder.index.fits(query) else {"note": _NO_FIT} | answer
+
+    def _entry(self, tool: Tool) -> Json:
+        spec = tool.spec
+        # Icons and `_meta` are for clients, and would only cost a model tokens.
+        fields = {key: value for key, value in spec.to_mcp().items() if key not in spec.extra}
+        return {"name": spec.name, "call_with": self._caller(tool)} | fields
+
+
+def present(catalog: Catalog, query: str | None = None) -> Catalog:
+    """The tools that a model sees under `catalog.layout`. Every other name stays callable.
+
+    Top k needs the request: without one it gives the search layout. Apply any policy first,
+    since search offers whatever the given catalog holds.
+    """
+    layout = catalog.layout
+    if layout.kind == "flat":
+        return catalog
+    shown = _pinned(catalog)
+    if layout.kind == "top-k" and query and query.strip():
+        if len(catalog) <= len(shown) + layout.k:
+            return _showing(catalog, catalog.tools)
+        hits = _finder(catalog).search(query, layout.k + len(shown))
+        best = [catalog[hit.name] for hit in hits if catalog[hit.name] not in shown]
+        return _showing(catalog, [*shown, *best[: layout.k], *_way_out(catalog)])
+    return _showing(catalog, [*_search_layout(catalog), *shown])
+
+
+def _search_layout(catalog: Catalog) -> list[Tool]:
+    def caller(tool: Tool) -> str:
+        return _free(_CALL_TOOLS[call_class(tool)][0], catalog)
+
+    search = _free("search_tools", catalog)
+    schema = _schema(_SEARCH_PARAMETERS, "query")
+    spec = ToolSpec(search, _SEARCH_DESCRIPTION, schema, hints=_SEARCH_HINTS)
+    tools: list[Tool] = [SearchTool(spec, catalog, _finder(catalog), caller)]
+    # An empty class keeps its tool, for a server may join later; a read-only policy is for good.
+    read_only = any(getattr(middleware, "read_only", False) for middleware in catalog.middleware)
+    for risk in [Risk.READ] if read_only else Risk:
+        name, effect, hints = _CALL_TOOLS[risk]
+        description = f"Run a tool that {search} found and that {effect}."
+        schema = _schema(_CALL_PARAMETERS, "name")
+        spec = ToolSpec(_free(name, catalog), description, schema, hints=hints)
+        tools.append(CallTool(spec, catalog, risk, caller))
+    return tools
+
+
+def _way_out(catalog: Catalog) -> list[Tool]:
+    """Search and one call tool, in few words. In process, approval goes by operation anyway."""
+    search, call = _free("search_tools", catalog), _free("call_tool", catalog)
+    search_schema = _schema({"query": {"type": "string"}}, "query")
+    call_schema = _schema({"name": {"type": "string"}, "arguments": {"type": "object"}}, "name")
+    finding = ToolSpec(search, "Find more tools if none fits.", search_schema, hints=_SEARCH_HINTS)
+    calling = ToolSpec(call, f"Run a tool found by {search}.", call_schema)
+    return [
+        SearchTool(finding, catalog, _finder(catalog), lambda _: call),
+        CallTool(calling, catalog, Risk.DESTRUCTIVE, lambda _: call),
+    ]
+
+
+def _showing(catalog: Catalog, shown: Sequence[Tool]) -> Catalog:
+    return catalog.replace(
+        tools=shown,
+        aliases=catalog.aliases | dict(zip(catalog.names, catalog, strict=True)),
+        layout=Layout(),
+        middleware=(_answer_searches, *catalog.middleware) if catalog.middleware else (),
+    )
+
+
+async def _answer_searches(invocation: Invocation, proceed: Proceed) -> ToolResult:
+    """Keeps the catalog's own middleware off the search tool.
+
+    An allow list does not name it, and a cap on results would cut a schema in half.
+    """
+    tool = invocation.tool
+    if not isinstance(tool, SearchTool):
+        return await proceed(invocation)
+    return ToolResult.of(await tool.execute(tool.prepare(invocation.arguments)))
+
+
+def _pinned(catalog: Catalog) -> list[Tool]:
+    """A pin may name an operation that was merged or renamed, or one that a policy removed."""
+    tools = dict(zip(catalog.names, catalog, strict=True))
+    routed = {name: route.tool for name, route in catalog.routes.items() if name not in tools}
+    names = dict.fromkeys(routed.get(name, name) for name in catalog.layout.pinned)
+    return [tools[name] for name in names if name in tools]
+
+
+def _finder(catalog: Catalog) -> ToolFinder:
+    if catalog not in _finders:
+        _finders[catalog] = ToolFinder(catalog)
+    return _finders[catalog]
+
+
+def _free(name: str, catalog: Catalog) -> str:
+    return _free(f"toolhone_{name}", catalog) if name in catalog else name
+
+
+def _schema(parameters: Json, required: str) -> Json:
+    return {"type": "object", "properties": parameters, "required": [required]}

@@ -1,0 +1,192 @@
+"""Opens sources and makes one catalog of them."""
+
+import asyncio
+import shlex
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+
+from toolhone import mcp
+from toolhone.core import Catalog, Tool, ToolSpec, run_blocking
+from toolhone.core.errors import DefinitionError, InputError, SourceError
+from toolhone.core.loops import in_thread
+from toolhone.mcp.config import ServerConfig
+from toolhone.schema import SchemaTool
+from toolhone.sources.combine import Part, admit, combine
+from toolhone.sources.find import find_sources
+from toolhone.sources.kinds import (
+    Broken,
+    Given,
+    PlanFile,
+    PythonFile,
+    PythonModule,
+    Server,
+    Skipped,
+    Source,
+    SpecFile,
+    each_source,
+)
+from toolhone.sources.python import catalog_in, import_file, import_named, tools_of
+from toolhone.sources.servers import server_config
+from toolhone.sources.specs import read_specs
+
+Connect = Callable[[ServerConfig], Awaitable[Catalog]]
+
+
+def load(*sources: object, skip: Iterable[str] = (), strict: bool = True) -> Catalog:
+    """One catalog of all the sources. Close it, or use `with`, if any is an MCP server.
+
+    A plan or a config starts the programs that it names.
+
+    Args:
+        sources: `tools.py`, `tools.py:name`, `package.module:name`, a file of specs, an MCP
+            config, an MCP server's URL or a plan; or tools, functions, lists and catalogs.
+        skip: Names of sources, or of servers in a config or plan, to leave out.
+        strict: If False, a source that fails goes to `catalog.failures` and the rest load,
+            unless it is marked `required`.
+
+    Raises:
+        InputError: A source did not load. Nothing is left running.
+    """
+    loading = _Loading(sources, skip, strict)
+    return run_blocking(loading.finish(None)) if loading.servers else loading.catalog()
+
+
+async def aload(
+    *sources: object, skip: Iterable[str] = (), strict: bool = True, connect: Connect | None = None
+) -> Catalog:
+    """The async form of `load`. `connect` replaces `toolhone.mcp.connect` for every server."""
+    # In a thread, since a module may take long to import, or call asyncio.run as it does.
+    loading = await in_thread(_Loading, sources, skip, strict)
+    return await loading.finish(connect)
+
+
+class _Loading:
+    """Everything local is opened first, so that a typo is reported before a server starts."""
+
+    def __init__(self, given: Sequence[object], skip: Iterable[str], strict: bool) -> None:
+        self._sources, self._strict = find_sources(given, skip), strict
+        self._found: dict[Source, Catalog | list[Tool]] = {}
+        self._failed: dict[Source, SourceError] = {}
+        self._opened: list[Catalog] = []
+        self.servers: dict[Server, ServerConfig] = {}
+        for source in each_source(self._sources):
+            try:
+                if isinstance(source, Server):
+                    self.servers[source] = server_config(source)
+                elif not isinstance(source, PlanFile | Skipped):
+                    self._found[source] = _open_local(source)
+            except (InputError, DefinitionError) as error:
+                if isinstance(source, Given):
+                    raise
+                self._fail(source, error)
+        self._raise_failures()
+
+    async def finish(self, connect: Connect | None) -> Catalog:
+        try:
+            starts = [self._start(server, connect) for server in self.servers]
+            # With return_exceptions, a cancelled gather waits for every start to clean up.
+            for outcome in await asyncio.gather(*starts, return_exceptions=True):
+                if isinstance(outcome, BaseException):
+                    raise outcome
+            self._raise_failures()
+            return self.catalog()
+        except BaseException:
+            await Catalog(upstreams=self._opened).aclose()
+            raise
+
+    async def _start(self, server: Server, connect: Connect | None) -> None:
+        try:
+            self._opened.append(catalog := await (connect or mcp.connect)(self.servers[server]))
+            self._found[server] = _admitted(catalog.tools, server.name)
+        except InputError as error:
+            self._fail(server, error)
+
+    def catalog(self) -> Catalog:
+        given = [each.value for each in self._sources if isinstance(each, Given)]
+        held = [*self._opened, *(each for each in given if isinstance(each, Catalog))]
+        failures = [self._failed[s] for s in each_source(self._sources) if s in self._failed]
+        return self._combined(self._sources).replace(
+            failures=[*failures, *(error for catalog in held for error in catalog.failures)],
+            upstreams=[upstream for catalog in held for upstream in catalog.upstreams],
+        )
+
+    def _combined(self, sources: Sequence[Source]) -> Catalog:
+        parts = []
+        for source in sources:
+            if isinstance(source, PlanFile):
+                parts.append(Part(source.name, whole=self._curated(source)))
+            elif source in self._found:
+                parts.append(Part.of(source.name, self._found[source]))
+        return combine(parts)
+
+    def _curated(self, source: PlanFile) -> Catalog:
+        from toolhone.plan import apply_plan
+
+        # The tools of a source that is down or skipped have not drifted.
+        absent = [
+            self._failed.get(each) or SourceError("is skipped", source=each.name)
+            for each in each_source(source.sources)
+            if each in self._failed or isinstance(each, Skipped)
+        ]
+        return apply_plan(source.plan, self._combined(source.sources).replace(failures=absent))
+
+    def _fail(self, source: Source, error: Exception) -> None:
+        if not isinstance(error, SourceError) or error.source != source.name:
+            cause, error = error, SourceError(str(error), source=source.name)
+            error.__cause__ = cause
+        self._failed[source] = error
+
+    def _raise_failures(self) -> None:
+        everything = list(each_source(self._sources))
+        fatal = [
+            self._failed[source]
+            for source in everything
+            if source in self._failed and (self._strict or (source.entry and source.entry.required))
+        ]
+        if not fatal:
+            return
+        first, others = fatal[0], "".join(f"\n{error}" for error in fatal[1:])
+        problem = f"{first.problem.rstrip('.')}. {first.remedy}" if first.remedy else first.problem
+        if sum(not isinstance(each, PlanFile | Skipped) for each in everything) > len(fatal):
+            flags = " ".join(f"--skip-source {shlex.quote(error.source)}" for error in fatal)
+            others += f"\nTo go on without {'them' if fatal[1:] else 'it'}, add {flags}"
+        raise SourceError(problem + others, source=first.source) from first.__cause__
+
+
+def _open_local(source: Source) -> Catalog | list[Tool]:
+    match source:
+        case Given(value=Catalog() as catalog):
+            return catalog
+        case Given(value=value):
+            return tools_of(value)
+        case PythonFile(path=path, attribute=attribute):
+            return catalog_in(import_file(path), attribute)
+        case PythonModule(module=module, attribute=attribute, folder=folder):
+            return catalog_in(import_named(module, folder), attribute)
+        case SpecFile(name=name, document=document):
+            try:
+                specs = admit(read_specs(document), name)
+            except InputError as error:
+                raise error if error.path else InputError(str(error), path=document.path) from None
+            return [SchemaTool(spec, name) for spec in specs if spec]
+    assert isinstance(source, Broken)
+    raise source.error
+
+
+class _Normalised(SchemaTool):
+    """A server's tool whose calls are checked by the standard form of its schema."""
+
+    def __init__(self, spec: ToolSpec, served: Tool) -> None:
+        super().__init__(spec, served.source)
+        self._served = served
+
+    async def execute(self, prepared: object) -> object:
+        return await self._served.execute(prepared)
+
+
+def _admitted(tools: Sequence[Tool], source: str) -> list[Tool]:
+    specs = admit([tool.spec for tool in tools], source)
+    return [
+        tool if spec is tool.spec else _Normalised(spec, tool)
+        for tool, spec in zip(tools, specs, strict=True)
+        if spec is not None
+    ]
