@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
-from toolhone.cli import options
+from toolhone.cli import model_options, options
 
 if TYPE_CHECKING:
     from toolhone.core import Catalog
@@ -26,7 +26,7 @@ def configure(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--force", action="store_true", help="replace the file if it exists")
     parser.add_argument("--json", action="store_true", help="print the cases as one JSON object")
-    options.add_request_options(parser)
+    model_options.add_request_options(parser)
 
 
 def add_draft_options(parser: ArgumentParser) -> None:
@@ -49,7 +49,7 @@ def drafted(args: Namespace, catalog: "Catalog", model: str, meter: "Meter") -> 
     from toolhone.evals.cases import DRAFTED_WARNING
     from toolhone.reports.terminal import note, progress_bar
 
-    writer = options.metered_model(args, model, meter, writes=True)
+    writer = model_options.metered_model(args, model, meter, writes=True)
     total = len(catalog.uncurated)
     note(f"Estimate: up to {total:,} requests to {writer.name}, and a retry for each bad answer.")
     with progress_bar("drafting", total) as advance:
@@ -58,7 +58,7 @@ def drafted(args: Namespace, catalog: "Catalog", model: str, meter: "Meter") -> 
             writer,
             per_tool=args.per_tool,
             language=args.language,
-            concurrency=options.concurrency(args),
+            concurrency=model_options.concurrency(args),
             on_progress=advance,
         )
         cases = run_blocking(job)

@@ -4,7 +4,7 @@ import shlex
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from typing import TYPE_CHECKING
 
-from toolhone.cli import cases, options
+from toolhone.cli import cases, model_options, options
 from toolhone.cli.options import add_html, add_json, add_sources, positive
 
 if TYPE_CHECKING:
@@ -91,7 +91,7 @@ def _eval_command(args: Namespace) -> str:
 
 def add_trial_options(parser: ArgumentParser) -> None:
     options.add_model(parser, "the model whose choices decide what the plan keeps")
-    options.add_selector_options(parser)
+    model_options.add_selector_options(parser)
     parser.add_argument(
         "--writer",
         metavar="PROVIDER:NAME",
@@ -118,7 +118,7 @@ def add_trial_options(parser: ArgumentParser) -> None:
         ("--test-limit", "score N test cases (default: what --max-requests affords)"),
     ):
         group.add_argument(flag, type=options.positive, metavar="N", help=explanation)
-    options.add_request_options(parser)
+    model_options.add_request_options(parser)
 
 
 def _kinds(text: str) -> list[str]:
@@ -135,7 +135,7 @@ def trials_from(args: Namespace, settings: "Settings") -> "Trials | None":
     from toolhone.evals import Meter
 
     meter = Meter(args.max_requests)
-    runner = options.runner_from(args, meter)
+    runner = model_options.runner_from(args, meter)
     if args.draft_cases:
         if not (drafter := args.writer or args.model):
             raise InputError("--draft-cases needs a model", remedy="Add --model or --writer.")
@@ -144,7 +144,7 @@ def trials_from(args: Namespace, settings: "Settings") -> "Trials | None":
         if args.writer and not args.draft_cases:
             raise InputError("a model must judge what --writer writes", remedy="Add --model.")
         return None
-    writer = args.writer and options.metered_model(args, args.writer, meter, writes=True)
+    writer = args.writer and model_options.metered_model(args, args.writer, meter, writes=True)
     limits = args.max_trials, args.dev_limit, args.test_limit
     return Trials(runner, settings, meter, writer, args.kinds, *limits)
 

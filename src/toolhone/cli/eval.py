@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from toolhone.cli import options
+from toolhone.cli import model_options, options
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -20,7 +20,7 @@ def configure(parser: ArgumentParser) -> None:
         "--limit", type=options.positive, metavar="N", help="score a stable sample of N cases"
     )
     options.add_model(parser, "the model that chooses; without one, the built-in search does")
-    options.add_selector_options(parser)
+    model_options.add_selector_options(parser)
     parser.add_argument(
         "--layouts",
         "--layout",
@@ -33,7 +33,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("-k", type=options.positive, help="how many tools top-k shows")
     options.add_json(parser)
     options.add_html(parser)
-    options.add_request_options(parser)
+    model_options.add_request_options(parser)
 
 
 def run(args: Namespace) -> int:
@@ -47,7 +47,7 @@ def run(args: Namespace) -> int:
 
     meter = Meter(args.max_requests)
     with stdout_to_stderr():
-        runner = options.runner_from(args, meter)
+        runner = model_options.runner_from(args, meter)
     if runner is None and (args.layouts or args.k):
         remedy = "Add --model or --selector."
         raise InputError("the built-in search cannot tell layouts apart", remedy=remedy)

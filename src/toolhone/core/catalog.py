@@ -20,11 +20,26 @@ LayoutKind = Literal["flat", "top-k", "search"]
 
 @dataclass(frozen=True)
 class Layout:
-    """How a model is shown the catalog: all of it, the `k` best for a request, or by search."""
+    """How a model is shown the catalog: all of it, the `k` best for a request, or by search.
+
+    Attributes:
+        precedents: How many solved requests are shown beside a new one.
+        embedder: The model that ranks. By default it is chosen by the catalog's language.
+    """
 
     kind: LayoutKind = "flat"
     k: int = 5
     pinned: tuple[str, ...] = ()
+    precedents: int = 0
+    embedder: str | None = None
+
+
+@dataclass(frozen=True)
+class Precedent:
+    """A solved request, and the name and arguments of each call that answered it, in order."""
+
+    request: str
+    calls: tuple[tuple[str, Json], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -56,6 +71,8 @@ class Catalog:
         aliases: Other names that can be called, such as an operation's name before a merge.
         routes: How each operation is reached, by its name before curation.
         examples: Requests that each operation answers, for the search index.
+        precedents: Solved requests that `examples` cannot hold: those with arguments, with
+            several calls or with none. They name operations.
         failures: The sources that did not load.
         middleware: What every executor of this catalog applies, outermost first.
         original: The catalog before a plan was applied, if one was.
@@ -73,6 +90,7 @@ class Catalog:
         middleware: Sequence[Middleware] = (),
         upstreams: Sequence[Upstream] = (),
         original: "Catalog | None" = None,
+        precedents: Sequence[Precedent] = (),
     ) -> None:
         self.tools = tuple(tools)
         self.aliases = dict(aliases or {})
@@ -86,6 +104,7 @@ class Catalog:
         self.middleware = tuple(middleware)
         self.upstreams = tuple(upstreams)
         self.original = original
+        self.precedents = tuple(precedents)
 
     @classmethod
     def of(cls, tools: "Catalog | Iterable[Tool]") -> "Catalog":
@@ -95,7 +114,9 @@ class Catalog:
     def replace(self, **changes: Any) -> "Catalog":
         """A copy with some constructor arguments changed. It shares the connections."""
         kept = ("tools", "aliases", "routes", "examples", "layout", "failures", "middleware")
-        current = {name: getattr(self, name) for name in (*kept, "upstreams", "original")}
+        current = {
+            name: getattr(self, name) for name in (*kept, "upstreams", "original", "precedents")
+        }
         return Catalog(**current | changes)
 
     @cached_property
@@ -116,6 +137,21 @@ class Catalog:
         """Every tool that does the work behind this catalog's names, by its own name."""
         callable_tools = (*self.tools, *self.aliases.values())
         return {found.spec.name: found for tool in callable_tools for found in operations_of(tool)}
+
+    @cached_property
+    def solved(self) -> list[Precedent]:
+        """The precedents and the examples together, less those of an operation with no route."""
+        plain = [
+            Precedent(request, ((name, {}),))
+            for name, requests in self.examples.items()
+            for request in requests
+        ]
+        by_request = {each.request: each for each in (*plain, *self.precedents)}
+        return [
+            each
+            for each in by_request.values()
+            if all(name in self.routes for name, _ in each.calls)
+        ]
 
     def get(self, name: str) -> Tool | None:
         """The tool that answers to a name: today's, an old one, or the one its source gave it."""

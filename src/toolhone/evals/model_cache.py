@@ -81,6 +81,15 @@ class MeteredModel:
         twin._model, twin._identity = constrain(schema), [*self._identity, schema]
         return twin
 
+    def requiring_call(self) -> "MeteredModel":
+        """This model, made to answer with a call."""
+        if (require := getattr(self._model, "requiring_call", None)) is None:
+            remedy = "Use a provider:name model, or set its tool choice yourself."
+            raise InputError(f"{self.name} cannot be made to call a tool", remedy=remedy)
+        twin = copy(self)
+        twin._model, twin._identity = require(), [*self._identity, "required"]
+        return twin
+
     async def complete(
         self,
         messages: Sequence[Message],

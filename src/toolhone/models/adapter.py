@@ -31,11 +31,13 @@ class Assembler(Protocol):
 
 
 class Adapter(ABC):
-    """A `Model` over HTTP. It sets no sampling option and never forces a tool."""
+    """A `Model` over HTTP. It sets no sampling option, and forces a tool only if asked."""
 
     path: ClassVar[str]
     dialect: ClassVar[Format]
     stream_fields: ClassVar[Json] = {"stream": True}
+    any_tool: ClassVar[Json | str] = "required"
+    """The `tool_choice` that makes the model call some tool."""
 
     def __init__(
         self, model: str, endpoint: Endpoint, max_tokens: int | None, options: Mapping[str, Any]
@@ -76,6 +78,12 @@ class Adapter(ABC):
         twin._options = dict(self._options)
         for key, fields in self._schema_fields(schema).items():
             twin._options[key] = {**self._options.get(key, {}), **fields}
+        return twin
+
+    def requiring_call(self) -> Self:
+        """This model, made to answer with a call."""
+        twin = copy.copy(self)
+        twin._options = self._options | {"tool_choice": self.any_tool}
         return twin
 
     async def _stream(self, request: Json, on_text: OnText) -> Json:

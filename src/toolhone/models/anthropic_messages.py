@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from toolhone.core import Json, ToolResult
 from toolhone.models.adapter import Adapter
@@ -34,6 +34,7 @@ _TEXT_DELTAS = {"text_delta": "text", "thinking_delta": "thinking", "signature_d
 class AnthropicMessages(Adapter):
     path = "/v1/messages"
     dialect = "anthropic"
+    any_tool: ClassVar[Json | str] = {"type": "any"}
 
     def _encode(self, messages: Sequence[Message], system: str | None) -> Json:
         history: list[Json] = []

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
-from toolhone.core.catalog import Catalog, Layout, Route
+from toolhone.core.catalog import Catalog, Layout, Precedent, Route
 from toolhone.core.errors import did_you_mean
 from toolhone.core.risk import risk_of
 from toolhone.core.tool import Tool
@@ -201,6 +201,10 @@ def apply_plan(plan: Plan, catalog: Catalog) -> Catalog:
     curated = arranged(plan, tools, changed)
     curated = curated.replace(
         examples=_examples(plan, curated),
+        precedents=[
+            Precedent(each.request, tuple((call.name, call.arguments) for call in each.calls))
+            for each in plan.precedents
+        ],
         layout=_layout(plan, curated, absent),
         failures=original.failures,
         middleware=original.middleware,
@@ -243,7 +247,7 @@ def _layout(plan: Plan, curated: Catalog, absent: set[str]) -> Layout:
         elif not absent and not curated.failures:
             problem, remedy = f"there is no tool named '{name}'", did_you_mean(name, curated.names)
             raise plan.error(problem, "layout", "pinned", index, remedy=remedy)
-    return Layout(plan.layout.kind, plan.layout.k, tuple(dict.fromkeys(pinned)))
+    return Layout(**dict(plan.layout) | {"pinned": tuple(dict.fromkeys(pinned))})
 
 
 def _policy(plan: Plan, curated: Catalog, original: Catalog, absent: set[str]) -> Policy:

@@ -1,7 +1,7 @@
 """A plan: sources, and the edits that turn their catalog into the curated one."""
 
 from collections.abc import Iterable
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BeforeValidator, Field, PrivateAttr
 
@@ -21,6 +21,7 @@ from toolhone.plan.sections import (
 )
 
 PLAN_VERSION = 1
+Target = Literal["agent", "mcp"]
 E = TypeVar("E", bound=Edit)
 
 
@@ -33,6 +34,20 @@ class LayoutSettings(Section):
     kind: LayoutKind = "flat"
     k: int = Field(default=5, gt=0)
     pinned: list[Name] = Field(default_factory=list)
+    precedents: int = Field(default=0, ge=0)
+    embedder: Name | None = None
+
+
+class SolvedCall(Section):
+    name: Name
+    arguments: Json = Field(default_factory=dict)
+
+
+class SolvedRequest(Section):
+    """A precedent. With no calls, it is a request that needs no tool."""
+
+    request: Name
+    calls: list[Annotated[SolvedCall, _short_for("name")]] = Field(default_factory=list)
 
 
 class PolicySettings(Section):
@@ -55,6 +70,8 @@ class Fingerprint(Section):
 
 class Plan(Section):
     version: int = PLAN_VERSION
+    target: Target | None = None
+    """Where the plan runs, which decides what `curate` tries and reports."""
     sources: list[Annotated[SourceEntry, _short_for("path")]] = Field(default_factory=list)
     layout: Annotated[LayoutSettings, _short_for("kind")] = Field(default_factory=LayoutSettings)
     policy: PolicySettings = Field(default_factory=PolicySettings)
@@ -64,6 +81,7 @@ class Plan(Section):
     results: dict[Name, ResultSettings] = Field(default_factory=dict)
     evidence: Json = Field(default_factory=dict)
     examples: dict[Name, list[str]] = Field(default_factory=dict)
+    precedents: list[SolvedRequest] = Field(default_factory=list)
     learnt_from: list[str] = Field(default_factory=list)
     """Hashes of the cases that shaped the plan, so that an eval can warn of them."""
     fingerprints: dict[Name, Fingerprint] = Field(default_factory=dict)

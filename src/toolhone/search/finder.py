@@ -3,12 +3,15 @@
 import threading
 from collections import defaultdict
 from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
 
 from toolhone.core import Catalog, ToolSpec
+from toolhone.core.catalog import Precedent
 from toolhone.core.router import operations_of
 
 if TYPE_CHECKING:
     from toolhone.search.index import Hit, SearchIndex
+    from toolhone.search.passages import TextIndex
 
 
 class ToolFinder:
@@ -22,6 +25,8 @@ class ToolFinder:
         self._owners: dict[str, str] = {}
         self._examples: dict[str, list[str]] = defaultdict(list)
         self._index: SearchIndex | None = None
+        self._solved = catalog.solved
+        self._requests: TextIndex | None = None
         self._building = threading.Lock()
         behind = [(found, tool) for tool in catalog for found in operations_of(tool)]
         # The tools come last: where one has an operation's name, what the model sees counts.
@@ -52,3 +57,22 @@ class ToolFinder:
             owner = self._owners[hit.name]
             best.setdefault(owner, hit._replace(name=owner))
         return list(best.values())[:k]
+
+    def similar(self, request: str, count: int) -> list[Precedent]:
+        """Up to `count` of the catalog's solved requests, nearest first."""
+        from toolhone.search.passages import TextIndex
+
+        with self._building:
+            if self._requests is None:
+                self._requests = TextIndex(each.request for each in self._solved)
+        return [self._solved[found.position] for found in self._requests.search(request, count)]
+
+
+_finders: WeakKeyDictionary[Catalog, ToolFinder] = WeakKeyDictionary()
+
+
+def finder_of(catalog: Catalog) -> ToolFinder:
+    """The catalog's one finder, so that its index is built once."""
+    if catalog not in _finders:
+        _finders[catalog] = ToolFinder(catalog)
+    return _finders[catalog]

@@ -1,7 +1,6 @@
 """What a model is shown of a catalog: all of it, the top k for a request, or a search tool."""
 
 from collections.abc import Callable, Sequence
-from weakref import WeakKeyDictionary
 
 from toolhone.core import (
     Catalog,
@@ -24,7 +23,7 @@ from toolhone.core.jsontext import to_json
 from toolhone.core.loops import in_thread
 from toolhone.core.router import operations_of
 from toolhone.schema import SchemaTool
-from toolhone.search.finder import ToolFinder
+from toolhone.search.finder import ToolFinder, finder_of
 
 _USAGE = 'Expected: {"name": the tool\'s name, "arguments": an object with its arguments}.'
 
@@ -56,8 +55,6 @@ _CALL_TOOLS = {
         Hints(read_only=False, destructive=True),
     ),
 }
-
-_finders: WeakKeyDictionary[Catalog, ToolFinder] = WeakKeyDictionary()
 
 
 def call_class(tool: Tool) -> Risk:
@@ -160,7 +157,7 @@ def present(catalog: Catalog, query: str | None = None) -> Catalog:
     if layout.kind == "top-k" and query and query.strip():
         if len(catalog) <= len(shown) + layout.k:
             return _showing(catalog, catalog.tools)
-        hits = _finder(catalog).search(query, layout.k + len(shown))
+        hits = finder_of(catalog).search(query, layout.k + len(shown))
         best = [catalog[hit.name] for hit in hits if catalog[hit.name] not in shown]
         return _showing(catalog, [*shown, *best[: layout.k], *_way_out(catalog)])
     return _showing(catalog, [*_search_layout(catalog), *shown])
@@ -173,7 +170,7 @@ def _search_layout(catalog: Catalog) -> list[Tool]:
     search = _free("search_tools", catalog)
     schema = _schema(_SEARCH_PARAMETERS, "query")
     spec = ToolSpec(search, _SEARCH_DESCRIPTION, schema, hints=_SEARCH_HINTS)
-    tools: list[Tool] = [SearchTool(spec, catalog, _finder(catalog), caller)]
+    tools: list[Tool] = [SearchTool(spec, catalog, finder_of(catalog), caller)]
     # An empty class keeps its tool, for a server may join later; a read-only policy is for good.
     read_only = any(getattr(middleware, "read_only", False) for middleware in catalog.middleware)
     for risk in [Risk.READ] if read_only else Risk:
@@ -193,7 +190,7 @@ def _way_out(catalog: Catalog) -> list[Tool]:
     finding = ToolSpec(search, "Find more tools if none fits.", search_schema, hints=_SEARCH_HINTS)
     calling = ToolSpec(call, f"Run a tool found by {search}.", call_schema)
     return [
-        SearchTool(finding, catalog, _finder(catalog), lambda _: call),
+        SearchTool(finding, catalog, finder_of(catalog), lambda _: call),
         CallTool(calling, catalog, Risk.DESTRUCTIVE, lambda _: call),
     ]
 
@@ -224,12 +221,6 @@ def _pinned(catalog: Catalog) -> list[Tool]:
     routed = {name: route.tool for name, route in catalog.routes.items() if name not in tools}
     names = dict.fromkeys(routed.get(name, name) for name in catalog.layout.pinned)
     return [tools[name] for name in names if name in tools]
-
-
-def _finder(catalog: Catalog) -> ToolFinder:
-    if catalog not in _finders:
-        _finders[catalog] = ToolFinder(catalog)
-    return _finders[catalog]
 
 
 def _free(name: str, catalog: Catalog) -> str:
