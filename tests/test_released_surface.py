@@ -16,6 +16,7 @@ from importlib import import_module
 from pathlib import Path
 
 import pytest
+from pydantic import BaseModel
 
 import toolhone
 from toolhone.cli.main import main
@@ -45,6 +46,8 @@ def parameter_list(thing):
     """Such as `(name, k=..., *, strict=...)`; empty for what is not our class or function."""
     if not is_ours(thing):
         return ""
+    if inspect.isclass(thing) and issubclass(thing, BaseModel):
+        thing.model_rebuild()  # until its first use, a deferred model shows only `**data`
     try:
         parameters = inspect.signature(thing).parameters.values()
     except (TypeError, ValueError):
