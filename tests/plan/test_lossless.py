@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from toolhone import Catalog
 from toolhone.core import Route
 from toolhone.plan import Absorb, Hide, Merge, Plan, Slim, apply_plan, check_lossless
-from toolhone.schema.compact import compact
 from toolhone.schema.sampling import sample_arguments
+from toolhone.schema.slim import compact
 from toolhone.schema.validate import compile_schema
 
 NAMES = st.sampled_from(["id", "title", "type", "action", "query", "properties", "$top", "a_id"])

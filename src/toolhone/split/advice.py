@@ -21,7 +21,7 @@ from toolhone.split.signals import Expertise, Judgement, Side, expertise, judge,
 Pattern = Literal["supervisor", "pipeline", "fan_out", "handoff", "blackboard"]
 Recommendation = Literal["single", "parallel_calls", "curate_first"] | Pattern
 
-# Rules of thumb, not measured optima. docs/split.md lists them.
+# Rules of thumb, not measured optima. docs/teams.md lists them.
 _MANY_TOOLS = 20
 _CROWDED_SHARE = 1 / 3
 _CONFUSED_SHARE = 0.1
