@@ -1,10 +1,11 @@
 """What a curation aims for, and the limits that it keeps."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
 from toolhone.core.catalog import LayoutKind
 from toolhone.core.errors import InputError
+from toolhone.plan.model import Target
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,10 @@ class Settings:
     """None keeps the earlier plan's layout, which is flat for a new one."""
     namespace: Literal["prefix", "suffix"] = "prefix"
     limits: Limits = Limits()
+    target: Target | None = None
+    """Where the plan will run. None takes the earlier plan's, or what the sources suggest."""
+    precedents: int | None = None
+    """How many to show. None keeps the earlier plan's number, or gives a new plan the default."""
 
     def __post_init__(self) -> None:
         if self.max_tools is not None and self.max_tools < 1:
@@ -36,3 +41,16 @@ class Settings:
             raise InputError(
                 f"'{self.layout}' is not a layout", remedy="Use flat, top-k or search."
             )
+        if self.target not in (None, "agent", "mcp"):
+            raise InputError(f"'{self.target}' is not a target", remedy="Use agent or mcp.")
+        if self.precedents is not None and self.precedents < 0:
+            raise InputError(f"precedents is {self.precedents}", remedy="Give 0 or more.")
+        if (self.target, self.layout) == ("mcp", "top-k"):
+            raise InputError(
+                "an MCP server never sees the request, so it cannot show the top k tools",
+                remedy="Use --layout search, or --for agent.",
+            )
+
+    def aimed(self, default: Target) -> Self:
+        """These settings with a target. Asking for top k is asking for an agent."""
+        return replace(self, target=self.target or ("agent" if self.layout == "top-k" else default))

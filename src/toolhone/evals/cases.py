@@ -42,7 +42,8 @@ class Case:
     """A request and the operations it should select.
 
     All of `expected` are needed, and none means that no tool fits. One operation of `any_of`
-    alone is equally right. `labels` says where the label came from.
+    alone is equally right. `labels` says where the label came from. `history` has the role and
+    the text of each message before the request.
     """
 
     query: str
@@ -52,11 +53,13 @@ class Case:
     arguments: tuple[ExpectedCall, ...] = ()
     split: Split | None = None
     labels: str | None = None
+    history: tuple[tuple[str, str], ...] = ()
 
     @cached_property
     def key(self) -> str:
-        """A stable hash of the query, blind to case, accents, punctuation and spacing."""
-        bare = without_accents(self.query.casefold())
+        """A stable hash of what was said, blind to case, accents, punctuation and spacing."""
+        said = " ".join([*(text for _, text in self.history), self.query])
+        bare = without_accents(said.casefold())
         words = " ".join(re.findall(r"\w+", bare)) or bare.strip()
         return hashlib.sha256(words.encode(errors="replace")).hexdigest()[:16]
 
@@ -126,7 +129,8 @@ def examples_from(cases: Iterable[Case]) -> dict[str, list[str]]:
     """The requests that ask for one operation alone, by that operation."""
     examples: dict[str, dict[str, None]] = {}
     for case in cases:
-        if len(case.expected) == 1:
+        # A reply such as "yes, do it" means nothing without its history.
+        if len(case.expected) == 1 and not case.history:
             examples.setdefault(case.expected[0], {})[case.query] = None
     return {name: list(queries) for name, queries in examples.items()}
 
