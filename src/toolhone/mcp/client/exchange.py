@@ -7,11 +7,13 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import partial
 from types import TracebackType
 from typing import Any, Protocol, Self
 
 from mcp import ClientSession, MCPError, types
-from pydantic import TypeAdapter
+from mcp.client._input_required import InputRequiredRoundsExceededError, run_input_required_driver
+from pydantic import TypeAdapter, ValidationError
 
 from toolhone.core.tool import ProgressSink, progress_sink
 from toolhone.mcp.wire import on_wire
@@ -22,7 +24,6 @@ Questions = Mapping[str, types.InputRequest]
 Answers = Mapping[str, types.InputResponse]
 
 _MAX_ROUNDS = 50
-_POLL_SECONDS = 0.25
 # The session has checked the result against the protocol revision; typed models would add nothing.
 _AS_IS: TypeAdapter[Any] = TypeAdapter(Any)
 _Request = types.Request[dict[str, Any], str]
@@ -148,36 +149,52 @@ class Exchange:
         call = _Call(current_caller.get(), progress_sink.get(), Deadline(timeout))
         if call.caller is not None and call.caller.meta:
             params = {**params, "_meta": call.caller.meta}
+
+        async def send(
+            answers: types.InputResponses | None = None, state: str | None = None
+        ) -> dict[str, Any] | types.InputRequiredResult:
+            sent = dict(params)
+            if answers is not None:
+                sent["inputResponses"] = {key: on_wire(each) for key, each in answers.items()}
+            if state is not None:
+                sent["requestState"] = state
+            result: dict[str, Any] = await session.send_request(
+                _Request(method=method, params=sent), _AS_IS, progress_callback=call.progress
+            )
+            self._last_answer = asyncio.get_running_loop().time()
+            if result.get("resultType") == "input_required":
+                return types.InputRequiredResult.model_validate(result, by_name=False)
+            return result
+
         self._calls[call] = None
         try:
             async with call.deadline:
-                answers: dict[str, Any] = {}
-                for _ in range(_MAX_ROUNDS):
-                    request = _Request(method=method, params={**params, **answers})
-                    result: dict[str, Any] = await session.send_request(
-                        request, _AS_IS, progress_callback=call.progress
+                result = await send()
+                if isinstance(result, types.InputRequiredResult):
+                    result = await run_input_required_driver(
+                        result,
+                        dispatch=partial(self._answer, call),
+                        retry=send,
+                        max_rounds=_MAX_ROUNDS,
                     )
-                    self._last_answer = asyncio.get_running_loop().time()
-                    if result.get("resultType") != "input_required":
-                        async with call.forwarding:
-                            return result
-                    answers = await self._answers(call, result)
+                async with call.forwarding:
+                    return result
+        except InputRequiredRoundsExceededError:
+            problem = f"it still asked for input after {_MAX_ROUNDS} rounds"
+            raise MCPError(types.INTERNAL_ERROR, problem) from None
         finally:
             del self._calls[call]
-        raise MCPError(types.INTERNAL_ERROR, f"it still asked for input after {_MAX_ROUNDS} rounds")
 
-    async def _answers(self, call: _Call, result: dict[str, Any]) -> dict[str, Any]:
-        asked = types.InputRequiredResult.model_validate(result, by_name=False)
-        answers: dict[str, Any] = {}
-        if asked.input_requests:
+    async def _answer(
+        self, call: _Call, key: str, question: types.InputRequest
+    ) -> types.InputResponse | types.ErrorData:
+        try:
             with call.deadline.paused():
-                given = await (call.caller or self._host).ask(asked.input_requests)
-            answers["inputResponses"] = {key: on_wire(answer) for key, answer in given.items()}
-        else:
-            await asyncio.sleep(_POLL_SECONDS)
-        if asked.request_state is not None:
-            answers["requestState"] = asked.request_state
-        return answers
+                return (await (call.caller or self._host).ask({key: question}))[key]
+        except MCPError as error:
+            return error.error
+        except ValidationError:
+            return types.ErrorData(code=types.INVALID_PARAMS, message="the answer was malformed")
 
     @contextmanager
     def paused(self) -> Iterator[None]:

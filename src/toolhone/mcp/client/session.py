@@ -93,7 +93,11 @@ def _without_nulls(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 async def negotiate(session: ClientSession, *, handshake_first: bool, stdio: bool) -> None:
-    """Try `server/discover` and `initialize`, in the order given, until one is accepted."""
+    """Try `server/discover` and `initialize`, in the order given, until one is accepted.
+
+    The SDK's `negotiate_auto` always probes first, and waits 10 s for a server that ignores the
+    probe, which is all the time that some clients give the gateway.
+    """
     if not handshake_first and await _discovered(session, _STDIO_PROBE_SECONDS if stdio else None):
         return
     try:

@@ -11,6 +11,7 @@ import threading
 import time
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from logging.handlers import QueueHandler, QueueListener
 from queue import Full, Queue
 from typing import TYPE_CHECKING, Any
 
@@ -35,14 +36,31 @@ _LONGEST_OWN_START = 4.0
 _POLL_SECONDS = 0.02
 
 
-class _Queued(logging.Handler):
-    def __init__(self) -> None:
-        super().__init__()
-        self.records: Queue[logging.LogRecord | None] = Queue(_MOST_WAITING)
+class _DroppingHandler(QueueHandler):
+    def prepare(self, record: logging.LogRecord) -> logging.LogRecord:
+        return record  # It stays in this process, so the real handlers can format it.
 
-    def emit(self, record: logging.LogRecord | None) -> None:
+    def enqueue(self, record: logging.LogRecord) -> None:
         with suppress(Full):
-            self.records.put_nowait(record)
+            super().enqueue(record)
+
+
+class _LogWriter(QueueListener):
+    def handle(self, record: logging.LogRecord) -> None:
+        for handler in self.handlers:
+            with suppress(OSError, ValueError):  # stderr is closed
+                handler.emit(record)  # past any filter: a second crash is news too
+
+    def stop_within(self, seconds: float) -> None:
+        """`stop` alone would wait for ever on a stderr that nobody reads."""
+
+        def stop() -> None:
+            with suppress(Full):
+                self.stop()
+
+        stopping = threading.Thread(target=stop, name="toolhone-log", daemon=True)
+        stopping.start()
+        stopping.join(seconds)
 
 
 @contextmanager
@@ -51,27 +69,19 @@ def unblocking_log() -> Iterator[None]:
 
     A client that never reads our stderr would otherwise block the loop once the pipe is full.
     """
-    logger, queued = logging.getLogger("toolhone"), _Queued()
+    logger = logging.getLogger("toolhone")
     own, propagate, level = logger.handlers, logger.propagate, logger.level
-    handlers = own or logging.getLogger().handlers
-
-    def write() -> None:
-        while (record := queued.records.get()) is not None:
-            for handler in handlers:
-                with suppress(OSError, ValueError):  # stderr is closed
-                    handler.emit(record)  # past any filter: a second crash is news too
-
-    writer = threading.Thread(target=write, name="toolhone-log", daemon=True)
+    records: Queue[logging.LogRecord] = Queue(_MOST_WAITING)
+    writer = _LogWriter(records, *(own or logging.getLogger().handlers))
     writer.start()
-    logger.handlers, logger.propagate = [queued], False
+    logger.handlers, logger.propagate = [_DroppingHandler(records)], False
     logger.setLevel(min(logger.getEffectiveLevel(), logging.INFO))
     try:
         yield
     finally:
         logger.handlers, logger.propagate = own, propagate
         logger.setLevel(level)
-        queued.emit(None)
-        writer.join(0.2)
+        writer.stop_within(0.2)
 
 
 class Shutdown:

@@ -1,4 +1,8 @@
-"""The client on this process's stdin and stdout."""
+"""The client on this process's stdin and stdout.
+
+The SDK's `stdio_server` fails the calls in flight when stdin ends, and outlives SIGTERM while stdin
+stays open, since its read cannot be cancelled.
+"""
 
 from __future__ import annotations
 
