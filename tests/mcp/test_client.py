@@ -8,13 +8,18 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from mcp import MCPError
 
 from toolhone.core import ToolCall, run_blocking
 from toolhone.core.errors import SourceError, ToolError
+from toolhone.core.jsontext import to_json
 from toolhone.core.tool import progress_sink
 from toolhone.execution import Executor
 from toolhone.mcp import ServerConfig, connect
-from toolhone.mcp.wire import MAX_MESSAGE_BYTES, LineSplitter, Oversized, id_of
+from toolhone.mcp.client.session import all_pages
+from toolhone.mcp.client.tools import _result_of
+from toolhone.mcp.config import instructions_of
+from toolhone.mcp.wire import MAX_MESSAGE_BYTES, LineSplitter, Oversized, id_of, text_of
 
 
 def opened(config):
@@ -37,14 +42,64 @@ def test_lists_and_calls_servers_of_every_temper(bench, flags):
     with opened(bench.fake("one", *flags).config()) as catalog:
         assert catalog.names[0] == "echo" and catalog.names[-1] == "change"
         assert catalog["echo"].source == "one"
+        assert instructions_of(catalog) == {"one": "Be kind to one."}
         assert catalog["echo"].spec.hints.read_only
         arguments = {"self": "/orders/7", "name": "Łódź"}
         assert json.loads(catalog["echo"].invoke(arguments)) == {"server": "one", **arguments}
 
 
-def test_a_list_that_never_ends_is_refused(bench):
-    with pytest.raises(SourceError, match="list of tools never ends"):
-        opened(bench.fake("one", "paged", "endless").config())
+def test_a_server_whose_pages_repeat_keeps_its_tools(bench, caplog):
+    with opened(bench.fake("one", "paged", "endless").config()) as catalog:
+        assert catalog.names == ["echo", "pid"]
+    assert "one: its pages repeat" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("pages", "names", "warning"),
+    [
+        ({None: ("a", ""), "": ("b", None)}, "ab", None),
+        ({None: ("a", "2"), "2": ("b", ""), "": ("a", "2")}, "ab", "pages repeat"),
+        ({None: ("a", "2"), "2": ("b", "2")}, "ab", "pages repeat"),
+        ({None: ("a", "2"), "2": ("a", "3"), "3": ("a", "4")}, "a", "pages repeat"),
+        ({None: ("a", "2"), "2": ("", "3"), "3": ("b", None)}, "ab", None),
+        ({None: ("a", "")}, "a", "refused its own empty cursor"),
+    ],
+)
+def test_pages_that_were_read_are_kept(pages, names, warning, caplog):
+    async def fetch(params):
+        if params.get("cursor") not in pages:
+            raise MCPError(-32602, "bad cursor")
+        listed, cursor = pages[params.get("cursor")]
+        return {"tools": [{"name": name} for name in listed], "nextCursor": cursor}
+
+    assert asyncio.run(all_pages(fetch, "tools", "one")) == [{"name": name} for name in names]
+    assert warning in caplog.text if warning else not caplog.text
+
+
+IMAGE = {"type": "image", "data": "AAAA", "mimeType": "image/png"}
+
+
+@pytest.mark.parametrize(
+    ("content", "structured", "added"),
+    [
+        (["1 match."], {"books": [{"title": "Emma"}]}, True),
+        (["10 left"], {"left": 1}, True),
+        (["Checked."], {"paid": False}, True),
+        (["See the data."], {"books": []}, True),
+        (['{"count": 1}'], {"count": 1, "ids": ["a-7"]}, True),
+        ([IMAGE], {"width": 3}, True),
+        (['{\n "city": "A Coru\\u00f1a"\n}'], {"city": "A Coruña"}, False),
+        (["two\nlines"], {"content": "two\nlines"}, False),
+        (['{"id": 1}', '{"id": 2}'], {"result": [{"id": 1}, {"id": 2}]}, False),
+        (["Emma is on K-31, at 9.5."], {"shelf": "K-31", "title": "Emma", "price": 9.5}, False),
+        ([IMAGE], {"content": [IMAGE]}, False),
+    ],
+)
+def test_a_model_reads_the_structured_content_once(content, structured, added):
+    blocks = [{"type": "text", "text": b} if isinstance(b, str) else b for b in content]
+    result = _result_of({"content": blocks, "structuredContent": structured})
+    assert result.text == text_of(blocks) + (f"\n{to_json(structured)}" if added else "")
+    assert list(result.content or [{"type": "text", "text": result.text}]) == blocks
 
 
 def test_one_malformed_tool_takes_no_other_with_it(bench, caplog):
@@ -100,11 +155,16 @@ def test_results_keep_every_part(bench):
     with opened(bench.fake("one").config()) as catalog:
         rich, full = call(catalog, "rich"), call(catalog, "full")
     assert [block["type"] for block in rich.content] == ["text", "image", "resource_link"]
-    assert rich.text == "a dot\n[image: image/png]\n[resource link: more, unlisted://one]"
+    assert rich.text.splitlines() == [
+        "a dot",
+        "[image: image/png]",
+        "[resource link: more, unlisted://one]",
+        '{"dots":1,"note":null}',
+    ]
     assert rich.value == rich.structured == {"dots": 1, "note": None}
     assert (full.failure, full.text, full.structured) == (
         "tool_error",
-        "shelf is full",
+        'shelf is full\n{"free":0}',
         {"free": 0},
     )
 
@@ -191,6 +251,7 @@ def test_a_failed_start_shows_the_last_output_without_secrets(bench):
     with pytest.raises(SourceError) as caught:
         opened(server.config(env=env))
     assert str(caught.value).startswith("source 'one': it exited with code 1 before it was ready")
+    assert 'pass one on in its `env`, as NAME: "${NAME}"' in str(caught.value)
     assert str(caught.value).endswith("cannot log in with [redacted] [redacted]")
 
 

@@ -2,14 +2,24 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from toolhone.core import Catalog
 
 Transport = Literal["stdio", "http", "sse"]
 
 DEFAULT_STARTUP_TIMEOUT = 60.0
 DEFAULT_CALL_TIMEOUT = 60.0
+
+# Behind a company's proxy, npx and uvx cannot fetch a server without these.
+_NETWORK = {
+    *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"),
+    *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"),
+}
 
 
 @dataclass(frozen=True)
@@ -64,3 +74,20 @@ class ServerConfig:
         """Whether the config lets this tool be loaded."""
         enabled = self.enabled_tools is None or tool_name in self.enabled_tools
         return enabled and tool_name not in self.disabled_tools
+
+
+def inherited_variables() -> dict[str, str]:
+    """What every server gets of this process's environment. The rest may be another's secrets."""
+    from mcp.client.stdio import get_default_environment
+
+    network = {name: value for name, value in os.environ.items() if name.upper() in _NETWORK}
+    return get_default_environment() | network
+
+
+def instructions_of(catalog: Catalog) -> dict[str, str]:
+    """What each of the catalog's live servers says of how to use it, by source."""
+    return {
+        getattr(server, "name", ""): text
+        for server in catalog.upstreams
+        if (text := getattr(server, "instructions", ""))
+    }

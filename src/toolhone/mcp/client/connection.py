@@ -146,7 +146,7 @@ class Connection:
             return on_wire(await self.session.list_tools(params=cursor))
 
         try:
-            tools = await all_pages(page, "tools")
+            tools = await all_pages(page, "tools", self._config.name)
         except MCPError as error:
             # Some servers have tools and do not declare them, so all are asked.
             if self.capabilities.tools is not None or isinstance(error, ConnectionClosedError):

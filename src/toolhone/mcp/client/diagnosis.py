@@ -103,7 +103,8 @@ def _of_process(config: ServerConfig, server: ServerProcess, error: BaseExceptio
     closed = isinstance(error, ConnectionClosedError)
     return Diagnosis(
         f"it {how_it_ended(server)} before it was ready" if closed else describe(error),
-        "Check its `args` and `env`, and run its command in a terminal to see why.",
+        "Check its `args` and `env`, and run its command in a terminal to see why. It gets few of "
+        'your shell\'s variables: pass one on in its `env`, as NAME: "${NAME}".',
         output=server.output,
     )
 

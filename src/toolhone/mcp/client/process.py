@@ -19,9 +19,8 @@ from typing import Any, cast
 import anyio
 import psutil
 from mcp import types
-from mcp.client.stdio import get_default_environment
 
-from toolhone.mcp.config import ServerConfig
+from toolhone.mcp.config import ServerConfig, inherited_variables
 from toolhone.mcp.wire import (
     MAX_MESSAGE_BYTES,
     LineSplitter,
@@ -45,11 +44,6 @@ _LAST_OUTPUT_GRACE = 0.05
 _MAX_LOGGED_BYTES = 16 * 1024
 _TAIL_LINES = 12
 _REPLY_ATTEMPTS = 8
-# Behind a company's proxy, npx and uvx cannot fetch a server without these.
-_NETWORK = {
-    *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"),
-    *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"),
-}
 
 logger = logging.getLogger("toolhone.mcp")
 
@@ -183,8 +177,7 @@ class ServerProcess(asyncio.SubprocessProtocol):
 
     async def _spawn(self) -> None:
         config = self._config
-        network = {key: value for key, value in os.environ.items() if key.upper() in _NETWORK}
-        env = {**get_default_environment(), **network, **config.env}
+        env = {**inherited_variables(), **config.env}
         if config.cwd is not None and not os.path.isdir(config.cwd):
             raise NotADirectoryError(errno.ENOTDIR, "no such folder", config.cwd)
         command = config.command or ""

@@ -13,6 +13,7 @@ from mcp.shared.jsonrpc_dispatcher import JSONRPCDispatcher
 from mcp.types.methods import validate_server_result
 from pydantic import ValidationError
 
+from toolhone.core.jsontext import to_json
 from toolhone.mcp.client.exchange import current_caller
 from toolhone.mcp.wire import on_wire
 
@@ -23,6 +24,7 @@ logger = logging.getLogger("toolhone.mcp")
 _STDIO_PROBE_SECONDS = 2.0
 
 _MAX_ITEMS = 100_000
+_MAX_PAGES = 5000
 
 
 class LenientDispatcher(JSONRPCDispatcher):
@@ -122,18 +124,38 @@ async def _discovered(session: ClientSession, patience: float | None) -> bool:
 
 
 async def all_pages(
-    fetch: Callable[[dict[str, Any]], Awaitable[dict[str, Any]]], key: str
+    fetch: Callable[[dict[str, Any]], Awaitable[dict[str, Any]]], key: str, source: str
 ) -> list[dict[str, Any]]:
-    """Only a missing cursor ends the list: an empty string is a cursor like any other."""
-    items: list[dict[str, Any]] = []
+    """Only a missing cursor ends the list: an empty string is a cursor like any other.
+
+    A server that mismanages its cursors keeps what it has listed, with a warning.
+    """
+    items: dict[str, dict[str, Any]] = {}
     seen: set[str] = set()
     params: dict[str, Any] = {}
     while True:
-        page = await fetch(params)
-        items += page[key]
+        try:
+            page = await fetch(params)
+        except MCPError as error:
+            # Some servers end on an empty cursor, and then refuse it.
+            if params.get("cursor") != "" or isinstance(error, ConnectionClosedError):
+                raise
+            problem = "it refused its own empty cursor"
+            break
+        before = len(items)
+        items |= {to_json(item): item for item in page[key]}
         if (cursor := page.get("nextCursor")) is None:
-            return items
-        if cursor in seen or max(len(items), len(seen)) > _MAX_ITEMS:
-            raise MCPError(types.INTERNAL_ERROR, f"its list of {key} never ends")
+            return list(items.values())
+        if cursor in seen or (page[key] and len(items) == before):
+            problem = "its pages repeat"
+            break
+        if len(items) > _MAX_ITEMS or len(seen) > _MAX_PAGES:
+            problem = "its pages never end"
+            break
         seen.add(cursor)
         params = {"cursor": cursor}
+    logger.warning(
+        "%s: %s, so its list of %s may be incomplete; the %d read so far are kept",
+        *(source, problem, key, len(items)),
+    )
+    return list(items.values())

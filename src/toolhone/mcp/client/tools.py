@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
 
 from mcp import MCPError, types
+from pydantic_core import from_json
 
 from toolhone.core import Catalog, Json, ToolResult, ToolSpec, run_on
 from toolhone.core.errors import ToolError
@@ -17,6 +19,8 @@ from toolhone.mcp.client.upstream import Upstream
 from toolhone.mcp.config import ServerConfig
 from toolhone.mcp.wire import own_meta, text_of
 from toolhone.schema import SchemaTool
+
+_WORD = re.compile(r"-?\d+\.\d+|-?\d+\b|\w+")
 
 
 async def connect(config: ServerConfig) -> Catalog:
@@ -95,8 +99,11 @@ def _result_of(reply: Json) -> ToolResult:
     failed = bool(reply.get("isError"))
     if failed:
         blocks = [{**b, "text": redact(b["text"])} if b["type"] == "text" else b for b in blocks]
-    text = text_of(blocks) if blocks or structured is None else to_json(structured)
+    text = text_of(blocks)
     only_text = len(blocks) == 1 and blocks[0].keys() == {"type", "text"}
+    if structured is not None and not _repeats(blocks, text, structured):
+        data = redact(to_json(structured)) if failed else to_json(structured)
+        text, only_text = f"{text}\n{data}" if text else data, False
     return ToolResult(
         text=text or ("The tool failed, and gave no reason." if failed else ""),
         value=text if structured is None else structured,
@@ -105,3 +112,46 @@ def _result_of(reply: Json) -> ToolResult:
         structured=structured,
         meta=own_meta(reply.get("_meta")) or None,
     )
+
+
+def _repeats(blocks: list[Json], text: str, structured: object) -> bool:
+    """Whether the blocks give every value of the structured content, as they are meant to.
+
+    Where they only sum it up, a model that reads text has to be given the data too.
+    """
+    if not blocks:
+        return False
+    forms = [_parsed(block["text"]) for block in blocks if block["type"] == "text"]
+    # Servers wrap a value that is no object, as in {"result": ...}.
+    wrapped = list(structured.values()) if isinstance(structured, dict) else None
+    if structured in forms or wrapped in (forms, [forms], [text]):
+        return True
+    given = {*_values([blocks, forms]), *_WORD.findall(text)}
+    position = 0
+    for value in _values(structured):
+        if value not in given:
+            if _WORD.fullmatch(value):  # 1 is not told by "10"
+                return False
+            # Values mostly come in order, which keeps this linear.
+            if (found := text.find(value, position)) < 0 and (found := text.find(value)) < 0:
+                return False
+            position = found
+    return True
+
+
+def _parsed(text: str) -> object:
+    try:
+        return from_json(text)
+    except ValueError:
+        return text
+
+
+def _values(data: object) -> Iterator[str]:
+    """Each value in order, as text. A null says nothing."""
+    left = [data]
+    while left:
+        value = left.pop()
+        if value and isinstance(value, dict | list):
+            left += reversed(value.values() if isinstance(value, dict) else value)
+        elif value is not None:
+            yield value if isinstance(value, str) else to_json(value)

@@ -115,6 +115,10 @@ class Upstream:
     def backoff_left(self) -> float:
         return max(0.0, self._not_before - self.loop.time())
 
+    @property
+    def instructions(self) -> str:
+        return (self.latest.session.instructions or "").strip() if self.latest else ""
+
     async def start(self) -> Connection:
         """The open connection, starting the server now if need be. Raises StartError."""
         if self.latest is None or self.latest.ended.is_set():

@@ -89,7 +89,7 @@ class Directory:
             try:
                 async with asyncio.timeout(_LIST_SECONDS):
                     fetch = partial(server.request, self._method)
-                    self._last[server] = await all_pages(fetch, self._key)
+                    self._last[server] = await all_pages(fetch, self._key, server.name)
             except (ToolError, TimeoutError) as error:
                 why = str(error) or f"{server.name} did not answer in {_LIST_SECONDS:g} s"
                 logger.warning("%s may be out of date: %s", self._method, why)
