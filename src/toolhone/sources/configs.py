@@ -9,15 +9,19 @@ from typing import Any
 from toolhone.core.errors import InputError, did_you_mean
 from toolhone.core.jsontext import Json
 from toolhone.files.document import Document, Step, find_key
-from toolhone.sources.kinds import Broken, Server, Source
+from toolhone.sources.servers import Server
+from toolhone.sources.source import Broken, Reference, Source
 
 _SECTIONS = ("mcpServers", "servers", "context_servers", "mcp.servers")
 CLIENT_FOLDERS = (".vscode", ".cursor", ".codex", ".gemini", ".claude")
 _Listed = dict[str, tuple[Any, tuple[Step, ...]]]
 
 
-def is_config(value: Any) -> bool:
-    return _section(value) is not None or bool(_projects(value))
+def find(reference: Reference) -> list[Source] | None:
+    document = reference.document
+    if document and (_section(document.value) is not None or _projects(document.value)):
+        return read_config(document, reference.selector)
+    return None
 
 
 def read_config(document: Document, selector: str = "") -> list[Source]:

@@ -1,28 +1,16 @@
 """Writes sources down for a plan: complete, free of secrets, and valid from the plan's folder."""
 
-import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from toolhone.core.errors import InputError, SourceError
+from toolhone.core.errors import InputError
 from toolhone.plan import SourceEntry
-from toolhone.sources.find import Loop, find_sources, path_of
-from toolhone.sources.kinds import (
-    Broken,
-    Given,
-    PlanFile,
-    PythonModule,
-    Server,
-    Skipped,
-    Source,
-    each_source,
-)
+from toolhone.sources.find import Loop, find_sources
+from toolhone.sources.plans import PlanFile
 from toolhone.sources.secrets import variables_to_set, without_secrets
-from toolhone.sources.variables import escaped
-
-# A path that climbs further says less than an absolute one, and breaks when the plan moves.
-_MOST_STEPS_UP = 3
+from toolhone.sources.servers import Server
+from toolhone.sources.source import Broken, Skipped, Source, each_source
 
 
 class Declared(NamedTuple):
@@ -66,44 +54,8 @@ def _refuse_loop(given: list[object], skip: list[str], target: Path) -> None:
 
 
 def _entry(source: Source, folder: Path) -> SourceEntry:
-    if isinstance(source, Broken):
-        raise SourceError(str(source.error), source=source.name)
-    if isinstance(source, Given):
-        raise InputError("a plan cannot name a Python object", remedy="Give it as tools.py:name.")
-    if isinstance(source, Server):
-        return _server(source, folder)
-    written = source.entry
-    if written and source.origin and source.origin.resolve().parent == folder:
-        return written
-    attribute = getattr(source, "attribute", "")
-    ending = f":{attribute}" if attribute else ""
-    if isinstance(source, PythonModule):
-        cwd = _from(folder, source.folder) if _is_local(source) else None
-        return SourceEntry(name=source.name, module=source.module + ending, cwd=cwd)
-    path = path_of(source)
-    assert path is not None
-    return SourceEntry(name=source.name, path=f"{_from(folder, path)}{ending}")
-
-
-def _is_local(source: PythonModule) -> bool:
-    """Whether it is found through the current folder, rather than installed."""
-    top = source.folder / source.module.partition(".")[0]
-    return top.is_dir() or top.with_suffix(".py").is_file()
-
-
-def _server(source: Server, folder: Path) -> SourceEntry:
-    cwd = source.entry.cwd
-    is_fixed = cwd is not None and (os.path.isabs(cwd) or cwd.startswith(("~", "$")))
-    if source.entry.command and not is_fixed and source.folder.resolve() != folder:
-        cwd = "/".join(filter(None, [_from(folder, source.folder), cwd]))
-    return source.entry.model_copy(update={"name": source.name, "cwd": cwd})
-
-
-def _from(folder: Path, path: Path) -> str | None:
-    """`path` as the plan in `folder` should write it. None for that folder itself."""
-    path = path.resolve() if path.is_dir() else path.absolute().parent.resolve() / path.name
-    for steps, ancestor in enumerate([folder, *folder.parents][: _MOST_STEPS_UP + 1]):
-        if path.is_relative_to(ancestor) and (ancestor.name or not steps):
-            path = Path(*[".."] * steps, path.relative_to(ancestor))
-            break
-    return escaped(path.as_posix()) if path.parts else None
+    is_beside = source.origin and source.origin.resolve().parent == folder
+    if source.entry and is_beside and not isinstance(source, Server | Broken):
+        return source.entry
+    settings = source.entry.model_dump(exclude_defaults=True) if source.entry else {}
+    return SourceEntry(**settings | {"cwd": None} | source.written(folder) | {"name": source.name})

@@ -4,42 +4,26 @@ from __future__ import annotations
 
 import os
 import re
-from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
-from itertools import chain, count, pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from toolhone.core.errors import InputError, did_you_mean, nearest
-from toolhone.files import read_text
-from toolhone.files.document import Document, parse_document
-from toolhone.sources.configs import is_config, read_config
-from toolhone.sources.kinds import (
-    Broken,
-    Given,
-    PlanFile,
-    PythonFile,
-    PythonModule,
-    Server,
-    Skipped,
-    Source,
-    SpecFile,
-)
-from toolhone.sources.servers import start_folder, started_this_process
-from toolhone.sources.specs import holds_specs
+from toolhone.files.document import Document
+from toolhone.sources.kinds import KINDS
+from toolhone.sources.python import Given
+from toolhone.sources.servers import Server, served_by, started_this_process
+from toolhone.sources.source import Broken, Reference, Skipped, Source, distinguish
 from toolhone.sources.variables import Expander
 
 if TYPE_CHECKING:
-    from toolhone.plan import Plan, SourceEntry
-
-_SHELL_WORD = re.compile(r""""([^"]*)"|'([^']*)'|([^\s"';&|]+)""")
+    from toolhone.plan import SourceEntry
 
 DEEPEST_INCLUSION = 16
 MOST_SOURCES = 2_000
 _DOTTED = r"[^\W\d]\w*(?:\.[^\W\d]\w*)*"
-_TOP_KEY = re.compile(r"^(\w+):", re.M)
 _TOP_KEYS = ("tools", "mcpServers", "servers", "sources")
 Chain = tuple[Path, ...]
 
@@ -55,51 +39,6 @@ def name_of_url(url: str) -> str:
     return labels[-2:][0].lower()
 
 
-def path_of(source: Source) -> Path | None:
-    """The file that the source is."""
-    if isinstance(source, SpecFile):
-        return source.document.path
-    return source.path if isinstance(source, PythonFile | PlanFile) else None
-
-
-def distinguish(sources: Sequence[Source]) -> list[Source]:
-    """The sources less repeats. Namesakes are told apart by where they are from."""
-    distinct: dict[Hashable, Source] = {}
-    for source in sources:
-        distinct.setdefault(_identity(source), source)
-    namesakes = defaultdict(list)
-    for source in distinct.values():
-        if not isinstance(source, Given | Skipped):
-            namesakes[source.name].append(source)
-    used = {name for name, group in namesakes.items() if len(group) == 1}
-    for name, group in [(name, group) for name, group in namesakes.items() if len(group) > 1]:
-        columns = zip(*map(_qualifiers, group), strict=True)
-        telling = next(
-            (each for each in columns if len(set(each)) == len(group)), [""] * len(group)
-        )
-        for source, qualifier in zip(group, telling, strict=True):
-            wanted = f"{qualifier}_{name}".lstrip("._")
-            numbered = (f"{wanted}{number}" for number in count(2))
-            source.name = next(each for each in chain([wanted], numbered) if each not in used)
-            used.add(source.name)
-    return list(distinct.values())
-
-
-def _identity(source: Source) -> Hashable:
-    if isinstance(source, Server):
-        return source.entry.model_dump_json(), source.entry.command and source.folder.resolve()
-    if isinstance(source, PythonModule):
-        return source.module, source.attribute
-    path = path_of(source)
-    return (path.resolve(), getattr(source, "attribute", "")) if path else id(source)
-
-
-def _qualifiers(source: Source) -> tuple[str, str, str]:
-    """What may tell it from a namesake, best first: its file, its folder, the name in the file."""
-    file = (path_of(source) or source.origin or Path()).resolve()
-    return file.stem, file.parent.name, getattr(source, "attribute", "")
-
-
 class Loop(InputError):
     """Refuses the whole load, even one that would go on without a source that failed."""
 
@@ -107,26 +46,6 @@ class Loop(InputError):
     def through(cls, files: Sequence[Path]) -> Loop:
         problem = f"would load itself: {' -> '.join(file.name for file in files)}"
         return cls(problem, path=files[0], remedy="Take that source out, or use another file.")
-
-
-def served_by(server: Server) -> tuple[Path, list[str], list[str]]:
-    """If the server runs `toolhone serve`: its folder, its files, and the sources that it skips."""
-    expand = Expander()
-    folder, words = start_folder(server, expand), []
-    for word in map(expand, [server.entry.command or "", *server.entry.args]):
-        is_script = re.search(r"toolhone\S*\s.*serve", word) and not os.path.exists(word)
-        words += ["".join(each) for each in _SHELL_WORD.findall(word)] if is_script else [word]
-    if "serve" not in words:
-        return folder, [], []
-    launcher, rest = words[: words.index("serve")], words[words.index("serve") + 1 :]
-    if not any(re.match(r"toolhone\b", os.path.basename(word)) for word in launcher):
-        return folder, [], []
-    for flag, value in pairwise(launcher):
-        folder = folder / value if flag in ("--directory", "cd") else folder
-    rest = [part for word in rest for part in (word.split("=", 1) if word[:2] == "--" else [word])]
-    skipped = [value for flag, value in pairwise(rest) if flag == "--skip-source"]
-    files = [word for word in rest if not word.startswith("-") and "://" not in word]
-    return folder, [word for word in files if word not in skipped], skipped
 
 
 def find_sources(
@@ -177,14 +96,18 @@ class _Finder:
         self.seen = dict.fromkeys(other_names, False) | self.seen | {name: True}
         return not self.skip.isdisjoint((name, *other_names))
 
-    def _module(self, text: str, name: str, folder: Path) -> list[Source]:
-        module, _, attribute = text.partition(":")
+    def _module(
+        self, text: str, name: str, folder: Path, entry: SourceEntry | None = None
+    ) -> list[Source]:
+        module = text.partition(":")[0]
         name = name or module.rpartition(".")[2]
         if self._skips(name, text, module):
             return [Skipped(name)]
-        return [PythonModule(name, module, attribute, folder)]
+        return self._of_its_kind(name, folder, (), module=text, entry=entry)
 
-    def _file(self, text: str, name: str, folder: Path, chain: Chain) -> list[Source]:
+    def _file(
+        self, text: str, name: str, folder: Path, chain: Chain, entry: SourceEntry | None = None
+    ) -> list[Source]:
         path, selector = _path_and_selector(text, folder)
         name = name or (path.absolute().parent.name if path.stem == "__init__" else path.stem)
         name = name.lstrip(".")
@@ -195,38 +118,38 @@ class _Finder:
             raise Loop.through([*chain[chain.index(path.resolve()) :], path.resolve()])
         if len(chain) >= DEEPEST_INCLUSION:
             raise Loop(f"is inside more files than the limit of {DEEPEST_INCLUSION}", path=path)
+        chain = (*chain, path.resolve())
         try:
-            return self._read(path, selector, name, (*chain, path.resolve()))
+            _check_is_file(path)
+            found = self._of_its_kind(
+                name, folder, chain, path=path, selector=selector, entry=entry
+            )
         except Loop:
             raise
         except InputError as error:
             self.unread = True
             return [Broken(name, error)]
+        return [self._listed(each, chain) if each.origin else each for each in found]
 
-    def _read(self, path: Path, selector: str, name: str, chain: Chain) -> list[Source]:
-        _check_is_file(path)
-        if path.suffix.lower() == ".py":
-            return [PythonFile(name, path, selector)]
-        content = _parsed(path)
-        if isinstance(content, Document) and is_config(content.value):
-            return [self._listed(each, chain) for each in read_config(content, selector)]
-        if selector:
-            raise InputError(f"has no part named '{selector}'", path=path, remedy="Leave that off.")
-        if isinstance(content, Document):
-            return [SpecFile(name, content)]
-        folder = path.resolve().parent
-        found = [each for e in content.sources for each in self._entry(e, folder, path, chain)]
-        return [PlanFile(name, path, content, distinguish(found))]
+    def _of_its_kind(self, name: str, folder: Path, chain: Chain, **place: Any) -> list[Source]:
+        def find_entry(entry: SourceEntry) -> list[Source]:
+            return self._entry(entry, place["path"].resolve().parent, place["path"], chain)
+
+        reference = Reference(name, folder, find_entry, **place)
+        for find in KINDS:
+            if (found := find(reference)) is not None:
+                return found
+        assert reference.document is not None  # only a file can be of no kind
+        raise _unrecognised(reference.document)
 
     def _entry(
         self, entry: SourceEntry, folder: Path, plan: Path | None, chain: Chain
     ) -> list[Source]:
         if entry.command or entry.url:
             name = entry.name or (name_of_url(entry.url) if entry.url else _program(entry))
-            server = Server(
-                name, folder, origin=plan, entry=entry.model_copy(update={"name": name})
-            )
-            return [self._listed(server, chain)]
+            entry = entry.model_copy(update={"name": name})
+            found = _from(plan, entry, self._of_its_kind(name, folder, chain, entry=entry))
+            return [self._listed(source, chain) for source in found]
         expand = Expander()
         text = expand(entry.path or entry.module or "").strip()
         folder = folder / os.path.expanduser(expand(entry.cwd or ""))
@@ -236,13 +159,8 @@ class _Finder:
             name = entry.name or Path(text).stem
             return [Skipped(name) if self._skips(name) else Broken(name, error)]
         if entry.module:
-            found = self._module(text, entry.name, folder)
-        else:
-            found = self._file(text, entry.name, folder, chain)
-        for source in found:
-            if source.origin is None:
-                source.origin, source.entry = plan, entry
-        return found
+            return _from(plan, entry, self._module(text, entry.name, folder, entry))
+        return _from(plan, entry, self._file(text, entry.name, folder, chain, entry))
 
     def _listed(self, source: Source, chain: Chain) -> Source:
         url = source.entry and source.entry.url
@@ -267,6 +185,13 @@ class _Finder:
             problem = f"{loop.problem} (the server '{server.name}' runs 'toolhone serve')"
             raise Loop(problem, path=loop.path, remedy=remedy) from None
         self._count = inner._count
+
+
+def _from(plan: Path | None, entry: SourceEntry, found: list[Source]) -> list[Source]:
+    for source in found:
+        if source.origin is None:
+            source.origin, source.entry = plan, entry
+    return found
 
 
 def _program(entry: SourceEntry) -> str:
@@ -306,29 +231,6 @@ def _check_is_file(path: Path) -> None:
         close = nearest(path.name, beside, 1, cutoff=0.7)
         remedy = f"Did you mean '{path.with_name(close[0])}'?" if close else "Check the path."
         raise InputError("there is no such file", path=path, remedy=remedy)
-
-
-def _parsed(path: Path) -> Document | Plan:
-    """A plan, or the document of a config or of specs."""
-    text = read_text(path)
-    # YAML is slow to parse, so a file whose top-level keys are a plan's is parsed only as one.
-    outline = dict.fromkeys(_TOP_KEY.findall(text))
-    document = None if _is_plan(outline) else parse_document(text, path)
-    if document is None or _is_plan(document.value):
-        from toolhone.plan.file import parse_plan
-
-        return parse_plan(text, path)
-    if is_config(document.value) or holds_specs(document.value):
-        return document
-    raise _unrecognised(document)
-
-
-def _is_plan(value: object) -> bool:
-    if not isinstance(value, dict) or not value or "tools" in value:
-        return False
-    from toolhone.plan import is_plan
-
-    return is_plan(value)
 
 
 def _unrecognised(document: Document) -> InputError:

@@ -12,21 +12,10 @@ from toolhone.mcp.config import ServerConfig
 from toolhone.schema import SchemaTool
 from toolhone.sources.combine import Part, admit, combine
 from toolhone.sources.find import find_sources
-from toolhone.sources.kinds import (
-    Broken,
-    Given,
-    PlanFile,
-    PythonFile,
-    PythonModule,
-    Server,
-    Skipped,
-    Source,
-    SpecFile,
-    each_source,
-)
-from toolhone.sources.python import catalog_in, import_file, import_named, tools_of
-from toolhone.sources.servers import server_config
-from toolhone.sources.specs import read_specs
+from toolhone.sources.plans import PlanFile
+from toolhone.sources.python import Given
+from toolhone.sources.servers import Server, server_config
+from toolhone.sources.source import Skipped, Source, each_source
 
 Connect = Callable[[ServerConfig], Awaitable[Catalog]]
 
@@ -73,7 +62,7 @@ class _Loading:
                 if isinstance(source, Server):
                     self.servers[source] = server_config(source)
                 elif not isinstance(source, PlanFile | Skipped):
-                    self._found[source] = _open_local(source)
+                    self._found[source] = source.open()
             except (InputError, DefinitionError) as error:
                 if isinstance(source, Given):
                     raise
@@ -101,8 +90,7 @@ class _Loading:
             self._fail(server, error)
 
     def catalog(self) -> Catalog:
-        given = [each.value for each in self._sources if isinstance(each, Given)]
-        held = [*self._opened, *(each for each in given if isinstance(each, Catalog))]
+        held = [*self._opened, *(one for one in self._found.values() if isinstance(one, Catalog))]
         failures = [self._failed[s] for s in each_source(self._sources) if s in self._failed]
         return self._combined(self._sources).replace(
             failures=[*failures, *(error for catalog in held for error in catalog.failures)],
@@ -150,26 +138,6 @@ class _Loading:
             flags = " ".join(f"--skip-source {shlex.quote(error.source)}" for error in fatal)
             others += f"\nTo go on without {'them' if fatal[1:] else 'it'}, add {flags}"
         raise SourceError(problem + others, source=first.source) from first.__cause__
-
-
-def _open_local(source: Source) -> Catalog | list[Tool]:
-    match source:
-        case Given(value=Catalog() as catalog):
-            return catalog
-        case Given(value=value):
-            return tools_of(value)
-        case PythonFile(path=path, attribute=attribute):
-            return catalog_in(import_file(path), attribute)
-        case PythonModule(module=module, attribute=attribute, folder=folder):
-            return catalog_in(import_named(module, folder), attribute)
-        case SpecFile(name=name, document=document):
-            try:
-                specs = admit(read_specs(document), name)
-            except InputError as error:
-                raise error if error.path else InputError(str(error), path=document.path) from None
-            return [SchemaTool(spec, name) for spec in specs if spec]
-    assert isinstance(source, Broken)
-    raise source.error
 
 
 class _Normalised(SchemaTool):

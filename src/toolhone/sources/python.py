@@ -1,160 +1,80 @@
-"""Tools in Python: a user's file or module, and the objects that it holds."""
+"""Sources in Python: a user's file or module, or objects that were passed to `load`."""
 
-import importlib.util
+from __future__ import annotations
+
 import inspect
-import os
 import re
-import sys
-import threading
-import traceback
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from importlib import import_module, invalidate_caches
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from toolhone.core import Catalog, Tool, ToolSpec
-from toolhone.core.errors import InputError, did_you_mean
-from toolhone.core.names import with_digest
-from toolhone.files import read_text, stdout_to_stderr
+from toolhone.core import Catalog, Json, Tool, ToolSpec
+from toolhone.core.errors import InputError
+from toolhone.files.python import attribute_of, import_file, import_named
 from toolhone.langchain import from_langchain, is_langchain_tool
 from toolhone.schema import SchemaTool
-
-_lock = threading.RLock()
-_imported: dict[Path, tuple[str, ModuleType]] = {}
-_importing: set[Path] = set()
-_folders: set[Path] = set()
+from toolhone.sources.source import FileSource, Reference, Source, written_from
 
 # A second load must keep the state of the first one's tools.
 _made: dict[object, object] = {}
 
 
-def import_file(path: Path) -> ModuleType:
-    """The file as a module that can import its siblings. It runs again only if it has changed."""
-    text, file = read_text(path), path.resolve()
-    with _lock:
-        if file in _importing:
-            raise InputError("loads itself", path=path, remedy="Give load() its tools instead.")
-        if file in _imported and _imported[file][0] == text:
-            return _imported[file][1]
-        root, name = _home_of(file)
-        module = None if file in _imported else _running(file, name)
-        if module is None:
-            _importing.add(file)
-            try:
-                with _users_code(str(path)), _searching(root):
-                    module = _execute(file, name, text)
-            finally:
-                _importing.discard(file)
-        _imported[file] = text, module
-        return module
+def find(reference: Reference) -> list[Source] | None:
+    if reference.module:
+        module, _, attribute = reference.module.partition(":")
+        return [PythonModule(reference.name, module, attribute, reference.folder)]
+    if reference.path and reference.path.suffix.lower() == ".py":
+        return [PythonFile(reference.name, reference.path, reference.selector)]
+    return None
 
 
-def import_named(name: str, folder: Path) -> ModuleType:
-    """An installed module, or one under `folder`."""
-    with _lock:
-        if name in sys.modules and folder in _folders:
-            return sys.modules[name]
-        with _users_code(name), _searching(folder):
-            return import_module(name)
+@dataclass(eq=False)
+class Given(Source):
+    """A Python object passed to `load`."""
+
+    value: object
+
+    def open(self) -> Catalog | list[Tool]:
+        return self.value if isinstance(self.value, Catalog) else tools_of(self.value)
+
+    def written(self, folder: Path) -> Json:
+        raise InputError("a plan cannot name a Python object", remedy="Give it as tools.py:name.")
 
 
-def _home_of(file: Path) -> tuple[Path, str]:
-    """The folder that holds the file's top package, and the file's dotted name from there."""
-    root, parts = file.parent, [] if file.stem == "__init__" else [file.stem.replace(".", "_")]
-    while (root / "__init__.py").is_file() and root.name.isidentifier():
-        root, parts = root.parent, [root.name, *parts]
-    return root, ".".join(parts) or file.stem
+class PythonFile(FileSource):
+    def open(self) -> Catalog | list[Tool]:
+        return catalog_in(import_file(self.path), self.selector)
 
 
-def _running(file: Path, name: str) -> ModuleType | None:
-    modules = (sys.modules.get(name), sys.modules.get("__main__"))
-    return next((module for module in modules if _file_of(module) == file), None)
+@dataclass(eq=False)
+class PythonModule(Source):
+    module: str
+    selector: str
+    folder: Path
 
+    @property
+    def identity(self) -> Hashable:
+        return self.module, self.selector
 
-def _file_of(module: ModuleType | None) -> Path | None:
-    file = getattr(module, "__file__", None)
-    return Path(file).resolve() if file else None
+    def open(self) -> Catalog | list[Tool]:
+        return catalog_in(import_named(self.module, self.folder), self.selector)
 
-
-def _execute(file: Path, name: str, text: str) -> ModuleType:
-    if package := name.rpartition(".")[0]:
-        import_module(package)
-        if file not in _imported and (running := _running(file, name)):
-            return running
-    elif name in sys.stdlib_module_names or (name in sys.modules and not _running(file, name)):
-        name = with_digest(name, str(file))
-    spec = importlib.util.spec_from_file_location(name, file.with_suffix(".py"))
-    assert spec is not None  # None only for an unknown suffix
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    try:
-        # From the text: cached bytecode misses an edit made within the same second.
-        exec(compile(text, file, "exec", dont_inherit=True), vars(module))
-    except BaseException:
-        del sys.modules[name]
-        raise
-    return module
-
-
-@contextmanager
-def _searching(folder: Path) -> Iterator[None]:
-    """Imports look in the folder first now, and last afterwards, for those inside functions."""
-    _forget_namesakes(folder)
-    invalidate_caches()
-    sys.path.insert(0, entry := str(folder))
-    try:
-        yield
-    finally:
-        if entry in sys.path:
-            sys.path.remove(entry)
-        if entry not in sys.path:
-            sys.path.append(entry)
-            _folders.add(folder)
-
-
-def _forget_namesakes(folder: Path) -> None:
-    """Two sources may each have a `helpers.py`, and the second must not get the first's."""
-    others = _folders - {folder}
-    for name in {Path(entry).stem for entry in os.listdir(folder)} & sys.modules.keys():
-        file = _file_of(sys.modules[name])
-        if file and (file.parent.parent if file.stem == "__init__" else file.parent) in others:
-            for loaded in [each for each in sys.modules if each.partition(".")[0] == name]:
-                del sys.modules[loaded]
-
-
-@contextmanager
-def _users_code(label: str) -> Iterator[None]:
-    """What it prints stays out of our results, and what it raises is told with its line."""
-    try:
-        with stdout_to_stderr():
-            yield
-    except SyntaxError as error:
-        problem = f"is not valid Python ({error.msg})"
-        raise InputError(problem, path=error.filename or label, line=error.lineno) from error
-    except (Exception, SystemExit) as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        own = [frame for frame in frames if frame.name == "<module>"][:1]
-        remedy = "Correct it; --debug shows the traceback."
-        if isinstance(error, ModuleNotFoundError):
-            remedy = f"Check the name, or install it for {sys.executable}."
-        elif isinstance(error, SystemExit):
-            remedy = "Put its script code under: if __name__ == '__main__'."
-        problem = f"cannot be imported ({type(error).__name__}: {error})"
-        line = own[0].lineno if own and label.endswith(Path(own[0].filename).name) else None
-        raise InputError(problem, path=label, line=line, remedy=remedy) from error
+    def written(self, folder: Path) -> Json:
+        top = self.folder / self.module.partition(".")[0]
+        is_installed = not (top.is_dir() or top.with_suffix(".py").is_file())
+        return {
+            "module": f"{self.module}:{self.selector}".removesuffix(":"),
+            "cwd": None if is_installed else written_from(folder, self.folder),
+        }
 
 
 def catalog_in(module: ModuleType, attribute: str = "") -> Catalog | list[Tool]:
     """What `module:attribute` names, or every public tool of the module."""
     if not attribute:
         return _public_tools(module)
-    found: Any = module
-    for step in attribute.split("."):
-        if not hasattr(found, step):
-            known = [name for name in dir(found) if not name.startswith("_")]
-            raise InputError(f"it has no '{attribute}'", remedy=did_you_mean(step, known))
-        found = getattr(found, step)
+    found = attribute_of(module, attribute)
     if _is_factory(found):
         found = _made_by(found)
     return found if isinstance(found, Catalog) else tools_of(found, attribute.rpartition(".")[2])

@@ -4,17 +4,21 @@ An argument is taken as harmless unless something marks it. A variable or a head
 secret unless it is plainly harmless, since that is where secrets are put.
 """
 
+from __future__ import annotations
+
 import os
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import partial
 from itertools import chain, count, pairwise
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from toolhone.core.names import split_words
 from toolhone.core.secrets import is_secret_name
-from toolhone.plan import SourceEntry
 from toolhone.sources.variables import VARIABLE, needed_variables, variable_name
+
+if TYPE_CHECKING:
+    from toolhone.plan import SourceEntry
 
 HOLE = "\0"
 """Stands for each character of a `${VAR}`, so that the positions of the rest are kept."""

@@ -1,22 +1,56 @@
-"""Makes a server's definition ready to start, and has its secrets kept out of all output."""
+"""An MCP server as a source: its definition made ready to start, with its secrets kept quiet."""
+
+from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
 from hashlib import sha256
 from itertools import pairwise
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 from toolhone.core.errors import InputError
+from toolhone.core.jsontext import Json
 from toolhone.core.secrets import register_secret
 from toolhone.mcp.config import ServerConfig
-from toolhone.sources.kinds import Server
 from toolhone.sources.secrets import in_argument, in_setting
+from toolhone.sources.source import Reference, Source, written_from
 from toolhone.sources.variables import VARIABLE, Expander
+
+if TYPE_CHECKING:
+    from toolhone.plan import SourceEntry
 
 # Each started server gets the list of those that led to it, so that a loop is caught even where
 # a script hides the command.
 _STARTED_BY = "TOOLHONE_STARTED_BY"
+_SHELL_WORD = re.compile(r""""([^"]*)"|'([^']*)'|([^\s"';&|]+)""")
+
+
+def find(reference: Reference) -> list[Source] | None:
+    if reference.entry and (reference.entry.command or reference.entry.url):
+        return [Server(reference.name, reference.folder, entry=reference.entry)]
+    return None
+
+
+@dataclass(eq=False)
+class Server(Source):
+    entry: SourceEntry = field(kw_only=True, repr=False)
+    folder: Path
+    """Where it starts, and what a relative `cwd` is relative to."""
+
+    @property
+    def identity(self) -> Hashable:
+        return self.entry.model_dump_json(), self.entry.command and self.folder.resolve()
+
+    def written(self, folder: Path) -> Json:
+        cwd = self.entry.cwd
+        is_fixed = cwd is not None and (os.path.isabs(cwd) or cwd.startswith(("~", "$")))
+        if self.entry.command and not is_fixed and self.folder.resolve() != folder:
+            cwd = "/".join(filter(None, [written_from(folder, self.folder), cwd]))
+        return self.entry.model_dump(exclude_defaults=True) | {"cwd": cwd}
 
 
 def server_config(server: Server) -> ServerConfig:
@@ -65,6 +99,26 @@ def server_config(server: Server) -> ServerConfig:
 
 def start_folder(server: Server, expand: Expander) -> Path:
     return server.folder / os.path.expanduser(expand(server.entry.cwd or "."))
+
+
+def served_by(server: Server) -> tuple[Path, list[str], list[str]]:
+    """If the server runs `toolhone serve`: its folder, its files, and the sources that it skips."""
+    expand = Expander()
+    folder, words = start_folder(server, expand), []
+    for word in map(expand, [server.entry.command or "", *server.entry.args]):
+        is_script = re.search(r"toolhone\S*\s.*serve", word) and not os.path.exists(word)
+        words += ["".join(each) for each in _SHELL_WORD.findall(word)] if is_script else [word]
+    if "serve" not in words:
+        return folder, [], []
+    launcher, rest = words[: words.index("serve")], words[words.index("serve") + 1 :]
+    if not any(re.match(r"toolhone\b", os.path.basename(word)) for word in launcher):
+        return folder, [], []
+    for flag, value in pairwise(launcher):
+        folder = folder / value if flag in ("--directory", "cd") else folder
+    rest = [part for word in rest for part in (word.split("=", 1) if word[:2] == "--" else [word])]
+    skipped = [value for flag, value in pairwise(rest) if flag == "--skip-source"]
+    files = [word for word in rest if not word.startswith("-") and "://" not in word]
+    return folder, [word for word in files if word not in skipped], skipped
 
 
 def started_this_process(server: Server) -> bool:

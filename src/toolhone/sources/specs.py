@@ -4,13 +4,17 @@ import json
 import logging
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 from toolhone.core.errors import InputError, nearest
 from toolhone.core.jsontext import Json
 from toolhone.core.spec import Hints, ToolSpec
+from toolhone.core.tool import Tool
 from toolhone.files.document import Document, Step, find_key, fold_key
-from toolhone.sources.combine import check_tool_count
+from toolhone.schema import SchemaTool
+from toolhone.sources.combine import admit, check_tool_count
+from toolhone.sources.source import FileSource, Reference, Source
 
 _LISTS = ("tools", "functions", "functionDeclarations")
 _WRAPPERS = ("function", "toolSpec", "result", "toolConfig")
@@ -21,7 +25,26 @@ _HINT_WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": Fals
 _Found = tuple[Json, tuple[Step, ...]]
 
 
-def holds_specs(value: Any) -> bool:
+def find(reference: Reference) -> list[Source] | None:
+    if not (document := reference.document) or not _holds_specs(document.value):
+        return None
+    reference.refuse_selector()
+    return [SpecFile(reference.name, document.path, document=document)]
+
+
+@dataclass(eq=False, kw_only=True)
+class SpecFile(FileSource):
+    document: Document
+
+    def open(self) -> list[Tool]:
+        try:
+            specs = admit(read_specs(self.document), self.name)
+        except InputError as error:
+            raise error if error.path else InputError(str(error), path=self.path) from None
+        return [SchemaTool(spec, self.name) for spec in specs if spec]
+
+
+def _holds_specs(value: Any) -> bool:
     if isinstance(value, dict):
         described = find_key(value, "name") and find_key(value, "description", *_SCHEMA)
         return bool(described or find_key(value, *_LISTS, *_WRAPPERS))
