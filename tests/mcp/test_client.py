@@ -123,6 +123,12 @@ def test_enabled_and_disabled_tools(bench):
         assert catalog.names == ["echo"]
 
 
+def test_enabled_and_disabled_tools_may_be_globs():
+    config = ServerConfig("one", "sh", enabled_tools=("git_*", "a[0]"), disabled_tools=("*_reset",))
+    names = ["git_log", "git_reset", "a[0]", "Git_log", "log"]
+    assert list(filter(config.offers, names)) == ["git_log", "a[0]"]
+
+
 def test_one_connection_serves_every_thread_and_loop(bench):
     server = bench.fake("one")
     with asyncio.run(connect(server.config())) as catalog, ThreadPoolExecutor(4) as threads:
@@ -251,7 +257,7 @@ def test_a_failed_start_shows_the_last_output_without_secrets(bench):
     with pytest.raises(SourceError) as caught:
         opened(server.config(env=env))
     assert str(caught.value).startswith("source 'one': it exited with code 1 before it was ready")
-    assert 'pass one on in its `env`, as NAME: "${NAME}"' in str(caught.value)
+    assert "`pass_env`" in str(caught.value)
     assert str(caught.value).endswith("cannot log in with [redacted] [redacted]")
 
 

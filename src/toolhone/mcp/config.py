@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
@@ -43,7 +44,7 @@ class ServerConfig:
         startup_timeout: Seconds to start and list the tools; None for the default.
         call_timeout: Seconds that a call may go without an answer or progress; None for the
             default.
-        enabled_tools: If given, only these tools are loaded.
+        enabled_tools: If given, only the tools with these names or globs are loaded.
         disabled_tools: Tools left out, applied after `enabled_tools`.
     """
 
@@ -72,8 +73,12 @@ class ServerConfig:
 
     def offers(self, tool_name: str) -> bool:
         """Whether the config lets this tool be loaded."""
-        enabled = self.enabled_tools is None or tool_name in self.enabled_tools
-        return enabled and tool_name not in self.disabled_tools
+
+        def among(patterns: tuple[str, ...]) -> bool:
+            return any(tool_name == each or fnmatchcase(tool_name, each) for each in patterns)
+
+        enabled = self.enabled_tools is None or among(self.enabled_tools)
+        return enabled and not among(self.disabled_tools)
 
 
 def inherited_variables() -> dict[str, str]:

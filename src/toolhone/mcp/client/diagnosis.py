@@ -104,7 +104,7 @@ def _of_process(config: ServerConfig, server: ServerProcess, error: BaseExceptio
     return Diagnosis(
         f"it {how_it_ended(server)} before it was ready" if closed else describe(error),
         "Check its `args` and `env`, and run its command in a terminal to see why. It gets few of "
-        'your shell\'s variables: pass one on in its `env`, as NAME: "${NAME}".',
+        "your shell's variables: name those that it needs in its `env`, or a plan's `pass_env`.",
         output=server.output,
     )
 
