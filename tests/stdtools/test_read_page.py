@@ -10,7 +10,7 @@ from ipaddress import ip_address
 import pytest
 
 from toolhone import ToolError
-from toolhone.stdtools import addresses, page_reader, read_page
+from toolhone.stdtools import download, page_reader, read_page
 
 STORY = "La expedición zarpó de Sanlúcar en 1519 con cinco naves y volvió con una sola. "
 ARTICLE = f"""<html><head><script>var tracker = 1;</script></head><body>
@@ -68,7 +68,7 @@ def resolving_to(monkeypatch, *found):
         lookups.append(host)
         return list(found)
 
-    monkeypatch.setattr(addresses, "resolve", resolve)
+    monkeypatch.setattr(download, "resolve", resolve)
     return lookups
 
 
@@ -145,7 +145,7 @@ def test_the_address_that_was_checked_is_the_one_contacted(site, monkeypatch):
 def test_one_private_address_among_a_hosts_is_enough_to_refuse(monkeypatch):
     resolving_to(monkeypatch, "93.184.216.34", "10.0.0.1")
     with pytest.raises(ToolError, match="not a public address"):
-        asyncio.run(addresses.AddressGuard().addresses("wiki.test", 80))
+        asyncio.run(download.AddressGuard().addresses("wiki.test", 80))
 
 
 def test_which_addresses_are_public():
@@ -153,4 +153,4 @@ def test_which_addresses_are_public():
     private = """0.0.0.0 10.0.0.1 100.64.0.1 169.254.0.1 172.16.0.1 192.168.0.1 192.0.0.100
     224.0.0.1 :: ::1 ::10.0.0.1 ::ffff:10.0.0.1 64:ff9b::a00:1 2002:a00:1:: fd00::1 fe80::1
     fec0::1 ff0e::1"""
-    assert [a for a in [*public, *private.split()] if addresses.is_public(ip_address(a))] == public
+    assert [a for a in [*public, *private.split()] if download.is_public(ip_address(a))] == public

@@ -6,6 +6,7 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from copy import copy
 from dataclasses import replace
+from functools import partial
 from typing import Any, Protocol, TypeAlias
 
 from toolhone.agent.conversation import Conversation
@@ -18,10 +19,9 @@ from toolhone.core.loops import in_thread
 from toolhone.core.names import portable
 from toolhone.core.router import operations_of
 from toolhone.core.tool import current_invocation, run_in_call
-from toolhone.execution import Executor
 from toolhone.execution.approval import Approver
-from toolhone.execution.supervised import supervised_executor
 from toolhone.models import Message, ModelLike, resolve_model
+from toolhone.runtime import Runnable, ranks, runnable
 from toolhone.schema import SchemaTool
 
 Tools: TypeAlias = Catalog | Iterable[Tool | Catalog | Callable[..., Any]]
@@ -70,31 +70,24 @@ def _as_tool(candidate: Any) -> Any:
     return tool(candidate)
 
 
-async def open_conversation(
-    catalog: Catalog, earlier: Conversation, fresh: Conversation
-) -> tuple[Catalog, Conversation]:
-    """The callable catalog, and `fresh` with the earlier messages and the tools to show."""
+def open_conversation(catalog: Catalog, earlier: Conversation, fresh: Conversation) -> Conversation:
+    """`fresh` with the earlier messages and the tools to show."""
     messages = [*earlier.messages, *fresh.messages]
-    if catalog.layout.kind != "flat":
-        from toolhone.search import present
-
-        catalog = await in_thread(present, catalog, fresh.request or earlier.request)
     same_agent = (earlier.agent, earlier.system) == (fresh.agent, fresh.system)
     if same_agent and earlier.tools and all(spec.name in catalog for spec in earlier.tools):
-        return catalog, replace(fresh, messages=messages, tools=earlier.tools)
+        return replace(fresh, messages=messages, tools=earlier.tools)
     if earlier.system != fresh.system or earlier.tools != catalog.specs:
         # Reasoning that was signed under another prompt or tool list would be refused.
         messages = [message.without_native() for message in messages]
-    return catalog, replace(fresh, messages=messages, tools=catalog.specs)
+    return replace(fresh, messages=messages, tools=catalog.specs)
 
 
-def make_executor(
-    catalog: Catalog, middleware: Sequence[Middleware], approvals: Sequence[Middleware]
-) -> Executor:
+async def _assemble(catalog: Catalog, request: str | None, own: Sequence[Middleware]) -> Runnable:
     """An agent that a tool starts is under that tool's middleware, like any nested call."""
     running = current_invocation.get()
     inherited = getattr(running.executor, "middleware", ()) if running else ()
-    return supervised_executor(catalog, (*inherited, *approvals, *middleware))
+    assemble = partial(runnable, catalog, request=request, middleware=(*inherited, *own))
+    return await in_thread(assemble) if ranks(catalog) else assemble()
 
 
 class Agent:
@@ -163,11 +156,12 @@ class Agent:
         _check_opening(prompt, earlier)
         said = [] if prompt is None else [Message.user(prompt)]
         fresh = Conversation(said, system=self.system, agent=self.name)
-        catalog, opening = await open_conversation(self.catalog, earlier, fresh)
         with Scope(limits=self.limits, approve=self.approve, on_event=on_event) as scope:
             scopes = OpenScopes(scope)
-            executor = make_executor(catalog, self.middleware, scopes.approvals())
-            return await Loop(self.model, opening, executor, scopes).run()
+            own = (*scopes.approvals(), *self.middleware)
+            ready = await _assemble(self.catalog, prompt or earlier.request, own)
+            opening = open_conversation(ready.catalog, earlier, fresh)
+            return await Loop(self.model, opening, ready.executor, scopes).run()
 
     async def astream(
         self, prompt: str | None = None, *, conversation: Conversation | None = None

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any, Literal, Protocol, Self
 
@@ -11,7 +12,7 @@ from toolhone.core.errors import DefinitionError, SourceError, ToolError, neares
 from toolhone.core.jsontext import Json
 from toolhone.core.loops import run_blocking
 from toolhone.core.names import portable
-from toolhone.core.router import Target, operations_of, resolve
+from toolhone.core.router import Router, Target, operations_of, resolve
 from toolhone.core.spec import ToolSpec
 from toolhone.core.tool import Middleware, Tool
 
@@ -25,6 +26,7 @@ class Layout:
     Attributes:
         precedents: How many solved requests are shown beside a new one.
         embedder: The model that ranks. By default it is chosen by the catalog's language.
+        target: Where the plan is meant to run. An eval measures that form; hosts ignore it.
     """
 
     kind: LayoutKind = "flat"
@@ -32,6 +34,7 @@ class Layout:
     pinned: tuple[str, ...] = ()
     precedents: int = 0
     embedder: str | None = None
+    target: Literal["agent", "mcp"] = "agent"
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,26 @@ class Upstream(Protocol):
     async def aclose(self) -> None: ...
 
 
+def is_glob(pattern: str) -> bool:
+    return any(sign in pattern for sign in "*?[")
+
+
+def fits(name: str, pattern: str) -> bool:
+    """Whether a name is the pattern, or matches it as a glob."""
+    return name == pattern or fnmatchcase(name, pattern)
+
+
+def matches(operation: Tool, pattern: str) -> bool:
+    """Whether a pattern fits the operation's name, the one its source gave, or `source/name`.
+
+    Only a catalog knows the names that curation gave: see `Catalog.matching`.
+    """
+    given, source = operation.original_name, operation.source
+    # The prefixed name counts even without a clash: the other server may be down today.
+    names = (operation.spec.name, given, f"{source}/{given}", f"{source}_{given}")
+    return any(fits(name, pattern) for name in names)
+
+
 class Catalog:
     """Tools in order. Iterate it, index it by name, and close it when it holds connections.
 
@@ -73,6 +96,8 @@ class Catalog:
         examples: Requests that each operation answers, for the search index.
         precedents: Solved requests that `examples` cannot hold: those with arguments, with
             several calls or with none. They name operations.
+        planned: The operations that each merge or rename of the plan names, also those that it
+            does not hold today because they drifted or are hidden.
         failures: The sources that did not load.
         middleware: What every executor of this catalog applies, outermost first.
         original: The catalog before a plan was applied, if one was.
@@ -91,6 +116,7 @@ class Catalog:
         upstreams: Sequence[Upstream] = (),
         original: "Catalog | None" = None,
         precedents: Sequence[Precedent] = (),
+        planned: Mapping[str, Sequence[str]] | None = None,
     ) -> None:
         self.tools = tuple(tools)
         self.aliases = dict(aliases or {})
@@ -105,6 +131,7 @@ class Catalog:
         self.upstreams = tuple(upstreams)
         self.original = original
         self.precedents = tuple(precedents)
+        self.planned = dict(planned or {})
 
     @classmethod
     def of(cls, tools: "Catalog | Iterable[Tool]") -> "Catalog":
@@ -114,9 +141,8 @@ class Catalog:
     def replace(self, **changes: Any) -> "Catalog":
         """A copy with some constructor arguments changed. It shares the connections."""
         kept = ("tools", "aliases", "routes", "examples", "layout", "failures", "middleware")
-        current = {
-            name: getattr(self, name) for name in (*kept, "upstreams", "original", "precedents")
-        }
+        kept_too = ("upstreams", "original", "precedents", "planned")
+        current = {name: getattr(self, name) for name in (*kept, *kept_too)}
         return Catalog(**current | changes)
 
     @cached_property
@@ -137,6 +163,38 @@ class Catalog:
         """Every tool that does the work behind this catalog's names, by its own name."""
         callable_tools = (*self.tools, *self.aliases.values())
         return {found.spec.name: found for tool in callable_tools for found in operations_of(tool)}
+
+    def matching(self, pattern: str, *, hidden: bool = False) -> list[Tool]:
+        """The operations that a name or a glob means, in the catalog's order.
+
+        It may give an operation's name, the one that its source gave it, `source/name`, or the
+        name of a merged or renamed tool, which means the operations behind that. A name that is
+        both a merged tool's and an operation's means the operation.
+
+        Args:
+            hidden: Also those that a plan hides, absorbs or keeps out of their merge today. A rule
+                that forbids needs them, since a tool may still call them.
+        """
+        behind: set[str] = set()
+        for name, tool in self._renamed.items():
+            if fits(name, pattern):
+                behind.update(operation.spec.name for operation in operations_of(tool))
+        if hidden:
+            for name, members in self.planned.items():
+                if name not in self._every_operation and fits(name, pattern):
+                    behind.update(members)
+        known = self._every_operation if hidden else self.operations
+        return [tool for name, tool in known.items() if name in behind or matches(tool, pattern)]
+
+    @cached_property
+    def _every_operation(self) -> dict[str, Tool]:
+        return self.uncurated.operations | self.operations
+
+    @cached_property
+    def _renamed(self) -> dict[str, Tool]:
+        """The routers under a name of their own. A layout's call tools are on no route."""
+        names = {route.tool for route in self.routes.values()} - self._every_operation.keys()
+        return {name: tool for name in names if isinstance(tool := self.get(name), Router)}
 
     @cached_property
     def solved(self) -> list[Precedent]:

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, replace
+from enum import IntEnum
 from typing import Any, Protocol, TypeVar
 
 from toolhone.core.call import Arguments, ToolResult, parse_arguments
@@ -63,10 +64,38 @@ Proceed = Callable[[Invocation], Awaitable[ToolResult]]
 Middleware = Callable[[Invocation, Proceed], Awaitable[ToolResult]]
 """Wraps every operation. `proceed` gives failures as results; a middleware may also raise."""
 
+
+class Stage(IntEnum):
+    """Where a middleware belongs, outermost first. It declares that in a `stage` attribute.
+
+    Those from `TRACE` to `GENERAL` run in the order given. Under a host that asks for approval,
+    traces, policies and approvals go before the rest.
+    """
+
+    METRICS = 0
+    """Sees every call as its caller does, refusals and page reads included."""
+    RESULTS = 1
+    """Turns what a model wrote into real arguments, and a result into what it reads."""
+    TRACE = 2
+    POLICY = 3
+    APPROVAL = 4
+    GENERAL = 5
+    """Any middleware that declares no stage."""
+    DEADLINE = 6
+    """Counts only the operation's own time."""
+
+
+def stage_of(layer: Middleware) -> Stage:
+    declared = getattr(layer, "stage", None)
+    return declared if isinstance(declared, Stage) else Stage.GENERAL
+
+
 ProgressSink = Callable[[float, float | None, str | None], Awaitable[None]]
 
 current_invocation: ContextVar[Invocation | None] = ContextVar("toolhone_call", default=None)
 progress_sink: ContextVar[ProgressSink | None] = ContextVar("toolhone_progress", default=None)
+caller_name: ContextVar[str] = ContextVar("toolhone_caller", default="")
+"""Who is calling, where a host serves several. Callers share no page, handle or cached result."""
 
 
 def run_in_call(coroutine: Coroutine[Any, Any, T]) -> T:

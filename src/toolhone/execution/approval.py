@@ -9,7 +9,7 @@ from toolhone.core.errors import ToolError
 from toolhone.core.jsontext import Json
 from toolhone.core.loops import in_thread
 from toolhone.core.risk import Risk, risk_of
-from toolhone.core.tool import Invocation, Proceed
+from toolhone.core.tool import Invocation, Proceed, Stage
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,8 @@ class Approval:
     refuses the call and tells the model why. It may be async, and may be asked several things at
     once when calls run in parallel.
     """
+
+    stage = Stage.APPROVAL
 
     def __init__(self, approve: Approver) -> None:
         self._approve = approve

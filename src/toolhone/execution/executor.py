@@ -13,7 +13,7 @@ from toolhone.core.router import Router, Target
 from toolhone.core.spec import ToolSpec
 from toolhone.core.tool import Invocation, Middleware, Tool, current_invocation, run_in_call
 from toolhone.execution.call_shapes import read_call
-from toolhone.execution.middleware import chained
+from toolhone.execution.middleware import chained, in_stages
 from toolhone.execution.threads import follow_threads
 
 DEFAULT_MAX_DEPTH = 32
@@ -41,9 +41,7 @@ class Executor:
         self.middleware = (*middleware, *self.catalog.middleware)
         self._max_depth = max_depth
         self._as_catalogued: dict[int, Tool] | None = None
-        # Middleware that translates arguments must run before any that validates them.
-        ordered = sorted(self.middleware, key=lambda layer: not getattr(layer, "outermost", False))
-        self._proceed = chained(ordered, _execute)
+        self._proceed = chained(in_stages(self.middleware), _execute)
         if self.middleware:
             follow_threads()
 

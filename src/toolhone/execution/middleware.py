@@ -1,10 +1,53 @@
-"""Nests middleware, and applies it to some operations only."""
+"""Orders and nests middleware, and applies it to some operations only."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from toolhone.core.call import ToolResult
-from toolhone.core.tool import Invocation, Middleware, Proceed
-from toolhone.execution.policy import matches
+from toolhone.core.catalog import matches
+from toolhone.core.tool import Invocation, Middleware, Proceed, Stage, stage_of
+from toolhone.execution.policy import Policy
+
+
+def in_stages(middleware: Iterable[Middleware]) -> list[Middleware]:
+    """Outermost first. Layers from `TRACE` to `GENERAL` keep the order that they were given in."""
+
+    def place(layer: Middleware) -> Stage:
+        stage = stage_of(layer)
+        return Stage.GENERAL if Stage.TRACE <= stage <= Stage.GENERAL else stage
+
+    return sorted(middleware, key=place)
+
+
+def supervised(middleware: Iterable[Middleware]) -> list[Middleware]:
+    """The layers for calls that a model makes: each once, and any approval early.
+
+    Early means that no timeout counts a person's thinking, and no retry asks them again.
+    """
+    layers = list({id(layer): layer for layer in middleware}.values())
+    if Stage.APPROVAL not in map(stage_of, layers):
+        return layers
+    placed = [(stage_of(layer), layer) for layer in layers]
+    if policies := [layer for layer in layers if isinstance(layer, Policy)]:
+        # A policy also keeps its own place, to judge what the layers before it pass on.
+        placed = [(Stage.GENERAL if at is Stage.POLICY else at, layer) for at, layer in placed]
+        placed.append((Stage.POLICY, _EarlyRefusal(policies)))
+    return [layer for _, layer in sorted(placed, key=lambda pair: pair[0])]
+
+
+class _EarlyRefusal:
+    """Nobody should be asked about a call that a policy is going to refuse."""
+
+    stage = Stage.POLICY
+
+    def __init__(self, policies: Sequence[Policy]) -> None:
+        self._policies = policies
+
+    async def __call__(self, invocation: Invocation, proceed: Proceed) -> ToolResult:
+        if not invocation.tool.spec.hints.read_only:
+            for policy in self._policies:
+                if not policy.allows(invocation.tool):
+                    return await policy(invocation, proceed)
+        return await proceed(invocation)
 
 
 def chained(middleware: Sequence[Middleware], innermost: Proceed) -> Proceed:

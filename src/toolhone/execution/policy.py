@@ -2,21 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
+from glob import escape
+from typing import ClassVar
 
 from toolhone.core.call import ToolResult
-from toolhone.core.catalog import Catalog
+from toolhone.core.catalog import Catalog, is_glob
+from toolhone.core.catalog import matches as matches
 from toolhone.core.errors import ToolError
-from toolhone.core.router import Router, operations_of
-from toolhone.core.tool import Invocation, Proceed, Tool
-
-
-def matches(operation: Tool, pattern: str) -> bool:
-    """Whether a glob matches the operation's name, the one its source gave, or `source/name`."""
-    given, source = operation.original_name, operation.source
-    # The prefixed name counts even without a clash: the other server may be down today.
-    names = (operation.spec.name, given, f"{source}/{given}", f"{source}_{given}")
-    return any(fnmatchcase(name, pattern) for name in names)
+from toolhone.core.router import Router
+from toolhone.core.tool import Invocation, Proceed, Stage, Tool
 
 
 @dataclass(frozen=True)
@@ -28,6 +22,8 @@ class Policy:
         allow: Globs. If there are any, an operation must match one.
         deny: Globs that an operation must not match. They win over `allow`.
     """
+
+    stage: ClassVar[Stage] = Stage.POLICY
 
     read_only: bool = False
     allow: Sequence[str] = ()
@@ -89,16 +85,12 @@ def without_operations(catalog: Catalog, allowed: Callable[[Tool], bool]) -> Cat
 
 def _naming_operations(policy: Policy, catalog: Catalog) -> Policy:
     """A rule that names a merged or renamed tool means the operations behind it."""
-    routers = {tool.spec.name: tool for tool in catalog if isinstance(tool, Router)}
-    new = {name: tool for name, tool in routers.items() if name not in catalog.operations}
-
-    def widened(patterns: Sequence[str], exact: bool) -> list[str]:
-        named = [
-            tool
-            for name, tool in new.items()
-            if any(name == each if exact else fnmatchcase(name, each) for each in patterns)
-        ]
-        return [*patterns, *(found.spec.name for tool in named for found in operations_of(tool))]
-
     # A glob may deny more than it seems to, but must not allow more.
-    return Policy(policy.read_only, widened(policy.allow, True), widened(policy.deny, False))
+    allowed = [catalog.matching(rule) for rule in policy.allow if not is_glob(rule)]
+    denied = [catalog.matching(rule, hidden=True) for rule in policy.deny]
+    return Policy(policy.read_only, _widened(policy.allow, allowed), _widened(policy.deny, denied))
+
+
+def _widened(rules: Sequence[str], meant: Sequence[Sequence[Tool]]) -> list[str]:
+    missed = (op for found in meant for op in found if not any(matches(op, r) for r in rules))
+    return [*rules, *(escape(operation.spec.name) for operation in missed)]

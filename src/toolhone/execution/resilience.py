@@ -20,6 +20,7 @@ from random import Random
 from typing import Literal, NamedTuple, get_args
 
 from toolhone.core.call import ToolResult
+from toolhone.core.catalog import matches
 from toolhone.core.errors import DefinitionError, Failure, ToolError
 from toolhone.core.router import operations_of
 from toolhone.core.spec import ToolSpec
@@ -380,5 +381,5 @@ class Fallback:
 
     def _leads_to(self, operation: Tool) -> bool:
         if isinstance(self._tool, str):
-            return self._tool in (operation.spec.name, operation.original_name)
+            return matches(operation, self._tool)
         return any(each.base is operation.base for each in operations_of(self._tool))

@@ -1,7 +1,9 @@
 """Finds the operation that a plan's pipeline or fallback names."""
 
 from collections.abc import Iterable, Mapping
+from glob import escape
 
+from toolhone.core.catalog import matches
 from toolhone.core.errors import InputError, did_you_mean
 from toolhone.core.router import operations_of
 from toolhone.core.tool import Tool
@@ -13,12 +15,15 @@ def find_operation(name: str, tools: Mapping[str, Tool]) -> Tool | None:
     """By its name in the catalog, or by `source/name`, which holds with or without a clash."""
     if name in tools:
         return tools[name]
-    for tool in tools.values():
-        for operation in operations_of(tool):
-            source, given = operation.source, operation.original_name
-            if name in (f"{source}/{given}", f"{source}_{given}"):
-                return tool
-    return None
+    named = (tool for tool in tools.values() if _has_operation(tool, name))
+    return next(named, None)
+
+
+def _has_operation(tool: Tool, name: str) -> bool:
+    # The bare name that a source gave may be another source's too.
+    return any(
+        matches(each, escape(name)) and name != each.original_name for each in operations_of(tool)
+    )
 
 
 def no_such_operation(plan: Plan, name: str, known: Iterable[str], *at: str | int) -> InputError:

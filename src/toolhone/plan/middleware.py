@@ -2,19 +2,16 @@
 
 import logging
 from collections.abc import Collection, Mapping, Sequence
-from fnmatch import fnmatchcase
-from glob import escape
 from typing import Any
 
 from toolhone.core.call import ToolResult
-from toolhone.core.catalog import Catalog
+from toolhone.core.catalog import Catalog, is_glob, matches
 from toolhone.core.errors import DefinitionError, did_you_mean
 from toolhone.core.router import operations_of
 from toolhone.core.tool import Invocation, Middleware, Proceed, Tool
 from toolhone.execution import resilience
 from toolhone.execution.lean import ResultRule, with_lean_results
 from toolhone.execution.middleware import chained
-from toolhone.execution.policy import matches
 from toolhone.execution.resilience import is_repeatable
 from toolhone.plan.lookup import find_operation, no_such_operation
 from toolhone.plan.model import Plan
@@ -53,9 +50,9 @@ def with_resilience(
     operations = [operation for tool in tools.values() for operation in operations_of(tool)]
     entries = []
     # A name wins over a glob, wherever it stands.
-    for key in sorted(plan.resilience, key=lambda key: escape(key) == key):
-        shown = catalog.get(key) if key not in tools else None
-        patterns = [key, *(each.spec.name for each in operations_of(shown))] if shown else [key]
+    for key in sorted(plan.resilience, key=lambda key: not is_glob(key)):
+        named = [] if is_glob(key) else catalog.matching(key, hidden=True)
+        patterns = [key, *(each.spec.name for each in named)]
         covered = [each for each in operations if any(matches(each, p) for p in patterns)]
         if not covered and complete:
             raise no_such_operation(plan, key, tools, "resilience", key)
@@ -104,7 +101,7 @@ def with_results(plan: Plan, catalog: Catalog, absent: set[str]) -> Catalog:
     """The catalog under the plan's rules for results, and under the default cap."""
     rules = {}
     for pattern, settings in plan.results.items():
-        if not (absent or catalog.failures or _names_something(pattern, catalog)):
+        if not (absent or catalog.failures or catalog.matching(pattern, hidden=True)):
             remedy = did_you_mean(pattern, [*catalog.names, *catalog.operations])
             raise plan.error(f"no tool matches '{pattern}'", "results", pattern, remedy=remedy)
         try:
@@ -112,10 +109,3 @@ def with_results(plan: Plan, catalog: Catalog, absent: set[str]) -> Catalog:
         except DefinitionError as error:
             raise plan.error(str(error), "results", pattern) from None
     return with_lean_results(catalog, rules)
-
-
-def _names_something(pattern: str, catalog: Catalog) -> bool:
-    operations = (*catalog.operations.values(), *(catalog.original or ()))
-    return any(fnmatchcase(name, pattern) for name in catalog.names) or any(
-        matches(operation, pattern) for operation in operations
-    )

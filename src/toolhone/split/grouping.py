@@ -2,12 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from fnmatch import fnmatchcase
 from itertools import pairwise
 
 import numpy as np
 
 from toolhone.core import Catalog
+from toolhone.core.catalog import fits
 from toolhone.core.errors import InputError, did_you_mean
 from toolhone.core.names import portable
 from toolhone.families.profile import Profile, profiles_of
@@ -108,7 +108,7 @@ def given_groups(catalog: Catalog, patterns: Mapping[str, Sequence[str]]) -> Gro
     free = {tool.spec.name: tool for tool in catalog}
     for group, globs in patterns.items():
         for glob in globs:
-            found = [n for n, tool in free.items() if fnmatchcase(n, glob) or tool.source == glob]
+            found = [n for n, tool in free.items() if fits(n, glob) or tool.source == glob]
             if not found:
                 remedy = did_you_mean(glob, free) or "A tool can be in only one group."
                 raise InputError(f"no tool is left for '{glob}' in group '{group}'", remedy=remedy)

@@ -10,7 +10,7 @@ from toolhone.core.jsontext import Json
 from toolhone.core.loops import in_thread
 from toolhone.core.router import operations_of
 from toolhone.core.spec import Hints, ToolSpec, count_tokens
-from toolhone.core.tool import Invocation, Proceed, Tool
+from toolhone.core.tool import Invocation, Proceed, Stage, Tool
 from toolhone.execution.lean.formats import (
     data_of,
     exceeds,
@@ -117,7 +117,7 @@ class LeanResults:
     A result's `value` stays whole, and so do the results of calls that tools make to each other.
     """
 
-    outermost = True
+    stage = Stage.RESULTS
     """Approval and policy must see real arguments, and reading a page is nothing to approve."""
 
     def __init__(

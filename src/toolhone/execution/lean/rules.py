@@ -2,12 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from typing import Literal, get_args
 
+from toolhone.core.catalog import fits, is_glob, matches
 from toolhone.core.errors import DefinitionError
 from toolhone.core.tool import Tool
-from toolhone.execution.policy import matches
 
 TextFormat = Literal["json", "markdown", "xml"]
 
@@ -58,8 +57,8 @@ def rule_for(operation: Tool, shown_as: str, rules: Mapping[str, ResultRule]) ->
 
     Where they differ, the operation's name wins, then the tool's, then the later glob.
     """
-    globs = [pattern for pattern in rules if set(pattern) & set("*?[")]
-    ranked = [each for each in globs if matches(operation, each) or fnmatchcase(shown_as, each)]
+    globs = [pattern for pattern in rules if is_glob(pattern)]
+    ranked = [each for each in globs if matches(operation, each) or fits(shown_as, each)]
     ranked += [shown_as] if shown_as in rules else []
     ranked += [each for each in rules if each not in globs and matches(operation, each)]
     settings = (item for pattern in ranked for item in vars(rules[pattern]).items())

@@ -14,7 +14,7 @@ from toolhone.core.call import ToolResult
 from toolhone.core.jsontext import Json, to_json
 from toolhone.core.secrets import is_secret_name, redact
 from toolhone.core.spec import count_tokens
-from toolhone.core.tool import Invocation, Middleware, Proceed
+from toolhone.core.tool import Invocation, Middleware, Proceed, Stage
 from toolhone.execution.tracing.lineage import Lineage, outline
 from toolhone.execution.tracing.span import Span, TraceFile
 
@@ -83,6 +83,8 @@ class Tracer:
         on_span: Called with each finished span.
         record: Also keep prompts, arguments, results and error messages, less known secrets.
     """
+
+    stage = Stage.TRACE
 
     def __init__(
         self,

@@ -1,0 +1,65 @@
+"""Assembles what a host runs. An agent, the gateway, a framework and an eval all start here."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from toolhone.core.catalog import Catalog
+from toolhone.core.tool import Middleware, Tool
+from toolhone.execution.executor import Executor
+from toolhone.execution.lean import with_lean_results
+from toolhone.execution.middleware import supervised
+from toolhone.execution.policy import Policy, restrict
+
+
+@dataclass(frozen=True)
+class Runnable:
+    """A catalog made ready for one request, or for any.
+
+    Attributes:
+        catalog: Its tools are those that the model is shown, and every other name stays callable.
+        executor: Runs the model's calls, under all the middleware.
+        request: The request as the model should read it, after its precedents. Keep the user's
+            own words for anything else.
+    """
+
+    catalog: Catalog
+    executor: Executor
+    request: str | None
+
+
+def runnable(
+    catalog: Catalog | Iterable[Tool],
+    *,
+    request: str | None = None,
+    in_use: Sequence[str] = (),
+    policy: Policy | None = None,
+    middleware: Sequence[Middleware] = (),
+) -> Runnable:
+    """Apply a policy, the layout, the cap on results and the middleware, in that order.
+
+    It blocks while it ranks, if `ranks(catalog)`.
+
+    Args:
+        request: The user's words. Without them, top k becomes the search layout.
+        in_use: Tools that stay shown under top k.
+        policy: What it refuses is neither shown, found nor run. A host that calls this for each
+            request should `restrict` the catalog once instead, so that its index is kept.
+        middleware: Wraps every operation, outside the catalog's own, each at its `Stage`.
+    """
+    shown = allowed = restrict(Catalog.of(catalog), policy or Policy())
+    if allowed.layout.kind != "flat":
+        from toolhone.search import present
+
+        shown = present(allowed, request)
+    if request and allowed.layout.precedents:
+        from toolhone.search.precedents import with_precedents
+
+        request = with_precedents(allowed, request)
+    shown = with_lean_results(shown)
+    shown = shown.replace(middleware=supervised((*middleware, *shown.middleware)))
+    return Runnable(shown, Executor(shown), request)
+
+
+def ranks(catalog: Catalog) -> bool:
+    """Whether `runnable` may take long enough that async code should call it in a thread."""
+    return catalog.layout.kind != "flat" or catalog.layout.precedents > 0
