@@ -80,7 +80,7 @@ def check_consistent(plan: Plan, operations: Collection[str]) -> None:
     for absorb in plan.edits_of(Absorb):
         if absorb.accepted and isinstance(fates.get(absorb.into), Absorb):
             raise absorb.error(f"'{absorb.into}' is absorbed itself", "Name the final survivor.")
-    hidden = {edit.hide for edit in plan.edits_of(Hide)}
+    hidden = {name for edit in plan.edits_of(Hide) for name in edit.operations}
     taken = {name for name in operations if name not in hidden}
     new_names: set[str] = set()
     naming: list[tuple[str, Edit]] = [(edit.to, edit) for edit in plan.edits_of(Rename)]
@@ -112,7 +112,7 @@ def _check_kept_apart(plan: Plan, fates: dict[str, Edit]) -> None:
 
 def arranged(plan: Plan, tools: Mapping[str, Tool], changed: Collection[str]) -> Catalog:
     """The catalog that a model sees. A `changed` operation is neither merged nor absorbed."""
-    hidden = {edit.hide for edit in plan.edits_of(Hide)}
+    hidden = {name for edit in plan.edits_of(Hide) for name in edit.operations}
     offered = {name: tool for name, tool in tools.items() if name not in hidden}
     steady = {name: tool for name, tool in offered.items() if name not in changed}
     shown = dict(offered)

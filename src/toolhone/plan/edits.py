@@ -31,8 +31,9 @@ class Edit(Section):
 
     @property
     def operations(self) -> list[str]:
-        """The operations that it names."""
-        return [self.subject]
+        """The operations that it names. Those of `hide` and `annotate` may be globs."""
+        value = getattr(self, self.kind)
+        return [value] if isinstance(value, str) else list(value)
 
     @property
     def by_person(self) -> bool:
@@ -156,16 +157,12 @@ class KeepApart(Edit):
     kind = "keep_apart"
     keep_apart: Name | list[Name]
 
-    @property
-    def operations(self) -> list[str]:
-        return [self.keep_apart] if isinstance(self.keep_apart, str) else list(self.keep_apart)
-
 
 class Hide(Edit):
-    """Take an operation away from the model. The plan's pipelines can still use it."""
+    """Take operations away from the model. The plan's pipelines can still use them."""
 
     kind = "hide"
-    hide: Name
+    hide: Name | list[Name]
 
 
 class Pin(Edit):
@@ -177,14 +174,16 @@ class Pin(Edit):
 
 
 class Annotate(Edit):
-    """Declare an operation's risk hints where its source gives none, or wrong ones."""
+    """Declare operations' risk hints where their source gives none, or wrong ones."""
 
     kind = "annotate"
-    annotate: Name
+    annotate: Name | list[Name]
     read_only: bool | None = None
     destructive: bool | None = None
     idempotent: bool | None = None
     open_world: bool | None = None
+    accepted: bool = True
+    """False in a draft, which does nothing."""
 
 
 def _require_portable(name: str) -> None:

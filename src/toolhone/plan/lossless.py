@@ -46,7 +46,7 @@ def check_lossless(original: Catalog, curated: Catalog, plan: Plan | None = None
     which differences are meant: hidden, denied, pinned and absorbed.
     """
     plan = plan or Plan()
-    hidden = {edit.hide for edit in plan.edits_of(Hide)}
+    hidden = {name for edit in plan.edits_of(Hide) for name in edit.operations}
     policy = next((layer for layer in curated.middleware if isinstance(layer, Policy)), Policy())
     probe = _Probe(original, curated, plan)
     withheld, losses = [], {}

@@ -81,7 +81,7 @@ def edited(plan: Plan, tools: Iterable[Tool], changed: Collection[str]) -> dict[
         if slim_all or any(isinstance(edit, Slim) for edit in edits[name]):
             tool = tool.relabelled(input_schema=compact(tool.spec.input_schema))
         for edit in edits[name]:
-            if isinstance(edit, Annotate):
+            if isinstance(edit, Annotate) and edit.accepted:
                 tool = tool.relabelled(hints=_annotated(tool.spec.hints, edit))
             elif isinstance(edit, Describe) and name not in changed:
                 tool = _described(tool, edit)
