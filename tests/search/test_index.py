@@ -46,6 +46,7 @@ def test_a_request_with_two_parts_finds_both_tools(embedder):
 
 @pytest.mark.parametrize("model", ["default", None])
 def test_examples_make_an_opaque_tool_findable(model):
+    model = model and default_embedder()
     query = "please restart the printer"
     assert names(SearchIndex(SPECS, embedder=model), query) != ["zx9"]
     examples = {"zx9": ["restart the office printer", "the printer is stuck"]}

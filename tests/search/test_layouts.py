@@ -4,6 +4,7 @@ import pytest
 
 from toolhone import Catalog, Executor, ToolCall, tool
 from toolhone.core import Layout
+from toolhone.core.catalog import Precedent
 from toolhone.execution import Policy, restrict
 from toolhone.search import present
 
@@ -69,3 +70,16 @@ def test_top_k_shows_the_pinned_the_best_and_a_way_out():
     shown = present(laid_out("top-k", k=1, pinned=("send_email",)), "the weather in Lima")
     assert shown.names == ["send_email", "get_forecast", "search_tools", "call_tool"]
     assert call(shown, "call_tool", name="drop_table", arguments={"table": "t"}).text == "Dropped."
+
+
+def test_top_k_shows_the_tools_of_the_precedents():
+    solved = [Precedent("the weather in Quito", (("drop_table", {}),))]
+    catalog = laid_out("top-k", k=1, precedents=1).replace(precedents=solved)
+    assert {"get_forecast", "drop_table"} <= set(present(catalog, "the weather in Lima").names)
+
+
+def test_tools_in_use_are_added_without_moving_the_others():
+    catalog = laid_out("top-k", k=1)
+    used = ["send_email", "search_tools", "get_forecast", "drop_table"]
+    shown = present(catalog, "the weather in Lima", in_use=used)
+    assert shown.names[:-2] == ["get_forecast", "drop_table", "send_email"]

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from toolhone.core import ToolSpec, split_words
@@ -32,6 +32,12 @@ def documents(specs: Sequence[ToolSpec], examples: Mapping[str, Sequence[str]]) 
     # A parameter that many tools take, such as a tenant or a path, makes them all look alike.
     common = {name for name, count in holders.items() if count > max(2, len(specs) / 10)}
     return [_document(spec, examples.get(spec.name, ()), common) for spec in specs]
+
+
+def wording(specs: Iterable[ToolSpec], examples: Mapping[str, Sequence[str]]) -> list[list[str]]:
+    """The tools' texts and the requests, apart, since each may have its own language."""
+    described = [f"{' '.join(split_words(spec.name))} {spec.description}" for spec in specs]
+    return [described, [request for requests in examples.values() for request in requests]]
 
 
 def _document(spec: ToolSpec, requests: Sequence[str], common: set[str]) -> Document:

@@ -12,18 +12,17 @@ import numpy as np
 from toolhone.core.errors import InputError, require_extra
 from toolhone.core.paths import cache_dir
 from toolhone.search.embedding import Embedding, Vectors
+from toolhone.search.multilingual_model import MULTILINGUAL_MODEL, MultilingualModel
 from toolhone.search.onnx_model import REPOSITORY, OnnxModel
 from toolhone.search.vector_cache import VectorCache
 from toolhone.text.words import looks_english
 
 VARIABLE = "TOOLHONE_EMBEDDER"
-MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _MAX_CHARACTERS = 4_000  # well past what the models read
 _SAVE_EVERY = 256
 
 logger = logging.getLogger("toolhone.search")
 _loading = threading.Lock()
-_suggested = threading.Event()
 
 
 class Embedder:
@@ -69,55 +68,60 @@ def _embedding(output: Any, keep: int) -> Embedding:
     return Embedding.of(vector, tokens, keep)
 
 
-def chosen_embedder(choice: Embedder | Literal["default"] | None) -> Embedder | None:
-    """What an index's `embedder` argument stands for."""
+def chosen_embedder(
+    choice: Embedder | Literal["default"] | None, *texts: Iterable[str]
+) -> Embedder | None:
+    """What an index's `embedder` argument stands for, given each kind of text that it holds."""
     if not isinstance(choice, str):
         return choice
     if choice != "default":
         raise TypeError(f"embedder takes an Embedder or None. To name a model, set {VARIABLE}.")
-    return default_embedder()
+    return load_embedder(model_name(*texts))
 
 
-def suggest_multilingual(embedder: Embedder, texts: Iterable[str]) -> None:
-    """Say, once in a process, that the default model is the wrong one for these texts."""
-    if embedder.name == REPOSITORY and not _suggested.is_set() and not looks_english(texts):
-        _suggested.set()
-        logger.warning(
-            "This text is not English, and the default embedding model knows only English. For "
-            "better search, install toolhone's 'multilingual' extra and set %s=%s",
-            VARIABLE,
-            MULTILINGUAL_MODEL,
-        )
+def model_name(*texts: Iterable[str], planned: str | None = None) -> str:
+    """TOOLHONE_EMBEDDER, else the plan's model, else one that knows every kind of text given."""
+    if named := os.environ.get(VARIABLE, "").strip() or planned:
+        return named
+    return REPOSITORY if all(map(looks_english, texts)) else MULTILINGUAL_MODEL
 
 
 def default_embedder() -> Embedder | None:
-    """The model that TOOLHONE_EMBEDDER names, or all-MiniLM-L6-v2; loaded once.
+    """The model that TOOLHONE_EMBEDDER names, or the one for English; loaded once.
 
     None for `TOOLHONE_EMBEDDER=none`, and, with one warning, when the default model cannot be
     had. A model asked for by name that cannot be loaded raises `InputError`.
     """
+    return load_embedder(model_name())
+
+
+def load_embedder(name: str) -> Embedder | None:
     with _loading:
-        return _load(os.environ.get(VARIABLE, "").strip() or REPOSITORY)
+        return _load(name)
 
 
 @cache
 def _load(name: str) -> Embedder | None:
     if name.lower() == "none":
         return None
-    if name != REPOSITORY:
+    if name not in (REPOSITORY, MULTILINGUAL_MODEL):
         return _load_sentence_transformer(name)
     try:
-        return Embedder(name, OnnxModel())
+        return Embedder(name, OnnxModel() if name == REPOSITORY else MultilingualModel())
     except Exception as error:  # the hub, the tokenizer and the runtime share no base class
+        instead = None if name == REPOSITORY else _load(REPOSITORY)
         logger.warning(
-            "Cannot load the embedding model %s (%s). Search goes on with BM25 alone, which "
-            "matches words but not meaning. Run once with access to Hugging Face to cache the "
-            "model, or set %s=none to stop trying.",
+            "Cannot load the embedding model %s (%s). Search goes on with %s. Run once with "
+            "access to Hugging Face to cache the model, or set %s=%s to stop trying.",
             name,
             type(error).__name__,  # the message may hold a proxy's address and password
+            "a model that knows only English"
+            if instead
+            else "BM25 alone, which matches words but not meaning",
             VARIABLE,
+            REPOSITORY if instead else "none",
         )
-        return None
+        return instead
 
 
 def _load_sentence_transformer(name: str) -> Embedder:
@@ -129,8 +133,9 @@ def _load_sentence_transformer(name: str) -> Embedder:
             model = load(name)
     except Exception as error:
         raise InputError(
-            f"cannot load the model that {VARIABLE} names, '{name}' ({type(error).__name__})",
-            remedy="Give a sentence-transformers model's name or folder, or 'none' for BM25 alone.",
+            f"cannot load the embedding model '{name}' ({type(error).__name__})",
+            remedy=f"In {VARIABLE} or the plan's layout.embedder, give a sentence-transformers "
+            "model's name or folder, or 'none' for BM25 alone.",
         ) from error
 
     def encode(texts: Sequence[str]) -> Iterable[tuple[Vectors, Vectors | None]]:

@@ -2,6 +2,7 @@
 
 import threading
 from collections import defaultdict
+from functools import cached_property
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
@@ -11,7 +12,7 @@ from toolhone.core.router import operations_of
 
 if TYPE_CHECKING:
     from toolhone.search.index import Hit, SearchIndex
-    from toolhone.search.passages import TextIndex
+    from toolhone.search.solved import RequestIndex
 
 
 class ToolFinder:
@@ -26,7 +27,8 @@ class ToolFinder:
         self._examples: dict[str, list[str]] = defaultdict(list)
         self._index: SearchIndex | None = None
         self._solved = catalog.solved
-        self._requests: TextIndex | None = None
+        self._requests: RequestIndex | None = None
+        self._planned = catalog.layout.embedder
         self._building = threading.Lock()
         behind = [(found, tool) for tool in catalog for found in operations_of(tool)]
         # The tools come last: where one has an operation's name, what the model sees counts.
@@ -40,14 +42,25 @@ class ToolFinder:
                 name = operation if self._owners.get(operation) == route.tool else route.tool
                 self._examples[name].extend(requests)
 
+    @cached_property
+    def model(self) -> str:
+        """The embedding model's name, or "none". Nothing is loaded to tell it."""
+        from toolhone.search.documents import wording
+        from toolhone.search.embedder import model_name
+
+        described, _ = wording(self._entries.values(), {})
+        return model_name(described, (each.request for each in self._solved), planned=self._planned)
+
     @property
     def index(self) -> "SearchIndex":
         """The index of the operations, and of the tools that stand for them."""
+        from toolhone.search.embedder import load_embedder
         from toolhone.search.index import SearchIndex
 
         with self._building:
             if self._index is None:
-                self._index = SearchIndex(self._entries.values(), self._examples)
+                embedder = load_embedder(self.model)
+                self._index = SearchIndex(self._entries.values(), self._examples, embedder=embedder)
             return self._index
 
     def search(self, query: str, k: int = 5) -> "list[Hit]":
@@ -60,12 +73,23 @@ class ToolFinder:
 
     def similar(self, request: str, count: int) -> list[Precedent]:
         """Up to `count` of the catalog's solved requests, nearest first."""
-        from toolhone.search.passages import TextIndex
+        if not self._solved or not request.strip():
+            return []
+        return [self._solved[row] for row in self._request_index().nearest(request, count)]
+
+    def warm(self) -> None:
+        """Build the indexes now. Their vectors stay on disk for other processes."""
+        _ = self.index, self._request_index()
+
+    def _request_index(self) -> "RequestIndex":
+        from toolhone.search.embedder import load_embedder
+        from toolhone.search.solved import RequestIndex
 
         with self._building:
             if self._requests is None:
-                self._requests = TextIndex(each.request for each in self._solved)
-        return [self._solved[found.position] for found in self._requests.search(request, count)]
+                requests = [each.request for each in self._solved]
+                self._requests = RequestIndex(requests, load_embedder(self.model))
+            return self._requests
 
 
 _finders: WeakKeyDictionary[Catalog, ToolFinder] = WeakKeyDictionary()

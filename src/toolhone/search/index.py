@@ -9,8 +9,8 @@ import numpy as np
 from toolhone.core import ToolSpec, split_words
 from toolhone.search.bm25 import Bm25
 from toolhone.search.dense import Meanings, Request, Rows
-from toolhone.search.documents import documents
-from toolhone.search.embedder import Embedder, chosen_embedder, suggest_multilingual
+from toolhone.search.documents import documents, wording
+from toolhone.search.embedder import Embedder, chosen_embedder
 from toolhone.search.embedding import Vectors
 from toolhone.text.words import key_words, stem, without_addresses
 
@@ -41,7 +41,7 @@ class SearchIndex:
     Args:
         specs: The tools.
         examples: Requests that each tool answers, by its name.
-        embedder: `None` ranks by BM25 alone. The default is `default_embedder()`.
+        embedder: `None` ranks by BM25 alone. The default suits the language of the texts.
     """
 
     def __init__(
@@ -54,13 +54,12 @@ class SearchIndex:
         specs = list(specs)
         self._names = [spec.name for spec in specs]
         self._rows = {name.casefold(): row for row, name in enumerate(self._names)}
-        self._embedder = chosen_embedder(embedder)
+        self._embedder = chosen_embedder(embedder, *wording(specs, examples or {}))
         texts = documents(specs, examples or {})
         self._keywords = Bm25([each.counts for each in texts])
         self._meanings = None
         self._last: tuple[str, _Query] | None = None
         if self._embedder and specs:
-            suggest_multilingual(self._embedder, (spec.description for spec in specs))
             self._meanings = Meanings(texts, self._embedder)
 
     @property
@@ -116,7 +115,6 @@ class SearchIndex:
             words = [key_words(query) for query in batch]
             requests: Sequence[Request | None] = [None] * len(batch)
             if self._meanings is not None:
-                suggest_multilingual(self._meanings.embedder, batch)
                 gists = [" ".join(own) or query for own, query in zip(words, batch, strict=True)]
                 requests = self._meanings.read(batch, gists, cached=cached)
             for query, own, request in zip(batch, words, requests, strict=True):

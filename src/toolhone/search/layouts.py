@@ -1,6 +1,6 @@
 """What a model is shown of a catalog: all of it, the top k for a request, or a search tool."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from toolhone.core import (
     Catalog,
@@ -24,6 +24,7 @@ from toolhone.core.loops import in_thread
 from toolhone.core.router import operations_of
 from toolhone.schema import SchemaTool
 from toolhone.search.finder import ToolFinder, finder_of
+from toolhone.search.precedents import nearest_precedents
 
 _USAGE = 'Expected: {"name": the tool\'s name, "arguments": an object with its arguments}.'
 
@@ -144,23 +145,38 @@ class SearchTool(SchemaTool):
         return {"name": spec.name, "call_with": self._caller(tool)} | fields
 
 
-def present(catalog: Catalog, query: str | None = None) -> Catalog:
+def present(catalog: Catalog, query: str | None = None, *, in_use: Iterable[str] = ()) -> Catalog:
     """The tools that a model sees under `catalog.layout`. Every other name stays callable.
 
     Top k needs the request: without one it gives the search layout. Apply any policy first,
-    since search offers whatever the given catalog holds.
+    since search offers whatever the given catalog holds. Under top k, the tools named in
+    `in_use` are shown too, after the others, so that the list only grows during a run.
     """
     layout = catalog.layout
     if layout.kind == "flat":
         return catalog
-    shown = _pinned(catalog)
+    shown = _named(catalog, layout.pinned)
     if layout.kind == "top-k" and query and query.strip():
         if len(catalog) <= len(shown) + layout.k:
             return _showing(catalog, catalog.tools)
-        hits = finder_of(catalog).search(query, layout.k + len(shown))
-        best = [catalog[hit.name] for hit in hits if catalog[hit.name] not in shown]
-        return _showing(catalog, [*shown, *best[: layout.k], *_way_out(catalog)])
+        shown += _top_k(catalog, query, shown)
+        used = _named(catalog, in_use)
+        shown += [tool for tool in catalog if tool in used and tool not in shown] if used else []
+        return _showing(catalog, [*shown, *_way_out(catalog)])
     return _showing(catalog, [*_search_layout(catalog), *shown])
+
+
+def _top_k(catalog: Catalog, query: str, pinned: Sequence[Tool]) -> list[Tool]:
+    """Best first. The precedents' tools take the last places, but never the first."""
+    k = catalog.layout.k
+    hits = finder_of(catalog).search(query, k + len(pinned))
+    ranked = [catalog[hit.name] for hit in hits if catalog[hit.name] not in pinned][:k]
+    called = (name for each in nearest_precedents(catalog, query) for name, _ in each.calls)
+    cited = [tool for tool in _named(catalog, called) if tool not in pinned]
+    sure = {tool.spec.name for tool in (*ranked[:1], *cited)}
+    others = [tool.spec.name for tool in ranked if tool.spec.name not in sure]
+    kept = sure | set(others[: max(k - len(sure), 0)])
+    return _named(catalog, (tool.spec.name for tool in (*ranked, *cited) if tool.spec.name in kept))
 
 
 def _search_layout(catalog: Catalog) -> list[Tool]:
@@ -215,12 +231,11 @@ async def _answer_searches(invocation: Invocation, proceed: Proceed) -> ToolResu
     return ToolResult.of(await tool.execute(tool.prepare(invocation.arguments)))
 
 
-def _pinned(catalog: Catalog) -> list[Tool]:
-    """A pin may name an operation that was merged or renamed, or one that a policy removed."""
-    tools = dict(zip(catalog.names, catalog, strict=True))
-    routed = {name: route.tool for name, route in catalog.routes.items() if name not in tools}
-    names = dict.fromkeys(routed.get(name, name) for name in catalog.layout.pinned)
-    return [tools[name] for name in names if name in tools]
+def _named(catalog: Catalog, names: Iterable[str]) -> list[Tool]:
+    """A name may be of an operation that was merged or renamed, or one that a policy removed."""
+    listed, routes = set(catalog.names), catalog.routes
+    today = (name if name in listed or name not in routes else routes[name].tool for name in names)
+    return [catalog[name] for name in dict.fromkeys(today) if name in listed]
 
 
 def _free(name: str, catalog: Catalog) -> str:

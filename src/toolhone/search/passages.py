@@ -27,7 +27,7 @@ class TextIndex:
         self, texts: Iterable[str], *, embedder: Embedder | Literal["default"] | None = "default"
     ) -> None:
         self._texts = list(texts)
-        self._embedder = chosen_embedder(embedder)
+        self._embedder = chosen_embedder(embedder, self._texts)
         self._keywords = Bm25([Counter(terms(text)) for text in self._texts])
         if self._embedder:
             self._vectors = self._embedder.embed(self._texts)
