@@ -5,17 +5,19 @@ Point promptfoo at a file that holds: `from toolhone.promptfoo import call_api`.
 
 import json
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, NonNegativeInt, ValidationError
 
 from toolhone.core import Catalog, Json, run_blocking
 from toolhone.core.errors import InputError, Problem, ToolhoneError
 from toolhone.core.secrets import redact
 from toolhone.evals import Case, MeteredModel, ModelSelector, Runner
-from toolhone.evals.evaluation import laid_out
+from toolhone.evals.evaluation import as_run, laid_out
+from toolhone.evals.selectors import ToolChoice
 from toolhone.files import read_text
 from toolhone.search import ToolFinder
 from toolhone.sources import load
@@ -23,6 +25,8 @@ from toolhone.sources import load
 __all__ = ["call_api"]
 
 _NO_TOOL = "none"
+# promptfoo holds the label. A case with none would be taken to need no tool.
+_UNKNOWN = ("?",)
 
 
 class _Config(BaseModel):
@@ -35,6 +39,8 @@ class _Config(BaseModel):
     base_url: str | None = None
     system: str | None = None
     max_tokens: int | None = None
+    tool_choice: ToolChoice = "auto"
+    precedents: NonNegativeInt | None = None
     basePath: str = "."
 
 
@@ -43,8 +49,8 @@ def call_api(prompt: str, options: Json, context: Json | None = None) -> Json:
     try:
         config = _config(options.get("config") or {})
         if config.model is None:
-            return _searched(config, _request(prompt))
-        return _asked(config, config.model, _request(prompt))
+            return _searched(config, _case(prompt).query)
+        return _asked(config, config.model, _case(prompt))
     except ToolhoneError as error:
         return {"output": "", "error": redact(str(error))}
 
@@ -58,11 +64,14 @@ def _config(given: Json) -> _Config:
         raise InputError(problem) from None
 
 
-def _request(prompt: str) -> str:
-    """The prompt, or its last user message if promptfoo sent a list of messages."""
+def _case(prompt: str) -> Case:
+    """The prompt, or its last user message and those before it if promptfoo sent a list."""
     with suppress(ValueError, TypeError, LookupError):
-        return str([m["content"] for m in json.loads(prompt) if m["role"] == "user"][-1])
-    return prompt
+        said = [(message["role"], str(message["content"])) for message in json.loads(prompt)]
+        last = max(at for at, (role, _) in enumerate(said) if role == "user")
+        history = tuple(each for each in said[:last] if each[0] in ("user", "assistant"))
+        return Case(said[last][1], _UNKNOWN, history=history)
+    return Case(prompt, _UNKNOWN)
 
 
 @cache
@@ -75,7 +84,9 @@ def _catalog(config: _Config) -> Catalog:
     ]
     # Choosing needs only the specs, so the servers can stop at once.
     with load(*sources) as catalog:
-        return laid_out(catalog, config.catalog) if config.catalog else catalog
+        if config.precedents is not None:
+            catalog = catalog.replace(layout=replace(catalog.layout, precedents=config.precedents))
+        return laid_out(catalog, config.catalog) if config.catalog else as_run(catalog)
 
 
 @cache
@@ -95,11 +106,11 @@ def _searched(config: _Config, query: str) -> Json:
 def _runner(config: _Config, name: str) -> Runner:
     system = read_text(Path(config.basePath, config.system)).strip() if config.system else None
     model = MeteredModel(name, base_url=config.base_url, max_tokens=config.max_tokens)
-    return Runner(ModelSelector(model, system))
+    return Runner(ModelSelector(model, system, tool_choice=config.tool_choice))
 
 
-def _asked(config: _Config, model: str, query: str) -> Json:
-    scores = run_blocking(_runner(config, model).score(_catalog(config), [Case(query)]))
+def _asked(config: _Config, model: str, case: Case) -> Json:
+    scores = run_blocking(_runner(config, model).score(_catalog(config), [case]))
     (outcome,) = scores.outcomes
     if outcome.error:
         return {"output": "", "error": outcome.error}

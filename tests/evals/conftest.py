@@ -90,7 +90,7 @@ class ChatServer(ThreadingHTTPServer):
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), ChatHandler)
-        self.requests = []
+        self.requests, self.paths = [], []
         self.answer = lambda request: (f"get_{request['messages'][-1]['content'].split()[0]}", {})
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.options = ("--model", "openai-chat:fake", "--base-url", self.url)
@@ -100,6 +100,7 @@ class ChatHandler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append(request)
+        self.server.paths.append(self.path)
         answer = self.server.answer(request)
         message = {"role": "assistant", "content": answer}
         if isinstance(answer, tuple):

@@ -1,6 +1,7 @@
 """A stand-in server plays models with known habits, to check what `curate --model` decides."""
 
 import json
+import os
 
 import pytest
 
@@ -47,7 +48,15 @@ def plan(tmp_path):
 
 
 def query(request):
-    return request["messages"][0]["content"]
+    return request["messages"][0]["content"].rpartition("\nRequest: ")[2]
+
+
+def has_precedents(request):
+    return "already solved" in request["messages"][0]["content"]
+
+
+def tried(run):
+    return [(trial["candidate"], trial["accepted"]) for trial in run.json["trials"]]
 
 
 def right_when(condition):
@@ -61,7 +70,7 @@ def test_the_layout_that_helps_wins_and_the_test_split_is_scored_once(curate, se
     server.answer = right_when(lambda request: len(request["tools"]) == 7)
     run = curate("--json", "--try", "layout")
     assert (run.code, run.json["verdict"], run.json["layout"]) == (0, "better", "top-k")
-    assert [(trial["candidate"], trial["accepted"]) for trial in run.json["trials"]] == [
+    assert tried(run) == [
         ("prototype", True), ("top 5", True), ("top 3", False), ("top 10", False),
         ("search layout", False),
     ]  # fmt: skip
@@ -72,6 +81,71 @@ def test_the_layout_that_helps_wins_and_the_test_split_is_scored_once(curate, se
     assert evidence["selector"] == "openai-chat:fake"
     again = curate("--try", "layout")
     assert "Tried on dev" in again.out
+
+
+@pytest.mark.parametrize("helps", [True, False])
+def test_precedents_are_tried_first_and_kept_only_if_they_help(curate, server, plan, helps):
+    server.answer = right_when(lambda request: has_precedents(request) == helps)
+    run = curate("--json", "--max-trials", 1)
+    assert tried(run) == [("prototype", True), ("5 precedents", helps)]
+    assert plan().layout.precedents == run.json["precedents"] == (5 if helps else 0)
+    assert "up to 1 candidates" in run.err
+    quoted = "".join(
+        r["messages"][0]["content"].rpartition("\nRequest")[0] for r in server.requests
+    )
+    assert "for train" in quoted
+    assert "for dev" not in quoted
+    assert "for test" not in quoted
+
+
+def test_a_number_of_precedents_that_was_asked_for_is_not_tried(curate, server, plan):
+    run = curate("--json", "--precedents", 2, "--try", "precedents")
+    assert (tried(run), plan().layout.precedents) == ([("prototype", True)], 2)
+
+
+def test_for_a_gateway_only_what_it_can_run_is_tried(curate, server, plan):
+    server.answer = right_when(lambda request: len(request["tools"]) == 7)
+    run = curate("--json", "--for", "mcp", "--try", "precedents,layout")
+    assert [name for name, _ in tried(run)][:2] == ["prototype", "search layout"]
+    assert {len(request["tools"]) for request in server.requests} == {10, 4}
+    assert not any(map(has_precedents, server.requests))
+    assert (plan().target, run.json["layout"]) == ("mcp", "flat")
+    assert "never sees the request" in curate("--for", "mcp", "--layout", "top-k").err
+
+
+def test_curate_and_eval_agree_on_what_is_shown(cli, curate, server, tmp_path):
+    after = curate("--json", "--layout", "top-k", "--try", "names").json["after"]
+    scored = ("eval", tmp_path / "plan.yaml", "--cases", tmp_path / "cases.json", "--split", "test")
+    for selector in ((), server.options):
+        side = cli(*scored, *selector, "--json").json["after"]
+        assert (side["tools"], side["tokens"]) == (after["tools"], after["tokens"])
+    assert after["tools"] == 7
+
+
+def test_with_no_dev_split_the_trials_borrow_from_train(curate, server, plan, tmp_path):
+    rows = [
+        {"query": f"{noun} for {split} city {n}", "expected": f"get_{noun}", "split": split}
+        for noun in NOUNS
+        for n, split in enumerate(["test", *["train"] * 4])
+    ]
+    (tmp_path / "cases.json").write_text(json.dumps(rows))
+    server.answer = right_when(has_precedents)
+    assert curate("--json", "--max-trials", 1).json["verdict"] == "better"
+    for request in server.requests:
+        assert f'"{query(request)}"' not in request["messages"][0]["content"]
+    assert sum(map(len, plan().examples.values())) == 40
+
+
+@pytest.mark.parametrize("writer", ["openai:writer", "anthropic:writer", "writer"])
+def test_the_writer_is_asked_at_the_base_url(curate, server, monkeypatch, writer):
+    for name in [name for name in os.environ if name.startswith("ANTHROPIC_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("OPENAI_API_KEY", "any-key-will-do")
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url.replace("/v1", "/elsewhere"))
+    server.answer = lambda request: 400
+    curate("--draft-cases", "--writer", writer, cases=())
+    assert {request["model"] for request in server.requests} == {"writer"}
+    assert not any("elsewhere" in path for path in server.paths)
 
 
 def test_example_requests_come_from_the_train_split_alone(curate, server, plan, tmp_path):

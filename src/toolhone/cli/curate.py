@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from toolhone.curate.trials import Trials
     from toolhone.evals import Meter
 
-_KINDS = ("layout", "wording", "names", "merges")
+_KINDS = ("precedents", "layout", "wording", "names", "merges")
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -32,6 +32,13 @@ def configure(parser: ArgumentParser) -> None:
         "--layout",
         choices=["flat", "top-k", "search"],
         help="show a model every tool (default), the best few for a request, or a search tool",
+    )
+    parser.add_argument(
+        "--for",
+        dest="target",
+        choices=["agent", "mcp"],
+        help="where the plan will run: in your Python code, which sees each request, or as an MCP "
+        "gateway, which does not (default: mcp for a client's config, else agent)",
     )
     parser.add_argument(
         "--namespace",
@@ -62,7 +69,9 @@ def run(args: Namespace) -> int:
     from toolhone.sources import client_snippet
 
     limits = Limits(args.max_operations, args.max_parameters, args.max_description)
-    settings = Settings(args.max_tools, args.layout, args.namespace, limits)
+    settings = Settings(
+        args.max_tools, args.layout, args.namespace, limits, args.target, args.precedents
+    )
     with stdout_to_stderr():
         trials = trials_from(args, settings)
         files = {"output": args.output, "cases": args.cases}
@@ -96,6 +105,9 @@ def add_trial_options(parser: ArgumentParser) -> None:
         "--writer",
         metavar="PROVIDER:NAME",
         help="a model that writes names, descriptions and cases",
+    )
+    parser.add_argument(
+        "--writer-base-url", metavar="URL", help="where the writer's API is (default: --base-url)"
     )
     parser.add_argument(
         "--draft-cases",

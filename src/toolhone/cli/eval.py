@@ -41,6 +41,7 @@ def run(args: Namespace) -> int:
     from toolhone.core.errors import InputError
     from toolhone.evals import Meter, evaluate, evaluate_retrieval, read_cases
     from toolhone.evals.cases import chosen_cases, learnt_by_plans
+    from toolhone.evals.evaluation import with_precedent_count
     from toolhone.files import stdout_to_stderr
     from toolhone.reports.eval import print_evaluation
     from toolhone.reports.terminal import note, print_json
@@ -48,11 +49,14 @@ def run(args: Namespace) -> int:
     meter = Meter(args.max_requests)
     with stdout_to_stderr():
         runner = model_options.runner_from(args, meter)
-    if runner is None and (args.layouts or args.k):
-        remedy = "Add --model or --selector."
-        raise InputError("the built-in search cannot tell layouts apart", remedy=remedy)
+    if runner is None and (args.layouts or args.k or args.precedents):
+        problem = "the built-in search cannot judge a layout or precedents"
+        raise InputError(problem, remedy="Add --model or --selector.")
     with options.load_sources(args) as catalog, stdout_to_stderr():
-        cases = chosen_cases(read_cases(args.cases, catalog), args.split, args.limit)
+        cases = read_cases(args.cases, catalog)
+        if args.precedents is not None:
+            catalog, cases = with_precedent_count(catalog, cases, args.precedents)
+        cases = chosen_cases(cases, args.split, args.limit)
         learnt = learnt_by_plans(args.sources)
         if runner is None:
             evaluation = evaluate_retrieval(catalog, cases, learnt_from=learnt)

@@ -1,6 +1,6 @@
 """Options of the commands that send many requests to a model: eval, cases and curate."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from typing import TYPE_CHECKING
 
 from toolhone.cli.options import positive
@@ -34,6 +34,25 @@ def add_selector_options(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--context", type=positive, metavar="N", help="the model's context size, in tokens"
     )
+    parser.add_argument(
+        "--tool-choice",
+        choices=["auto", "required"],
+        default="auto",
+        help="'required' makes the model call some tool, before and after alike (default auto)",
+    )
+    parser.add_argument(
+        "--precedents",
+        type=_count,
+        metavar="N",
+        help="show the N nearest solved requests with each request; 0 is none (default: the "
+        "plan's number, which is 5 for a new plan with cases)",
+    )
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal():
+        raise ArgumentTypeError(f"'{text}' is not a whole number")
+    return int(text)
 
 
 def concurrency(args: Namespace) -> int:
@@ -48,17 +67,37 @@ def metered_model(
     from toolhone.core.paths import cache_dir
     from toolhone.evals import MeteredModel
 
-    # A second model from another provider is not on the first one's server.
-    same_provider = name.partition(":")[0] == (args.model or name).partition(":")[0]
     return MeteredModel(
         name,
-        base_url=args.base_url if same_provider else None,
+        base_url=args.base_url if name == args.model else _writer_url(args, name),
         max_tokens=None if writes else args.max_tokens,
         temperature=args.temperature,
         timeout=args.timeout,
         cache=None if args.no_cache else cache_dir() / "replies",
         meter=meter,
     )
+
+
+def _writer_url(args: Namespace, name: str) -> str | None:
+    """--base-url, unless that would send another vendor's key to the judge's server."""
+    from toolhone.models import resolve_model
+    from toolhone.models.protocol import SetupError
+    from toolhone.models.providers import PROVIDERS
+    from toolhone.reports.terminal import note
+
+    def vendor(model: str) -> str:
+        provider = model.partition(":")[0]
+        return provider.removesuffix("-chat") if provider in PROVIDERS else "openai"
+
+    url: str | None = args.writer_base_url or args.base_url
+    if args.writer_base_url or not url or vendor(name) == vendor(args.model or name):
+        return url
+    try:
+        resolve_model(name)
+    except SetupError:
+        return url
+    note(f"{name} is asked at its provider's own address. --writer-base-url gives another.")
+    return None
 
 
 def runner_from(args: Namespace, meter: "Meter") -> "Runner | None":
@@ -73,11 +112,14 @@ def runner_from(args: Namespace, meter: "Meter") -> "Runner | None":
         raise InputError("--model and --selector both say who chooses", remedy="Give one.")
     if args.system and not args.model:
         raise InputError("--system is a prompt for --model", remedy="Add --model, or drop it.")
+    if args.tool_choice != "auto" and not args.model:
+        raise InputError("--tool-choice is a setting of --model", remedy="Add --model, or drop it.")
     if args.selector:
         selector = FunctionSelector.load(args.selector)
     elif args.model:
         system = read_text(args.system).strip() if args.system else None
-        selector = ModelSelector(metered_model(args, args.model, meter), system, args.context)
+        model = metered_model(args, args.model, meter)
+        selector = ModelSelector(model, system, args.context, args.tool_choice)
     else:
         return None
     return Runner(selector, concurrency(args), progress_bar, note)

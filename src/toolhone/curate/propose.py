@@ -14,6 +14,7 @@ from toolhone.curate.merge import MergeWriter, choose_families
 from toolhone.curate.settings import Settings
 from toolhone.curate.tidying import tidied
 from toolhone.evals import Case, Splits, examples_from, score_retrieval
+from toolhone.evals.cases import precedents_from
 from toolhone.families import Family, Kinship
 from toolhone.plan import (
     Absorb,
@@ -30,11 +31,14 @@ from toolhone.plan import (
     fingerprints_of,
 )
 from toolhone.plan.edits import KINDS
+from toolhone.plan.model import SolvedCall, SolvedRequest
 from toolhone.plan.operations import edited
 from toolhone.schema.slim import compact
 
 _MOST_EXAMPLES = 30
+_MOST_PRECEDENTS = 300
 _LEAST_CONFUSIONS = 2
+PRECEDENTS = 5
 
 
 def slimming(plan: Plan, catalog: Catalog) -> list[Edit]:
@@ -115,6 +119,8 @@ class Proposal:
     suggestions: Sequence[Merge] = ()
     obstacles: Counter[str] = field(default_factory=Counter)
     """How often each limit stopped two related groups from joining."""
+    assumes_precedents: bool = False
+    """Nobody asked for the plan's precedents, so a model's trials must show that they help."""
 
 
 def propose(
@@ -131,6 +137,9 @@ def propose(
     A family of `earlier_merges` keeps its name, since users' allowlists hold it. With `restore`,
     what is left of each is merged again whatever the budget.
     """
+    # A plan that has learnt from cases for a target has had its number of precedents decided.
+    undecided = settings.precedents is None and not (plan.target and plan.learnt_from)
+    plan = _as_asked(plan, settings)
     plan = _with(plan, slimming(plan, catalog))
     plan = _with(plan, tidying(plan, catalog))
     tidy = apply_plan(plan, catalog)
@@ -159,8 +168,21 @@ def propose(
     allowance = (rent(catalog.specs) - rent(tidy.specs)) // 2
     plan = _bounded(plan, catalog, alone, pairs, allowance, splits)
     if splits is not None:
-        plan = _with_examples(plan, splits)
-    return Proposal(_in_order(plan), suggestions, choice.obstacles)
+        plan = with_solved(plan, splits.train, splits.dev)
+    assumed = bool(undecided and splits and plan.examples and not plan.layout.precedents)
+    if assumed:
+        plan = with_layout(plan, precedents=PRECEDENTS)
+    return Proposal(_in_order(plan), suggestions, choice.obstacles, assumed)
+
+
+def with_layout(plan: Plan, **changes: object) -> Plan:
+    return plan.replace(layout=plan.layout.model_copy(update=changes))
+
+
+def _as_asked(plan: Plan, settings: Settings) -> Plan:
+    asked = {"kind": settings.layout, "precedents": settings.precedents}
+    plan = with_layout(plan, **{key: value for key, value in asked.items() if value is not None})
+    return plan.replace(target=settings.target or plan.target)
 
 
 def _with(plan: Plan, edits: Sequence[Edit]) -> Plan:
@@ -236,20 +258,33 @@ def _bounded(
     return bounded if right(apply_plan(bounded, catalog)) >= right(plain) else plan
 
 
-def _with_examples(plan: Plan, splits: Splits) -> Plan:
-    """The train split's requests, after those that a person wrote into the plan."""
+def with_solved(plan: Plan, train: Sequence[Case], dev: Sequence[Case]) -> Plan:
+    """The plan with the `train` requests in place of those it learnt before. A person's stay."""
     learnt = set(plan.learnt_from)
+    train = [case for case in train if redact(case.query) == case.query]
     examples = {
         name: [query for query in queries if Case(query).key not in learnt]
         for name, queries in plan.examples.items()
     }
-    for name, queries in examples_from(splits.train).items():
-        safe = [query for query in queries if redact(query) == query][:_MOST_EXAMPLES]
-        examples[name] = list(dict.fromkeys([*examples.get(name, []), *safe]))
+    for name, queries in examples_from(train).items():
+        examples[name] = list(dict.fromkeys([*examples.get(name, []), *queries[:_MOST_EXAMPLES]]))
+    own = [each for each in plan.precedents if _is_persons(each, learnt)]
+    new = [
+        SolvedRequest(request=each.request, calls=[SolvedCall(name=name) for name, _ in each.calls])
+        for each in precedents_from(train)
+        if all(each.request != kept.request for kept in own)
+    ]
     return plan.replace(
         examples={name: queries for name, queries in examples.items() if queries},
-        learnt_from=sorted({case.key for case in (*splits.train, *splits.dev)}),
+        precedents=[*own, *new[:_MOST_PRECEDENTS]],
+        learnt_from=sorted({case.key for case in (*train, *dev)}),
     )
+
+
+def _is_persons(precedent: SolvedRequest, learnt: Collection[str]) -> bool:
+    """Curation writes no arguments, so a precedent that has some was written or accepted."""
+    has_arguments = any(call.arguments for call in precedent.calls)
+    return has_arguments or Case(precedent.request).key not in learnt
 
 
 def inherited(earlier: Plan, catalog: Catalog, drift: Sequence[Drift], *, refresh: bool) -> Plan:

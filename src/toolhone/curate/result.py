@@ -3,17 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from statistics import fmean
 
 from toolhone.core import Catalog, Json, Tool, ToolSpec, rent, risk_of
 from toolhone.core.router import operations_of
 from toolhone.core.spec import TOKENIZER, declared_bytes
+from toolhone.curate.next_step import next_step
 from toolhone.curate.propose import Proposal
 from toolhone.curate.settings import Settings
-from toolhone.evals import Evaluation
+from toolhone.evals import Case, Evaluation
+from toolhone.evals.evaluation import as_run, precedents_shown, shown_sample
 from toolhone.families.profile import summary_of
 from toolhone.plan import Coverage, Describe, Drift, Edit, Merge, Plan, Slim
 from toolhone.plan.operations import edited
-from toolhone.search import present
 
 _REQUESTS_FOR_MEAN = 25
 
@@ -92,11 +94,16 @@ class Curation:
         evaluation = self.evaluation.to_json() if self.evaluation else None
         coverage = self.coverage
         reason = shortfall(self.proposal, self.settings, self._shown["tools"])
+        judged = "trials" in self.trials
+        step = next_step(self.catalog, self.suggestions, self._requests, judged=judged)
         return {
             "before": _size(self.original.specs) | _accuracy(evaluation, "before"),
             "after": self._shown | _accuracy(evaluation, "after"),
             "verdict": self.verdict,
-            "layout": self.catalog.layout.kind,
+            "target": self.catalog.layout.target,
+            "layout": as_run(self.catalog).layout.kind,
+            "precedents": precedents_shown(as_run(self.catalog)),
+            "next_step": step and step._asdict(),
             "tokenizer": TOKENIZER,
             "max_tools": self.settings.max_tools,
             "budget_met": self.budget_met,
@@ -120,14 +127,19 @@ class Curation:
         }
 
     @cached_property
-    def _shown(self) -> Json:
-        """The size of what a model sees on a turn. Under top k it is a mean over the tools."""
+    def _requests(self) -> list[Case]:
+        """The cases that were scored, or else the tools' own summaries."""
+        if self.evaluation:
+            return [outcome.case for outcome in self.evaluation.after.scores.outcomes]
         specs = self.original.specs
         sample = specs[:: len(specs) // _REQUESTS_FOR_MEAN + 1]
-        requests = [summary_of(spec.description) or spec.name for spec in sample]
-        asked = requests if self.catalog.layout.kind == "top-k" and requests else [""]
-        sizes = [_size(present(self.catalog, request).specs) for request in asked]
-        return {key: round(sum(size[key] for size in sizes) / len(sizes)) for key in sizes[0]}
+        return [Case(summary_of(spec.description) or spec.name) for spec in sample]
+
+    @cached_property
+    def _shown(self) -> Json:
+        """The size of what a model sees on a turn, as an eval counts it."""
+        sizes = [_size(each.specs) for each in shown_sample(as_run(self.catalog), self._requests)]
+        return {key: round(fmean(size[key] for size in sizes)) for key in sizes[0]}
 
     def _stages(self) -> Json:
         """The flat catalog's size after each group of rungs."""

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from toolhone.core import Catalog
+from toolhone.core.catalog import Precedent
 from toolhone.core.errors import InputError
 from toolhone.core.names import without_accents
 from toolhone.files.document import read_document
@@ -135,6 +136,15 @@ def examples_from(cases: Iterable[Case]) -> dict[str, list[str]]:
     return {name: list(queries) for name, queries in examples.items()}
 
 
+def precedents_from(cases: Iterable[Case]) -> list[Precedent]:
+    """The requests that `examples_from` cannot hold: those that need several operations or none."""
+    return [
+        Precedent(case.query, tuple((name, {}) for name in case.expected))
+        for case in cases
+        if not case.history and (len(case.expected) > 1 or not (case.expected or case.any_of))
+    ]
+
+
 def learnt_by_plans(sources: Iterable[str]) -> set[str]:
     """The keys of the cases that shaped any plan among these sources."""
     files = (Path(source) for source in sources)
@@ -147,8 +157,7 @@ def case_warnings(
     catalog: Catalog, cases: Sequence[Case], learnt_from: Collection[str] = ()
 ) -> list[str]:
     warnings = []
-    examples = (query for queries in catalog.examples.values() for query in queries)
-    learnt = {*learnt_from, *(Case(query).key for query in examples)}
+    learnt = {*learnt_from, *(Case(each.request).key for each in catalog.solved)}
     if seen := sum(case.key in learnt for case in cases):
         warnings.append(
             f"The plan learnt from {seen} of these {len(cases)} cases, which flatters it. "

@@ -1,16 +1,24 @@
 """Layouts of one catalog, scored side by side on the same cases."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import fmean
 
 from toolhone.core import Catalog, Json, rent
 from toolhone.core.errors import InputError, did_you_mean
-from toolhone.evals.cases import Case, case_warnings, sample_cases
+from toolhone.evals.cases import (
+    Case,
+    case_warnings,
+    examples_from,
+    precedents_from,
+    sample_cases,
+    split_cases,
+)
 from toolhone.evals.prompt_fit import DoesNotFit
-from toolhone.evals.runner import Runner, score_retrieval, shown_for
+from toolhone.evals.runner import Runner, question_for, score_retrieval, shown_for
 from toolhone.evals.scores import Comparison, Outcome, Scores, Verdict, compare
-from toolhone.evals.selectors import MOST_TURNS, ModelSelector
+from toolhone.evals.selectors import MOST_TURNS, ModelSelector, Selector
+from toolhone.search import present
 
 LAYOUTS = ("original", "curated", "flat", "top-k", "search")
 _CASES_FOR_MEAN_RENT = 200
@@ -24,10 +32,11 @@ class Side:
     tools: int
     tokens: int
     scores: Scores
+    precedents: int = 0
 
     def to_json(self) -> Json:
         size = {"layout": self.layout, "tools": self.tools, "tokens": self.tokens}
-        return size | self.scores.to_json()
+        return size | {"precedents": self.precedents} | self.scores.to_json()
 
 
 @dataclass(frozen=True)
@@ -77,7 +86,7 @@ def evaluate_retrieval(
 
     def side(layout: str, scored: Catalog, examples: bool = True) -> Side:
         scores = score_retrieval(scored, cases, examples=examples)
-        return Side(layout, len(scored), rent(scored.specs), scores)
+        return Side(layout, *shown_size(as_run(scored), cases), scores)
 
     warnings = case_warnings(catalog, cases, learnt_from)
     if catalog.original is None:
@@ -108,7 +117,12 @@ async def evaluate(
     catalogs = {layout: laid_out(catalog, layout, k) for layout in layouts}
     if isinstance(runner.selector, ModelSelector):
         runner.notify(_estimate(runner.selector, catalogs, cases))
-    warnings = case_warnings(catalog, cases, learnt_from)
+    warnings = [
+        *case_warnings(catalog, cases, learnt_from),
+        *_selector_warnings(runner.selector, cases),
+    ]
+    if catalog.layout.target == "mcp" and "top-k" in layouts:
+        warnings.append("The plan is for an MCP gateway, which cannot run the top-k layout.")
     sides: list[Side] = []
     for layout, arranged in catalogs.items():
         try:
@@ -140,12 +154,68 @@ def laid_out(catalog: Catalog, layout: str, k: int | None = None) -> Catalog:
     if layout not in LAYOUTS:
         remedy = did_you_mean(layout, LAYOUTS) or f"Choose from {', '.join(LAYOUTS)}."
         raise InputError(f"'{layout}' is not a layout", remedy=remedy)
-    changes: Json = {} if layout == "curated" else {"kind": layout}
-    return catalog.replace(layout=replace(catalog.layout, k=k or catalog.layout.k, **changes))
+    changes: Json = {"k": k or catalog.layout.k}
+    if layout != "curated":
+        changes["kind"] = layout
+    if layout == "top-k":
+        changes["target"] = "agent"
+    return as_run(catalog.replace(layout=replace(catalog.layout, **changes)))
+
+
+def as_run(catalog: Catalog) -> Catalog:
+    """The catalog in the form that its target runs. A gateway serves top k as a search."""
+    if (catalog.layout.target, catalog.layout.kind) != ("mcp", "top-k"):
+        return catalog
+    return catalog.replace(layout=replace(catalog.layout, kind="search"))
+
+
+def with_precedent_count(
+    catalog: Catalog, cases: Sequence[Case], count: int
+) -> tuple[Catalog, list[Case]]:
+    """The catalog showing `count` precedents, and the cases on which that can be scored.
+
+    A catalog that has no solved requests takes those of the train split, which is then left out.
+    """
+    layout = replace(catalog.layout, precedents=count)
+    if catalog.solved or not count:
+        return catalog.replace(layout=layout), list(cases)
+    train, dev, test = split_cases(cases)
+    if not (train and dev + test):
+        problem = "--precedents needs solved requests, and others to score"
+        raise InputError(problem, remedy="Add cases, so that some fall in each split.")
+    learnt = catalog.replace(
+        layout=layout,
+        examples=examples_from(train),
+        precedents=precedents_from(train),
+        original=catalog.uncurated,
+    )
+    return learnt, dev + test
+
+
+def _selector_warnings(selector: Selector, cases: Sequence[Case]) -> Iterator[str]:
+    if isinstance(selector, ModelSelector):
+        free = sum(not (case.expected or case.any_of) for case in cases)
+        if free and selector.tool_choice == "required":
+            yield f"{free} cases need no tool, so they ran with the tool choice 'auto'."
+        return
+    lost = sum(bool(case.history) for case in cases)
+    if lost and not getattr(selector, "takes_history", False):
+        yield (
+            f"{lost} cases have a history that {selector.name} was not given. "
+            "A function gets it in a parameter named 'history'."
+        )
 
 
 async def _side(layout: str, catalog: Catalog, cases: Sequence[Case], runner: Runner) -> Side:
-    return Side(layout, *shown_size(catalog, cases), await runner.score(catalog, cases, layout))
+    scores = await runner.score(catalog, cases, layout)
+    return Side(layout, *shown_size(catalog, cases), scores, precedents_shown(catalog))
+
+
+def precedents_shown(catalog: Catalog) -> int:
+    layout = catalog.layout
+    if layout.target == "mcp" and layout.kind == "flat":
+        return 0
+    return min(layout.precedents, len(catalog.solved))
 
 
 async def _side_or_errors(
@@ -164,10 +234,16 @@ def _unscored(
     return Side(layout, *shown_size(catalog, cases), scores)
 
 
+def shown_sample(catalog: Catalog, cases: Sequence[Case]) -> list[Catalog]:
+    """What a model is shown for enough of the cases to tell its mean size."""
+    varies = catalog.layout.kind == "top-k" or any(case.offered is not None for case in cases)
+    sample = sample_cases(cases, _CASES_FOR_MEAN_RENT if varies else 1)
+    return [shown_for(catalog, case) for case in sample] or [present(catalog)]
+
+
 def shown_size(catalog: Catalog, cases: Sequence[Case]) -> tuple[int, int]:
     """The tools that a model is shown and their tokens, on average."""
-    shown = [shown_for(catalog, case) for case in sample_cases(cases, _CASES_FOR_MEAN_RENT)]
-    shown = shown or [catalog]
+    shown = shown_sample(catalog, cases)
     return round(fmean(map(len, shown))), round(fmean(rent(each.specs) for each in shown))
 
 
@@ -175,7 +251,7 @@ def _estimate(
     selector: ModelSelector, catalogs: Mapping[str, Catalog], cases: Sequence[Case]
 ) -> str:
     costs = [
-        selector.forecast(case.query, shown_for(catalog, case))
+        selector.forecast(case.query, shown_for(catalog, case), question_for(catalog, case))
         for catalog in catalogs.values()
         for case in cases
     ]

@@ -12,9 +12,10 @@ from toolhone.evals.cases import Case
 from toolhone.evals.judge import judge, right_answers, serving
 from toolhone.evals.prompt_fit import DoesNotFit
 from toolhone.evals.scores import RANKS, Outcome, Scores
-from toolhone.evals.selectors import Selector
+from toolhone.evals.selectors import Decision, FunctionSelector, ModelSelector, Question, Selector
 from toolhone.models import ModelError
 from toolhone.search import SearchIndex, present
+from toolhone.search.precedents import after_precedents, nearest_precedents
 
 Progress = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]
 
@@ -27,10 +28,29 @@ def _no_progress(label: str, total: int) -> AbstractContextManager[Callable[[int
 
 def shown_for(catalog: Catalog, case: Case) -> Catalog:
     """What the selector sees for this case: the catalog's layout, over its `offered` tools."""
-    if case.offered is not None:
-        kept = {catalog.routes[name].tool for name in case.offered if name in catalog.routes}
-        catalog = catalog.replace(tools=[tool for tool in catalog if tool.spec.name in kept])
-    return present(catalog, case.query)
+    return present(_offering(catalog, case), _topic(case))
+
+
+def question_for(catalog: Catalog, case: Case) -> Question:
+    """The case's history and precedents. A gateway gives those only with search results."""
+    catalog = _offering(catalog, case)
+    found = nearest_precedents(catalog, _topic(case)) if catalog.layout.target == "agent" else []
+    message = after_precedents(catalog, found, case.query)
+    return Question(case.history, found, message, not (case.expected or case.any_of))
+
+
+def _offering(catalog: Catalog, case: Case) -> Catalog:
+    if case.offered is None:
+        return catalog
+    kept = {catalog.routes[name].tool for name in case.offered if name in catalog.routes}
+    return catalog.replace(
+        tools=[tool for tool in catalog if tool.spec.name in kept],
+        routes={name: route for name, route in catalog.routes.items() if route.tool in kept},
+    )
+
+
+def _topic(case: Case) -> str:
+    return case.query
 
 
 @dataclass(frozen=True)
@@ -77,12 +97,17 @@ class _Run:
             if done == most:
                 return
 
+    async def _select(self, case: Case, shown: Catalog) -> Decision:
+        if isinstance(self.selector, ModelSelector | FunctionSelector):
+            return await self.selector.select(case.query, shown, question_for(self.catalog, case))
+        return await self.selector.select(case.query, shown)
+
     async def _outcome(self, case: Case) -> Outcome:
         if not self.answered and len(self.outcomes) >= _FAILURES_BEFORE_GIVING_UP:
             return Outcome(case, error=redact(str(self.failure)))
         shown = shown_for(self.catalog, case)
         try:
-            calls, seconds, usage = await self.selector.select(case.query, shown)
+            calls, seconds, usage = await self._select(case, shown)
         except ModelError as error:
             self.failure = error
             return Outcome(case, error=redact(str(error)))

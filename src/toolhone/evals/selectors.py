@@ -7,10 +7,12 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
-from toolhone.core import Catalog, Json, Tool, ToolCall, ToolSpec, count_tokens, rent
+from toolhone.core import Catalog, Json, Layout, Tool, ToolCall, ToolSpec, count_tokens, rent
+from toolhone.core.catalog import Precedent
 from toolhone.core.errors import InputError
 from toolhone.core.loops import in_thread
 from toolhone.evals.model_cache import MeteredModel
@@ -21,6 +23,7 @@ from toolhone.models import Message, ModelError, Reply, Usage
 from toolhone.search import SearchTool
 
 MOST_TURNS = 3
+ToolChoice = Literal["auto", "required"]
 
 
 class Decision(NamedTuple):
@@ -29,6 +32,20 @@ class Decision(NamedTuple):
     calls: Sequence[ToolCall]
     seconds: float
     usage: Usage | None = None
+
+
+class Question(NamedTuple):
+    """What comes with a request, beside the tools."""
+
+    history: Sequence[tuple[str, str]] = ()
+    precedents: Sequence[Precedent] = ()
+    """Under the names that are shown."""
+    message: str | None = None
+    """The user's message as the model reads it, if that is more than the request."""
+    needs_no_tool: bool = False
+
+
+_PLAIN = Question()
 
 
 class Selector(Protocol):
@@ -53,21 +70,25 @@ class ModelSelector:
     system: str | None = None
     context: int | None = None
     """The model's context size in tokens, if it is known."""
+    tool_choice: ToolChoice = "auto"
+    """`required` makes it call some tool, except in the cases that need none."""
 
     @property
     def name(self) -> str:
         return self.model.name
 
-    def forecast(self, query: str, shown: Catalog) -> int:
+    def forecast(self, query: str, shown: Catalog, question: Question = _PLAIN) -> int:
         """About how many prompt tokens the first request will cost: 0 if it is cached."""
-        if self.model.has_answered([Message.user(query)], shown.specs, self.system):
+        messages = _opening(query, question)
+        if self._model_for(question).has_answered(messages, shown.specs, self.system):
             return 0
-        return rent(shown.specs) + count_tokens(f"{self.system or ''}{query}")
+        return rent(shown.specs) + count_tokens(self._text(messages))
 
-    async def select(self, query: str, shown: Catalog) -> Decision:
-        messages, usage, seconds = [Message.user(query)], Usage(), 0.0
+    async def select(self, query: str, shown: Catalog, question: Question = _PLAIN) -> Decision:
+        model, messages = self._model_for(question), _opening(query, question)
+        usage, seconds = Usage(), 0.0
         for _ in range(MOST_TURNS):
-            reply, took = await self._ask(messages, shown)
+            reply, took = await self._ask(model, messages, shown)
             usage, seconds = usage + reply.usage, seconds + took
             calls = [call for call in reply.calls if not is_tool_search(call, shown)]
             if calls or not reply.calls:
@@ -76,11 +97,20 @@ class ModelSelector:
             messages = [*messages, reply.message, Message.results(results)]
         return Decision([], seconds, usage)
 
-    async def _ask(self, messages: list[Message], shown: Catalog) -> tuple[Reply, float]:
-        text = f"{self.system or ''}{messages[0].text}"
+    def _model_for(self, question: Question) -> MeteredModel:
+        forced = self.tool_choice == "required" and not question.needs_no_tool
+        return self.model.requiring_call() if forced else self.model
+
+    def _text(self, messages: Sequence[Message]) -> str:
+        return "".join([self.system or "", *(message.text for message in messages)])
+
+    async def _ask(
+        self, model: MeteredModel, messages: list[Message], shown: Catalog
+    ) -> tuple[Reply, float]:
+        text = self._text(messages)
         check_limits(self.name, shown.specs, text, self.context)
         try:
-            reply, seconds = await self.model.timed(messages, shown.specs, self.system)
+            reply, seconds = await model.timed(messages, shown.specs, self.system)
         except ModelError as error:
             if is_refusal_for_size(error):
                 raise DoesNotFit(str(error), status=error.status) from error
@@ -91,19 +121,32 @@ class ModelSelector:
         return reply, seconds
 
 
+def _opening(query: str, question: Question) -> list[Message]:
+    earlier = (
+        Message.assistant(text) if role == "assistant" else Message.user(text)
+        for role, text in question.history
+    )
+    return [*earlier, Message.user(question.message or query)]
+
+
 class FunctionSelector:
     """Calls `function(query)` or `function(query, tools)`, sync or async.
 
     `tools` is a catalog of stand-ins that record calls and run nothing. The function returns
     names, calls, a message with calls, an `AgentRun` or a graph's state; or it just calls the
     stand-ins. Its answers are not cached, because its code may have changed.
+
+    `query` is the user's own words. The precedents come with `tools`, where an `Agent` or a
+    framework adapter finds them. A parameter named `history` gets the earlier messages.
     """
 
     def __init__(self, function: Callable[..., Any], name: str = "") -> None:
         self.name = name or getattr(function, "__name__", "selector")
         self._function = function
-        self._takes_tools = _accepts(function, 2)
-        if not (self._takes_tools or _accepts(function, 1)):
+        self.takes_history = _names_history(function)
+        named = ["history"] if self.takes_history else []
+        self._takes_tools = _accepts(function, 2, named)
+        if not (self._takes_tools or _accepts(function, 1, named)):
             remedy = "Define it as function(query) or function(query, tools)."
             raise InputError(f"the selector '{self.name}' cannot be called", remedy=remedy)
 
@@ -123,12 +166,14 @@ class FunctionSelector:
             raise InputError(problem, remedy=remedy) from error
         return cls(function, reference)
 
-    async def select(self, query: str, shown: Catalog) -> Decision:
+    async def select(self, query: str, shown: Catalog, question: Question = _PLAIN) -> Decision:
         recorded: list[ToolCall] = []
-        arguments = (query, _stand_ins(shown, recorded)) if self._takes_tools else (query,)
+        tools = [_stand_ins(shown, question, recorded)] if self._takes_tools else []
+        history = [{"role": role, "content": text} for role, text in question.history]
+        named = {"history": history} if self.takes_history else {}
         started = time.perf_counter()
         try:
-            answer = await in_thread(self._function, *arguments)
+            answer = await in_thread(partial(self._function, query, *tools, **named))
             if inspect.isawaitable(answer):
                 answer = await answer
             # Text beside recorded calls is the agent's last word, not a tool's name.
@@ -144,9 +189,16 @@ class FunctionSelector:
         )
 
 
-def _accepts(function: Callable[..., Any], count: int) -> bool:
+def _names_history(function: Callable[..., Any]) -> bool:
     try:
-        inspect.signature(function).bind(*range(count))
+        return "history" in list(inspect.signature(function).parameters)[1:]
+    except (TypeError, ValueError):
+        return False
+
+
+def _accepts(function: Callable[..., Any], count: int, named: Sequence[str]) -> bool:
+    try:
+        inspect.signature(function).bind(*range(count), **dict.fromkeys(named))
     except (TypeError, ValueError):
         return False
     return True
@@ -164,12 +216,15 @@ class _StandIn(Tool):
         return "This is an evaluation, so the call was only recorded. Make no further call."
 
 
-def _stand_ins(shown: Catalog, recorded: list[ToolCall]) -> Catalog:
+def _stand_ins(shown: Catalog, question: Question, recorded: list[ToolCall]) -> Catalog:
     def stand_in(tool: Tool) -> Tool:
         return tool if isinstance(tool, SearchTool) else _StandIn(tool.spec, recorded)
 
     aliases = {name: stand_in(tool) for name, tool in shown.aliases.items()}
-    return Catalog(map(stand_in, shown), aliases=aliases)
+    layout = Layout(precedents=len(question.precedents))
+    return Catalog(
+        map(stand_in, shown), aliases=aliases, layout=layout, precedents=question.precedents
+    )
 
 
 def _turns(answer: Any) -> Iterator[list[ToolCall]]:

@@ -8,7 +8,6 @@ from toolhone.reports.eval import VERDICT_STYLES, accuracy_with_interval
 from toolhone.reports.terminal import note, print_table, say, some_of
 
 _MOST_SUGGESTIONS = 12
-_LARGE_CATALOG = 50
 _DRIFT = {"added": "new", "removed": "gone", "changed": "changed", "reworded": "reworded"}
 
 
@@ -32,6 +31,7 @@ def print_curation(result: Json) -> None:
     """Render what `toolhone curate --json` prints."""
     for warning in result["warnings"]:
         note(f"Warning: {warning}")
+    _print_next_step(result["next_step"])
     _print_names(result)
     _print_drift(result["drift"])
     print_trials(result.get("trials", []))
@@ -47,6 +47,13 @@ def print_curation(result: Json) -> None:
         say(f"The plan holds no secrets. Set these to use it: {', '.join(result['variables'])}")
     say()
     say(result["snippet"].rstrip())
+
+
+def _print_next_step(step: Json | None) -> None:
+    if step:
+        say(f"What would help most: {step['effect']}", "bold")
+        say(f"To do it, curate again with: {' '.join(step['flags'])}")
+        say()
 
 
 def _print_names(result: Json) -> None:
@@ -87,6 +94,8 @@ def _print_table(result: Json) -> None:
         [f"{title}{shown}", f"{before[key]:,}", f"{after[key]:,}", _change(before[key], after[key])]
         for title, key in (("Tools", "tools"), ("Tokens per turn", "tokens"))
     ]
+    if result["precedents"]:
+        rows.append(["Precedents shown", "0", str(result["precedents"]), ""])
     withheld = f"{len(coverage['withheld'])} hidden" if coverage["withheld"] else ""
     rows.append(["Operations routed", coverage["operations"], coverage["routed"], withheld])
     print_table(["", "Before", "After", "Change"], rows + _accuracy_rows(result), right=(1, 2, 3))
@@ -130,6 +139,9 @@ def _print_verdict(result: Json) -> None:
         )
         unjudged = verdict == "unmeasured" and not _judged_by_model(result)
         why = " Search ranks operations, so only a model can judge the merges." if unjudged else ""
+        if result["precedents"] and not _judged_by_model(result):
+            judged = "merges and the precedents" if unjudged else "precedents"
+            why = f" This is retrieval: only a model can judge the {judged}."
         say(f"Verdict: {verdict}.{why}", VERDICT_STYLES.get(verdict, "bold"))
     if not result["budget_met"]:
         say(f"The budget of {result['max_tools']} is not met. {result['budget_reason']}", "yellow")
@@ -149,8 +161,6 @@ def _print_suggestions(result: Json) -> None:
     ]
     if more := len(merges) + len(absorbs) - len(lines):
         lines.append(f"and {more} more, which --json lists")
-    if result["layout"] == "flat" and result["after"]["tools"] > _LARGE_CATALOG:
-        lines.append("--layout search or top-k shows a model only the tools that a request needs")
     say()
     say("Suggestions:" if lines else "Suggestions: none.", "bold")
     for line in lines:

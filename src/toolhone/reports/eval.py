@@ -61,6 +61,8 @@ def measure_rows(sides: list[Json]) -> list[list[str]]:
         row("Accuracy by operation (95%)", accuracy_with_interval),
         row("Right", lambda side: f"{side['right']} of {side['scored']}"),
     ]
+    if any(side["precedents"] for side in sides):
+        rows.insert(2, row("Precedents shown", lambda side: side["precedents"]))
     kinds = [kind for kind in _KINDS if any(kind in side["by_kind"] for side in sides)]
     for kind in kinds if len(kinds) > 1 else ():
         tallies = [side["by_kind"].get(kind) for side in sides]

@@ -1,6 +1,6 @@
 """Holds the best plan so far, and tries candidates against it on the dev split, within a budget."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import ceil
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ from toolhone.evals import (
     score_retrieval,
 )
 from toolhone.evals.cases import MIN_TEST_CASES
-from toolhone.evals.evaluation import shown_size
+from toolhone.evals.evaluation import as_run, precedents_shown, shown_size
 from toolhone.evals.prompt_fit import DoesNotFit
 from toolhone.evals.scores import Confusion
 from toolhone.evals.selectors import MOST_TURNS
@@ -90,6 +90,14 @@ class Budget:
         left = _left(self.meter)
         return left is None or requests <= left - _TEST_RUNS * len(self.test)
 
+    @property
+    def trials(self) -> int | None:
+        """How many runs over the dev sample can be paid for, if no case needs a search."""
+        left = _left(self.meter)
+        if left is None or not self.dev:
+            return None
+        return max(0, left - _TEST_RUNS * len(self.test)) // len(self.dev)
+
     def affords_run(self, catalog: Catalog) -> bool:
         """Whether a run over the dev sample leaves enough for the test, at worst."""
         return self.affords(len(self.dev) * (1 if catalog.layout.kind == "flat" else MOST_TURNS))
@@ -156,7 +164,7 @@ class Bench:
         if plan == self.plan:
             return None
         try:
-            curated = apply_plan(plan, self.original)
+            curated = as_run(apply_plan(plan, self.original))
         except InputError:  # such as a new name that a person's edit already uses
             return None
         if _appearance(curated) in self._seen:
@@ -185,4 +193,5 @@ class Bench:
 
 
 def _appearance(curated: Catalog) -> object:
-    return curated.layout, tuple(spec.fingerprint for spec in curated.specs)
+    layout = replace(curated.layout, precedents=precedents_shown(curated))
+    return layout, tuple(spec.fingerprint for spec in curated.specs)

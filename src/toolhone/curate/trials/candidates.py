@@ -5,10 +5,10 @@ from dataclasses import replace
 from typing import get_args
 
 from toolhone.core import Catalog, Route, ToolSpec, rent
-from toolhone.core.catalog import LayoutKind
 from toolhone.core.names import is_portable
 from toolhone.core.secrets import redact
 from toolhone.curate.boundaries import boundary_clause, with_clause
+from toolhone.curate.propose import PRECEDENTS, with_layout
 from toolhone.curate.trials.bench import Bench
 from toolhone.curate.trials.writer import ATTEMPTS, rewritten
 from toolhone.models import Model
@@ -21,16 +21,10 @@ _LONGEST_EXAMPLE = 120
 
 Candidate = tuple[str, Plan]
 
-_OTHER_SIZES = (3, 10)
+_K_WITH_PRECEDENTS = 8
 # With no more tools than top k shows, a deferred layout saves nothing.
 _WAY_OUT = 2
 _MOST_REWRITTEN = 20
-
-
-def with_layout(plan: Plan, kind: LayoutKind, k: int | None = None) -> Plan:
-    return plan.replace(
-        layout=plan.layout.model_copy(update={"kind": kind, "k": k or plan.layout.k})
-    )
 
 
 def generated_merges(plan: Plan) -> list[Merge]:
@@ -127,52 +121,73 @@ def _effect(old: ToolSpec, new: ToolSpec) -> int:
     return rent([new]) - rent([old])
 
 
-async def layouts(bench: Bench) -> AsyncIterator[Candidate]:
-    if len(bench.curated) > bench.plan.layout.k + _WAY_OUT:
-        yield f"top {bench.plan.layout.k}", with_layout(bench.plan, "top-k")
-    async for candidate in top_k_sizes(bench):
-        yield candidate
+async def precedents(bench: Bench, counts: Sequence[int]) -> AsyncIterator[Candidate]:
+    for count in counts if bench.curated.solved else ():
+        # Other numbers are worth trying only once precedents have shown that they help.
+        if count == PRECEDENTS or bench.plan.layout.precedents:
+            yield f"{count} precedents", with_layout(bench.plan, precedents=count)
+
+
+async def deferred(bench: Bench, precedents: int | None) -> AsyncIterator[Candidate]:
+    """The layout that is likeliest to pay where the plan runs.
+
+    A gateway can show precedents only with search results, so there they are tried together.
+    """
+    layout = bench.plan.layout
+    if bench.plan.target == "mcp":
+        if len(bench.curated) > layout.k + _WAY_OUT:
+            count = layout.precedents if precedents is None else precedents
+            yield "search layout", with_layout(bench.plan, kind="search", precedents=count)
+        return
+    # The precedents' tools take some of the places.
+    k = _K_WITH_PRECEDENTS if layout.precedents and layout.kind != "top-k" else layout.k
+    if len(bench.curated) > k + _WAY_OUT:
+        yield f"top {k}", with_layout(bench.plan, kind="top-k", k=k)
 
 
 async def top_k_sizes(bench: Bench) -> AsyncIterator[Candidate]:
     start = bench.plan.layout.k
-    for k in _OTHER_SIZES:
-        if bench.plan.layout.kind == "top-k" and bench.plan.layout.k == start:
-            yield f"top {k}", with_layout(bench.plan, "top-k", k)
+    for k in (start // 2 + 1, 2 * start):
+        if bench.curated.layout.kind == "top-k" and bench.plan.layout.k == start:
+            yield f"top {k}", with_layout(bench.plan, k=k)
 
 
 async def other_layouts(bench: Bench) -> AsyncIterator[Candidate]:
     if len(bench.curated) > bench.plan.layout.k + _WAY_OUT:
-        yield "search layout", with_layout(bench.plan, "search")
-    yield "flat layout", with_layout(bench.plan, "flat")
+        yield "search layout", with_layout(bench.plan, kind="search")
+    yield "flat layout", with_layout(bench.plan, kind="flat")
 
 
-async def wording(bench: Bench, writer: Model | None) -> AsyncIterator[Candidate]:
+async def written(bench: Bench, writer: Model | None) -> AsyncIterator[Candidate]:
+    if writer is None:
+        return
+    missed = dict(list((await _rivals(bench)).items())[:_MOST_REWRITTEN])
+    if not bench.budget.affords(ATTEMPTS * len(missed) + len(bench.budget.dev)):
+        bench.short_of_requests = True
+        return
+    wordings, by = await rewritten(writer, bench.curated, missed), f"by {writer.name}"
+    texts = {name: each.description for name, each in wordings.items()}
+    plan = with_descriptions(bench.plan, bench.curated, texts, f"rewritten {by}")
+    yield "the writer's descriptions", plan
+    new = {name: each.name for name, each in wordings.items()}
+    yield "the writer's names", with_names(bench.plan, bench.curated, new, f"named {by}")
+
+
+async def wording(bench: Bench) -> AsyncIterator[Candidate]:
     def described(texts: dict[str, str], reason: str) -> Plan:
         return with_descriptions(bench.plan, bench.curated, texts, reason)
 
     # A flat layout pays for every description on every turn, so there only the missed ones grow.
     flat = bench.plan.layout.kind == "flat"
     operations = await _rivals(bench) if flat else bench.curated.operations
-    texts = example_texts(bench.curated, operations)
+    # Precedents show the same requests, and only where they bear on the one at hand.
+    texts = {} if bench.plan.layout.precedents else example_texts(bench.curated, operations)
     yield "example requests", described(texts, "shows requests from the train split")
 
     confused = [(each.expected, each.chosen) for each in await bench.confusions()]
     texts = boundary_texts(bench.curated, confused)
     yield "boundary clauses", described(texts, "points to the tool it was chosen in place of")
 
-    missed = dict(list((await _rivals(bench)).items())[:_MOST_REWRITTEN])
-    if writer and bench.budget.affords(ATTEMPTS * len(missed) + len(bench.budget.dev)):
-        written, reason = await rewritten(writer, bench.curated, missed), f"by {writer.name}"
-        texts = {name: each.description for name, each in written.items()}
-        yield "the writer's descriptions", described(texts, f"rewritten {reason}")
-        new = {name: each.name for name, each in written.items()}
-        yield (
-            "the writer's names",
-            with_names(bench.plan, bench.curated, new, f"named {reason}"),
-        )
-    elif writer:
-        bench.short_of_requests = True
     yield "the sources' descriptions", without(bench.plan, bench.plan.edits_of(Describe))
 
 
@@ -185,10 +200,14 @@ async def names(bench: Bench) -> AsyncIterator[Candidate]:
             yield label, with_names(plan, curated, new, label)
 
 
+async def merges_at_once(bench: Bench, suggestions: Sequence[Merge]) -> AsyncIterator[Candidate]:
+    yield "no merges", without(bench.plan, generated_merges(bench.plan))
+    yield "suggested merges", with_merges(bench.plan, suggestions)
+
+
 async def merges(bench: Bench, suggestions: Sequence[Merge]) -> AsyncIterator[Candidate]:
-    """The plan's merges undone or reworded, then the suggested ones; all at once, then singly."""
-    made = generated_merges(bench.plan)
-    yield "no merges", without(bench.plan, made)
+    """The merges in each style, then undone or made one by one."""
+    made = [merge for merge in generated_merges(bench.plan) if merge not in suggestions]
     for label, group in (("merges", made), ("suggested merges", suggestions)):
         for candidate in _styled(bench, label, group):
             yield candidate
