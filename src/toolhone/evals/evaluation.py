@@ -18,7 +18,7 @@ from toolhone.evals.prompt_fit import DoesNotFit
 from toolhone.evals.runner import Runner, question_for, score_retrieval, shown_for
 from toolhone.evals.scores import Comparison, Outcome, Scores, Verdict, compare
 from toolhone.evals.selectors import MOST_TURNS, ModelSelector, Selector
-from toolhone.search import present
+from toolhone.runtime import runnable
 
 LAYOUTS = ("original", "curated", "flat", "top-k", "search")
 _CASES_FOR_MEAN_RENT = 200
@@ -238,7 +238,7 @@ def shown_sample(catalog: Catalog, cases: Sequence[Case]) -> list[Catalog]:
     """What a model is shown for enough of the cases to tell its mean size."""
     varies = catalog.layout.kind == "top-k" or any(case.offered is not None for case in cases)
     sample = sample_cases(cases, _CASES_FOR_MEAN_RENT if varies else 1)
-    return [shown_for(catalog, case) for case in sample] or [present(catalog)]
+    return [shown_for(catalog, case) for case in sample] or [runnable(catalog).catalog]
 
 
 def shown_size(catalog: Catalog, cases: Sequence[Case]) -> tuple[int, int]:

@@ -14,7 +14,8 @@ from toolhone.evals.prompt_fit import DoesNotFit
 from toolhone.evals.scores import RANKS, Outcome, Scores
 from toolhone.evals.selectors import Decision, FunctionSelector, ModelSelector, Question, Selector
 from toolhone.models import ModelError
-from toolhone.search import SearchIndex, present
+from toolhone.runtime import runnable
+from toolhone.search import SearchIndex
 from toolhone.search.precedents import after_precedents, nearest_precedents
 
 Progress = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]
@@ -28,7 +29,7 @@ def _no_progress(label: str, total: int) -> AbstractContextManager[Callable[[int
 
 def shown_for(catalog: Catalog, case: Case) -> Catalog:
     """What the selector sees for this case: the catalog's layout, over its `offered` tools."""
-    return present(_offering(catalog, case), _topic(case))
+    return runnable(_offering(catalog, case), request=_topic(case)).catalog
 
 
 def question_for(catalog: Catalog, case: Case) -> Question:

@@ -1,14 +1,10 @@
 """What picks the tools for a request: a model, or a user's own agent or graph."""
 
 import inspect
-import pkgutil
-import runpy
-import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol
 
 from toolhone.core import Catalog, Json, Layout, Tool, ToolCall, ToolSpec, count_tokens, rent
@@ -19,6 +15,7 @@ from toolhone.evals.model_cache import MeteredModel
 from toolhone.evals.prompt_fit import DoesNotFit, check_limits, check_whole, is_refusal_for_size
 from toolhone.execution import Executor
 from toolhone.execution.call_shapes import read_call
+from toolhone.files.python import import_object
 from toolhone.models import Message, ModelError, Reply, Usage
 from toolhone.search import SearchTool
 
@@ -153,17 +150,7 @@ class FunctionSelector:
     @classmethod
     def load(cls, reference: str) -> "FunctionSelector":
         """From `module:function` or `file.py:function`."""
-        home, _, name = reference.rpartition(":")
-        remedy = "Write module:function or file.py:function."
-        if not (home and name):
-            raise InputError(f"'{reference}' is not a selector", remedy=remedy)
-        is_file = home.endswith(".py")
-        sys.path.append(str(Path(home).resolve().parent if is_file else Path.cwd()))
-        try:
-            function = runpy.run_path(home)[name] if is_file else pkgutil.resolve_name(reference)
-        except Exception as error:
-            problem = f"the selector '{reference}' did not load ({type(error).__name__}: {error})"
-            raise InputError(problem, remedy=remedy) from error
+        function = import_object(reference)
         return cls(function, reference)
 
     async def select(self, query: str, shown: Catalog, question: Question = _PLAIN) -> Decision:
