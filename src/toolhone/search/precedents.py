@@ -5,17 +5,28 @@ Other people wrote them, so each is quoted, on one line and of bounded length.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from toolhone.core import Catalog, Json
 from toolhone.core.catalog import Precedent
 from toolhone.core.jsontext import to_json
 from toolhone.search.finder import finder_of
-from toolhone.text.language import Language, language_of
+from toolhone.text.language import SPANISH, language_of
 
 _LONGEST_REQUEST = 240
 _LONGEST_VALUE = 80
 _MOST_CALLS = 8
 _REQUESTS_THAT_TELL_THE_LANGUAGE = 40
+
+
+class _Labels(NamedTuple):
+    solved: str
+    request: str
+    no_tool: str
+
+
+_IN_ENGLISH = _Labels("Similar requests, already solved:", "Request:", "no tool")
+_IN_SPANISH = _Labels("Peticiones parecidas, ya resueltas:", "Petición:", "ninguna herramienta")
 
 
 def nearest_precedents(catalog: Catalog, request: str) -> list[Precedent]:
@@ -52,9 +63,10 @@ def precedent_lines(catalog: Catalog, precedents: Sequence[Precedent]) -> list[s
     ]
 
 
-def _language(catalog: Catalog) -> Language:
+def _language(catalog: Catalog) -> _Labels:
     step = len(catalog.solved) // _REQUESTS_THAT_TELL_THE_LANGUAGE + 1
-    return language_of(each.request for each in catalog.solved[::step])
+    language = language_of(each.request for each in catalog.solved[::step])
+    return _IN_SPANISH if language is SPANISH else _IN_ENGLISH
 
 
 def _routed(catalog: Catalog, precedent: Precedent) -> Precedent:
