@@ -2,6 +2,7 @@ import pytest
 
 from toolhone import InputError
 from toolhone.files import read_text, write_atomic
+from toolhone.files.text import read_lines
 
 TEXT = "año: “CAFÉ”\nprecio: 5 €\n"
 
@@ -12,12 +13,30 @@ TEXT = "año: “CAFÉ”\nprecio: 5 €\n"
         *(TEXT.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252")),
         TEXT.replace("\n", "\r\n").encode(),
         TEXT.replace("\n", "\r").encode(),
-        "año: “CAFÉ”\n".encode("utf-8-sig") + "precio: 5 €\n".encode("cp1252"),
     ],
 )
 def test_every_encoding_gives_the_same_text(tmp_path, raw):
     (tmp_path / "a").write_bytes(raw)
     assert read_text(tmp_path / "a") == TEXT
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize(
+    "text",
+    ["", "ñ", "sí", "¿Qué?\n", "«Él»…", "Nº 5 – ½", "{}\n\x1a", "x\n" * 150_000 + "año"],
+    ids=len,
+)
+def test_short_files_and_late_accents_are_read_right(tmp_path, text, encoding):
+    (tmp_path / "a").write_bytes(text.encode(encoding))
+    assert read_text(tmp_path / "a") == text
+
+
+@pytest.mark.parametrize(
+    "encodings", [("utf-8-sig", "cp1252"), ("cp1252", "utf-8-sig"), ("utf-16", "utf-16")]
+)
+def test_lines_that_two_programs_appended_are_read_right(tmp_path, encodings):
+    (tmp_path / "a").write_bytes(b"".join("¿Qué año…\r\n\r\n".encode(each) for each in encodings))
+    assert list(read_lines(tmp_path / "a")) == [(1, "¿Qué año…"), (3, "¿Qué año…")]
 
 
 @pytest.mark.parametrize("raw", [b"ok\nPK\x03\x04\x00", b"ok\n\x81\x8d"])
