@@ -20,7 +20,15 @@ settings.load_profile("seeded")
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("local_model") and not os.environ.get("TOOLHONE_LOCAL_MODEL"):
-        pytest.skip("needs a model under Ollama; set TOOLHONE_LOCAL_MODEL=1")
+        pytest.skip("needs a local model; set TOOLHONE_LOCAL_MODEL=1")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_client_settings(tmp_path_factory):
+    """Reading a client's config also reads its user's restrictions, which must not count here."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CLAUDE_CONFIG_DIR", str(tmp_path_factory.mktemp("client")))
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -34,6 +34,8 @@ from toolhone.plan.edits import KINDS
 from toolhone.plan.model import SolvedCall, SolvedRequest
 from toolhone.plan.operations import edited
 from toolhone.schema.slim import compact
+from toolhone.search.finder import finder_of
+from toolhone.search.multilingual_model import MULTILINGUAL_MODEL
 
 _MOST_EXAMPLES = 30
 _MOST_PRECEDENTS = 300
@@ -172,6 +174,9 @@ def propose(
     assumed = bool(undecided and splits and plan.examples and not plan.layout.precedents)
     if assumed:
         plan = with_layout(plan, precedents=PRECEDENTS)
+    # English is the default, and is left unsaid so that cases in another language can change it.
+    if finder_of(apply_plan(plan, catalog)).model == MULTILINGUAL_MODEL:
+        plan = with_layout(plan, embedder=plan.layout.embedder or MULTILINGUAL_MODEL)
     return Proposal(_in_order(plan), suggestions, choice.obstacles, assumed)
 
 

@@ -13,7 +13,7 @@ from toolhone.evals.cases import DRAFTED, Case
 from toolhone.evals.model_cache import CapReached
 from toolhone.execution.tracing import Span, sibling_groups
 from toolhone.models import Model, ModelError, extract
-from toolhone.search import SearchIndex
+from toolhone.search.finder import finder_of
 
 _log = logging.getLogger(__name__)
 _NEIGHBOURS = 3
@@ -48,7 +48,7 @@ async def draft_cases(
 ) -> list[Case]:
     """Up to `per_tool` requests for each operation, in one model request each."""
     specs = catalog.uncurated.specs
-    index, by_name = SearchIndex(specs), {spec.name: spec for spec in specs}
+    index, by_name = finder_of(catalog.uncurated), {spec.name: spec for spec in specs}
     slots = asyncio.Semaphore(concurrency)
     drafts: dict[str, list[str]] = {}
 

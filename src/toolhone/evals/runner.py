@@ -1,11 +1,11 @@
 """Puts the cases to a selector, or to the built-in search."""
 
 import asyncio
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 
-from toolhone.core import Catalog, ToolSpec
+from toolhone.core import Catalog, Layout
 from toolhone.core.router import operations_of
 from toolhone.core.secrets import redact
 from toolhone.evals.cases import Case
@@ -16,6 +16,7 @@ from toolhone.evals.selectors import Decision, FunctionSelector, ModelSelector, 
 from toolhone.models import ModelError
 from toolhone.runtime import runnable
 from toolhone.search import SearchIndex
+from toolhone.search.finder import finder_of
 from toolhone.search.precedents import after_precedents, nearest_precedents
 
 Progress = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]
@@ -125,13 +126,17 @@ def score_retrieval(catalog: Catalog, cases: Sequence[Case], *, examples: bool =
     A case that needs n operations is right when they are the first n. One that needs none is
     right when the search finds that nothing fits, among the case's `offered` tools if it has any.
     """
-    specs = {
-        operation.spec.name: operation.spec for tool in catalog for operation in operations_of(tool)
-    }
+    operations = {found.spec.name: found for tool in catalog for found in operations_of(tool)}
     known: dict[str, list[str]] = {}
     for name, queries in catalog.examples.items() if examples else ():
         known.setdefault(serving(catalog, name), []).extend(queries)
-    index = SearchIndex(list(specs.values()), known)
+    layout = Layout(embedder=finder_of(catalog).model)
+
+    def index_of(names: Iterable[str]) -> SearchIndex:
+        tools = [operations[name] for name in dict.fromkeys(names) if name in operations]
+        return finder_of(Catalog(tools, examples=known, layout=layout)).index
+
+    index = index_of(operations)
     depth = max([RANKS, *(len(case.expected) for case in cases)])
     rankings = index.search_many([case.query for case in cases], depth)
     outcomes = []
@@ -141,13 +146,9 @@ def score_retrieval(catalog: Catalog, cases: Sequence[Case], *, examples: bool =
         elif case.offered is None:
             outcomes.append(_declined(case, index))
         else:
-            outcomes.append(_declined(case, SearchIndex(_offered(case, specs, catalog), known)))
+            offered = (serving(catalog, name) for name in case.offered)
+            outcomes.append(_declined(case, index_of(offered)))
     return Scores(f"retrieval ({index.method})", outcomes)
-
-
-def _offered(case: Case, specs: dict[str, ToolSpec], catalog: Catalog) -> list[ToolSpec]:
-    names = dict.fromkeys(serving(catalog, name) for name in case.offered or ())
-    return [specs[name] for name in names if name in specs]
 
 
 def _ranked(case: Case, ranking: list[str], catalog: Catalog) -> Outcome:
