@@ -1,0 +1,74 @@
+"""What to select tools by in a conversation, whose last line may only say "yes, do it"."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from toolhone.core import Catalog
+from toolhone.search.finder import finder_of
+from toolhone.text.words import key_words
+
+_REQUESTS_READ = 3
+_LONGEST_REPLY = 400
+_FEWEST_WORDS = 3
+
+
+class Said(NamedTuple):
+    """One message. Only the roles `user` and `assistant` are read."""
+
+    role: str
+    text: str
+    calls: tuple[str, ...] = ()
+    """The names of the tools that it called."""
+
+
+class Selection(NamedTuple):
+    """What to rank tools and precedents by, and the tools that stay shown whatever their rank."""
+
+    query: str
+    in_use: tuple[str, ...] = ()
+
+
+def select_by(catalog: Catalog, messages: Sequence[Said]) -> Selection:
+    """Read a conversation for its last request. It may block while it ranks.
+
+    A request that is short, or close to no tool, is read with the exchanges before it. Nothing
+    tells a new subject from a reply for certain, so each reading's best tool stays shown.
+    """
+    starts = [at for at, said in enumerate(messages) if said.role == "user" and said.text.strip()]
+    if not starts:
+        return Selection("")
+    starts = starts[-_REQUESTS_READ:]
+    request = messages[starts[-1]].text
+    called = [name for said in messages[starts[0] :] for name in said.calls]
+    if len(starts) == 1 and not _replies(messages[: starts[0]]):
+        return Selection(request, tuple(dict.fromkeys(called)))
+    before = _before(catalog, messages, starts)
+    query = request if _stands_alone(catalog, request) else f"{before}\n{request}"
+    if catalog.layout.kind == "top-k":
+        readings = (before, request) if query == request or _fits(catalog, request) else (before,)
+        called += [hit.name for text in readings for hit in finder_of(catalog).search(text, 1)]
+    return Selection(query, tuple(dict.fromkeys(called)))
+
+
+def _before(catalog: Catalog, messages: Sequence[Said], starts: Sequence[int]) -> str:
+    """What led to the last request, back to an earlier one that says what it wants."""
+    texts = _replies(messages[: starts[-1]])[-1:]
+    for start in reversed(starts[:-1]):
+        texts.insert(0, messages[start].text)
+        if _stands_alone(catalog, messages[start].text):
+            break
+    return "\n".join(texts)
+
+
+def _replies(messages: Sequence[Said]) -> list[str]:
+    # An offer or a question comes at the end of a reply.
+    spoken = (said.text.strip() for said in messages if said.role == "assistant")
+    return [text[-_LONGEST_REPLY:] for text in spoken if text]
+
+
+def _stands_alone(catalog: Catalog, request: str) -> bool:
+    return len(key_words(request)) >= _FEWEST_WORDS and _fits(catalog, request)
+
+
+def _fits(catalog: Catalog, request: str) -> bool:
+    return finder_of(catalog).index.fits(request)
