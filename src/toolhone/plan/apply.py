@@ -1,24 +1,96 @@
 """Turns the sources' catalog into the curated one. Evals, agents and the gateway all use this."""
 
 import logging
-from collections.abc import Collection, Mapping
+import shlex
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from toolhone.core.catalog import Catalog, Layout, Precedent, Route
 from toolhone.core.errors import did_you_mean
+from toolhone.core.jsontext import Json
 from toolhone.core.risk import risk_of
 from toolhone.core.tool import Tool
-from toolhone.execution.policy import Policy, matches, restrict
-from toolhone.plan.drift import Drift, find_drift, under_planned_names
-from toolhone.plan.edits import Absorb, Edit, Hide, KeepApart, Merge, Rename
+from toolhone.plan.drift import (
+    FACTS,
+    Drift,
+    find_drift,
+    no_safer_than_accepted,
+    under_planned_names,
+)
+from toolhone.plan.edits import Absorb, Edit, KeepApart, Merge, Rename
+from toolhone.plan.globs import expanded, hidden_by
 from toolhone.plan.merging import MergedTool
 from toolhone.plan.middleware import with_resilience, with_results
 from toolhone.plan.model import Plan
-from toolhone.plan.operations import View, edited
+from toolhone.plan.operations import View, edited, pinned_arguments
+from toolhone.plan.policy import idle_rules, selected_tools, under_policy
+from toolhone.schema.aliases import rename_keys
 
 log = logging.getLogger("toolhone")
 
 _MOST_DRIFT_LINES = 10
+
+
+def apply_plan(plan: Plan, catalog: Catalog, *, profile: str | None = None) -> Catalog:
+    """The curated catalog. It shares `catalog`'s connections, and has it as `original`.
+
+    Drift is logged. Under `new_tools: hold` an operation that has drifted is withheld; otherwise
+    one whose parameters have changed is kept out of merges. No file is read.
+
+    Args:
+        profile: One of the plan's `profiles`, whose sources and policy narrow the result.
+    """
+    original = under_planned_names(plan, catalog)
+    drift = find_drift(plan, original)
+    changed = {each.operation for each in drift if each.kind == "changed"}
+    written = expanded(plan, original, drift)
+    plan = with_persons_edits_first(written)
+    absent = absent_operations(plan, original)
+    check_consistent(plan, [*original.names, *plan.pipelines])
+    selected = selected_tools(plan, original, profile)
+    tools = edited(plan, _trusted(plan, selected, drift), changed)
+    absent |= set(original.names) - tools.keys()
+    if plan.pipelines:
+        from toolhone.plan.pipelines import build_pipelines
+
+        partial = bool(original.failures) or len(selected) < len(original)
+        tools |= edited(plan, build_pipelines(plan, tools, absent, changed, partial), changed)
+    absent |= plan.pipelines.keys() - tools.keys()
+    curated = arranged(plan, tools, changed)
+    planned = {edit.merge: edit.operations for edit in written.edits_of(Merge)}
+    curated = curated.replace(
+        examples=_examples(plan, curated),
+        precedents=[
+            Precedent(each.request, tuple((call.name, call.arguments) for call in each.calls))
+            for each in plan.precedents
+        ],
+        planned=planned | {edit.to: edit.operations for edit in written.edits_of(Rename)},
+        layout=_layout(plan, curated, absent),
+        failures=original.failures,
+        middleware=original.middleware,
+        upstreams=original.upstreams,
+        original=original,
+    )
+    for rule in idle_rules(plan, curated, [profile] if profile else []):
+        log.warning("%s", rule.error)
+    curated = with_resilience(plan, curated, tools, absent)
+    curated = under_policy(plan, curated, profile, unsteady=changed | absent)
+    curated = with_results(plan, curated, absent)
+    _log_drift(plan, drift, curated)
+    return curated if selected is original else curated.replace(original=selected)
+
+
+def _trusted(plan: Plan, catalog: Catalog, drift: Sequence[Drift]) -> list[Tool]:
+    """The tools, less what their sources have changed and must not decide alone."""
+    drifted = {each.operation for each in drift}
+    tools = []
+    for tool in catalog:
+        if tool.spec.name not in drifted:
+            tools.append(tool)
+        elif plan.new_tools == "serve":
+            mark = plan.fingerprints.get(tool.spec.name)
+            tools.append(tool if mark is None else no_safer_than_accepted(tool, mark))
+    return tools
 
 
 def absent_operations(plan: Plan, catalog: Catalog) -> set[str]:
@@ -80,7 +152,7 @@ def check_consistent(plan: Plan, operations: Collection[str]) -> None:
     for absorb in plan.edits_of(Absorb):
         if absorb.accepted and isinstance(fates.get(absorb.into), Absorb):
             raise absorb.error(f"'{absorb.into}' is absorbed itself", "Name the final survivor.")
-    hidden = {name for edit in plan.edits_of(Hide) for name in edit.operations}
+    hidden = hidden_by(plan)
     taken = {name for name in operations if name not in hidden}
     new_names: set[str] = set()
     naming: list[tuple[str, Edit]] = [(edit.to, edit) for edit in plan.edits_of(Rename)]
@@ -112,7 +184,7 @@ def _check_kept_apart(plan: Plan, fates: dict[str, Edit]) -> None:
 
 def arranged(plan: Plan, tools: Mapping[str, Tool], changed: Collection[str]) -> Catalog:
     """The catalog that a model sees. A `changed` operation is neither merged nor absorbed."""
-    hidden = {name for edit in plan.edits_of(Hide) for name in edit.operations}
+    hidden = hidden_by(plan)
     offered = {name: tool for name, tool in tools.items() if name not in hidden}
     steady = {name: tool for name, tool in offered.items() if name not in changed}
     shown = dict(offered)
@@ -132,14 +204,19 @@ def arranged(plan: Plan, tools: Mapping[str, Tool], changed: Collection[str]) ->
             shown[merge.members[value]] = merged
             routes[merge.members[value]] = merged.route(value)
     aliases = dict(offered)
+    pins = pinned_arguments(plan)
     for absorb in plan.edits_of(Absorb):
-        if absorb.accepted and absorb.absorb in steady and absorb.into in steady:
-            old = offered[absorb.absorb]
-            del shown[absorb.absorb]
-            aliases[absorb.absorb] = View(
-                old.spec, offered[absorb.into], absorb.fixed, absorb.renamed, stands_for=old
-            )
-            routes[absorb.absorb] = _through(absorb, old, routes[absorb.into])
+        if not (absorb.accepted and absorb.absorb in steady and absorb.into in steady):
+            continue
+        old, survivor = offered[absorb.absorb], offered[absorb.into]
+        pinned = rename_keys(pins.get(absorb.absorb, {}), absorb.renamed)
+        if obstacle := _obstacle(absorb, old, survivor, pinned, pins.get(absorb.into, {})):
+            log.warning("%s is not absorbed into %s: %s", absorb.absorb, absorb.into, obstacle)
+            continue
+        fixed = absorb.fixed | pinned
+        del shown[absorb.absorb]
+        aliases[absorb.absorb] = View(old.spec, survivor, fixed, absorb.renamed, stands_for=old)
+        routes[absorb.absorb] = _through(absorb, old, fixed, routes[absorb.into])
     visible = {tool.spec.name: tool for tool in shown.values()}
     aliases = {name: tool for name, tool in aliases.items() if name not in visible}
     return Catalog(visible.values(), aliases=aliases, routes=routes)
@@ -168,65 +245,49 @@ def _mergeable(merge: Merge, tools: Mapping[str, Tool], apart: list[list[str]]) 
     return members
 
 
-def _through(absorb: Absorb, old: Tool, survivor: Route) -> Route:
+def _obstacle(absorb: Absorb, old: Tool, survivor: Tool, pinned: Json, theirs: Json) -> str | None:
+    """Why the old name would be less protected once its calls went to the survivor."""
+    for name, value in pinned.items():
+        takes = name in survivor.spec.parameters or name in theirs
+        if not takes or absorb.fixed.get(name, value) != value or theirs.get(name, value) != value:
+            return f"its pinned '{name}' could not be sent. Change 'renamed', 'fixed' or the pin."
+    if risk_of(old.spec).risk.level > risk_of(survivor.spec).risk.level:
+        return f"it is riskier. If {absorb.into} can do the same, say so with an 'annotate' edit."
+    return None
+
+
+def _through(absorb: Absorb, old: Tool, fixed: Json, survivor: Route) -> Route:
     """An absorbed operation's route: its own renaming, then its survivor's."""
     renamed = {}
     for name in old.spec.parameters:
         theirs = absorb.renamed.get(name, name)
         if (final := survivor.renamed.get(theirs, theirs)) != name:
             renamed[name] = final
-    return Route(survivor.tool, survivor.arguments_for(absorb.fixed), renamed)
+    return Route(survivor.tool, survivor.arguments_for(fixed), renamed)
 
 
-def apply_plan(plan: Plan, catalog: Catalog) -> Catalog:
-    """The curated catalog. It shares `catalog`'s connections, and has it as `original`.
-
-    Drift is logged, and an operation whose parameters have changed is kept out of merges.
-    """
-    plan = with_persons_edits_first(plan)
-    original = under_planned_names(plan, catalog)
-    drift = find_drift(plan, original)
-    _log_drift(plan, drift)
-    changed = {each.operation for each in drift if each.kind == "changed"}
-    absent = absent_operations(plan, original)
-    check_consistent(plan, [*original.names, *plan.pipelines])
-    tools = edited(plan, original, changed)
-    absent |= set(original.names) - tools.keys()
-    if plan.pipelines:
-        from toolhone.plan.pipelines import build_pipelines
-
-        pipelines = build_pipelines(plan, tools, absent, changed, partial=bool(original.failures))
-        tools |= edited(plan, pipelines, changed)
-    absent |= plan.pipelines.keys() - tools.keys()
-    curated = arranged(plan, tools, changed)
-    curated = curated.replace(
-        examples=_examples(plan, curated),
-        precedents=[
-            Precedent(each.request, tuple((call.name, call.arguments) for call in each.calls))
-            for each in plan.precedents
-        ],
-        layout=_layout(plan, curated, absent),
-        failures=original.failures,
-        middleware=original.middleware,
-        upstreams=original.upstreams,
-        original=original,
-    )
-    curated = with_resilience(plan, curated, tools, absent)
-    return with_results(plan, restrict(curated, _policy(plan, curated, original, absent)), absent)
+def _log_drift(plan: Plan, drift: Sequence[Drift], curated: Catalog) -> None:
+    if not drift:
+        return
+    lines = [f"  {_outcome(plan, each, curated)}" for each in drift[:_MOST_DRIFT_LINES]]
+    if len(drift) > len(lines):
+        lines.append(f"  and {len(drift) - len(lines)} more")
+    path = shlex.quote(plan.path or "PLAN")
+    lines.append(f"To review: toolhone check {path}")
+    lines.append(f"To accept: toolhone plan accept {path}, or toolhone curate {path} -o {path}")
+    log.warning("The sources have drifted from the plan:\n%s", "\n".join(lines))
 
 
-def _log_drift(plan: Plan, drift: list[Drift]) -> None:
-    if drift:
-        lines = [f"  {each}" for each in drift[:_MOST_DRIFT_LINES]]
-        if len(drift) > len(lines):
-            lines.append(f"  and {len(drift) - len(lines)} more")
-        path = plan.path or "PLAN"
-        log.warning(
-            "The sources have drifted from the plan:\n%s\nTo update it: toolhone curate %s -o %s",
-            "\n".join(lines),
-            path,
-            path,
-        )
+def _outcome(plan: Plan, drift: Drift, curated: Catalog) -> str:
+    if drift.kind == "removed" or drift.operation in curated.routes:
+        return str(drift)
+    if drift.operation in hidden_by(plan):
+        outcome = "stays hidden"
+    elif plan.new_tools == "hold":
+        outcome = "is withheld until you accept it"
+    else:
+        outcome = "is withheld by the plan"
+    return f"{drift.operation} {FACTS[drift.kind]}, and {outcome}"
 
 
 def _examples(plan: Plan, curated: Catalog) -> dict[str, list[str]]:
@@ -247,13 +308,5 @@ def _layout(plan: Plan, curated: Catalog, absent: set[str]) -> Layout:
         elif not absent and not curated.failures:
             problem, remedy = f"there is no tool named '{name}'", did_you_mean(name, curated.names)
             raise plan.error(problem, "layout", "pinned", index, remedy=remedy)
-    return Layout(**dict(plan.layout) | {"pinned": tuple(dict.fromkeys(pinned))})
-
-
-def _policy(plan: Plan, curated: Catalog, original: Catalog, absent: set[str]) -> Policy:
-    rules = plan.policy
-    for pattern in [] if absent or original.failures else [*rules.allow, *rules.deny]:
-        if not any(matches(tool, pattern) for tool in (*original, *curated)):
-            advice = did_you_mean(pattern, original.names)
-            log.warning("The policy rule '%s' matches no operation. %s", pattern, advice)
-    return Policy(rules.read_only, rules.allow, rules.deny)
+    changes = {"pinned": tuple(dict.fromkeys(pinned)), "target": plan.target or "agent"}
+    return Layout(**dict(plan.layout) | changes)

@@ -1,35 +1,67 @@
-"""Tells how a catalog differs from the one that a plan was written for."""
+"""Tells how a catalog differs from the one that a plan has accepted."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from hashlib import sha256
-from typing import Literal
+from typing import Any, Literal
 
 from toolhone.core.catalog import Catalog
-from toolhone.core.jsontext import Json
+from toolhone.core.jsontext import Json, to_json
 from toolhone.core.names import unique_names
+from toolhone.core.risk import Risk, risk_of
+from toolhone.core.secrets import redact
+from toolhone.core.spec import ToolSpec
 from toolhone.core.tool import Tool
-from toolhone.plan.edits import Merge, Rename
+from toolhone.plan.edits import Hide, Merge, Rename
 from toolhone.plan.model import Fingerprint, Plan
+from toolhone.schema import SchemaTool
 from toolhone.schema.walk import transform
 
+DriftKind = Literal["added", "removed", "changed", "reworded"]
+
 _PROSE = ("description", "title", "examples", "$comment")
+# A weak password such as "string" must not change what a schema means.
+_STRUCTURE = ("type", "required", "$ref")
+FACTS = {
+    "added": "is new",
+    "removed": "is gone",
+    "changed": "has another schema or other hints",
+    "reworded": "has another description",
+}
 _EFFECTS = {
-    "added": "is new, and is offered as its source gives it",
-    "removed": "is gone, so the edits that name it are skipped",
-    "changed": "has other parameters or hints, so it is offered alone, as its source gives it",
-    "reworded": "has another description; the plan's wording, if any, still replaces it",
+    "added": ", and is offered as its source gives it",
+    "removed": ", so the edits that name it are skipped",
+    "changed": ", so it is offered alone, as its source gives it",
+    "reworded": "; the plan's wording, if any, still replaces it",
 }
 
 
 @dataclass(frozen=True)
 class Drift:
     operation: str
-    kind: Literal["added", "removed", "changed", "reworded"]
+    kind: DriftKind
 
     def __str__(self) -> str:
-        return f"{self.operation} {_EFFECTS[self.kind]}"
+        return f"{self.operation} {FACTS[self.kind]}{_EFFECTS[self.kind]}"
+
+
+def masked(spec: ToolSpec) -> ToolSpec:
+    """The spec without the secrets that a server may echo in it. Names stay as they are."""
+    text = to_json(spec.to_mcp())
+    if redact(text) == text:
+        return spec
+    return ToolSpec.from_mcp(_redacted(json.loads(text)) | {"name": spec.name})
+
+
+def _redacted(value: Any, key: str = "") -> Any:
+    if isinstance(value, dict):
+        return {name: _redacted(item, name) for name, item in value.items()}
+    if key in _STRUCTURE:
+        return value
+    if isinstance(value, list):
+        return [_redacted(item) for item in value]
+    return redact(value) if isinstance(value, str) else value
 
 
 def fingerprints_of(tools: Iterable[Tool]) -> dict[str, Fingerprint]:
@@ -38,23 +70,71 @@ def fingerprints_of(tools: Iterable[Tool]) -> dict[str, Fingerprint]:
 
 
 def _fingerprint(tool: Tool) -> Fingerprint:
-    def without_prose(node: Json) -> Json:
-        return {key: value for key, value in node.items() if key not in _PROSE}
-
-    given = tool.original_name
-    interface = [transform(tool.spec.input_schema, without_prose), tool.spec.hints.to_mcp()]
-    digest = sha256(json.dumps(interface, sort_keys=True, default=str).encode()).hexdigest()
-    # The letters keep YAML from reading a digest as a number.
+    spec = replace(tool.spec, name=tool.original_name)
+    without_secrets = masked(spec)
+    risk = risk_of(spec).risk
     return Fingerprint(
         source=tool.source,
-        name=None if given == tool.spec.name else given,
-        interface=f"i{digest[:9]}",
-        spec=f"s{replace(tool.spec, name=given).fingerprint[:9]}",
+        name=None if spec.name == tool.spec.name else spec.name,
+        risk="write" if risk is Risk.READ and not spec.hints.read_only else risk.value,
+        interface=_interface_hash(spec),
+        spec=_spec_hash(spec),
+        output=_output_hash(spec),
+        masked=None if without_secrets is spec else _masked_hash(without_secrets),
     )
 
 
+def _hash(letter: str, value: object) -> str:
+    """The letter keeps YAML from reading a digest as a number."""
+    return letter + sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:9]
+
+
+def _interface_hash(spec: ToolSpec) -> str:
+    def without_prose(node: Json) -> Json:
+        return {key: value for key, value in node.items() if key not in _PROSE}
+
+    return _hash("i", [transform(spec.input_schema, without_prose), spec.hints.to_mcp()])
+
+
+def _spec_hash(spec: ToolSpec) -> str:
+    return f"s{spec.fingerprint[:9]}"
+
+
+def _output_hash(spec: ToolSpec) -> str | None:
+    return None if spec.output_schema is None else _hash("o", spec.output_schema)
+
+
+def _masked_hash(spec: ToolSpec) -> str:
+    return _hash("m", [spec.fingerprint, spec.output_schema])
+
+
+def drift_of(tool: Tool, mark: Fingerprint | None) -> DriftKind | None:
+    """How an operation differs from its fingerprint, if it does."""
+    if mark is None or mark.gone:
+        return "added"
+    spec = replace(tool.spec, name=tool.original_name)
+    if mark.masked is not None and mark.masked == _masked_hash(masked(spec)):
+        return None
+    # Fingerprints that were written without `risk` had no `output` either.
+    if mark.risk is not None and mark.output != _output_hash(spec):
+        return "changed"
+    if mark.spec == _spec_hash(spec):
+        return None
+    return "reworded" if mark.interface == _interface_hash(spec) else "changed"
+
+
+def no_safer_than_accepted(tool: Tool, mark: Fingerprint) -> Tool:
+    """A drifted operation whose new hints or words do not lower its risk class."""
+    hints = tool.spec.hints
+    if mark.risk == "destructive" and risk_of(tool.spec).risk is not Risk.DESTRUCTIVE:
+        return tool.relabelled(hints=replace(hints, read_only=False, destructive=True))
+    if mark.risk == "write" and hints.read_only:
+        return tool.relabelled(hints=replace(hints, read_only=False))
+    return tool
+
+
 def under_planned_names(plan: Plan, catalog: Catalog) -> Catalog:
-    """The catalog with each tool named as the plan knows it.
+    """The catalog with each tool named as the plan knows it. A newcomer gives way in a clash.
 
     Loading prefixes a name only while it clashes, so names shift when a server is down or gains
     a tool. Edits must not shift with them.
@@ -67,10 +147,9 @@ def under_planned_names(plan: Plan, catalog: Catalog) -> Catalog:
 
     def planned_name(tool: Tool) -> str | None:
         mark = plan.fingerprints.get(tool.spec.name)
-        source_was_renamed = mark and mark.source not in present and tool.source not in known
-        return (
-            tool.spec.name if source_was_renamed else planned.get((tool.source, tool.original_name))
-        )
+        if mark and mark.source not in present and tool.source not in known:
+            return tool.spec.name  # its source was renamed
+        return planned.get((tool.source, tool.original_name))
 
     names: list[str | None] = []
     used: set[str | None] = set()
@@ -79,31 +158,67 @@ def under_planned_names(plan: Plan, catalog: Catalog) -> Catalog:
         names.append(None if name in used else name)
         used.add(name)
     taken = {*plan.fingerprints, *plan.pipelines}
-    taken |= {edit.merge for edit in plan.edits_of(Merge)} | {e.to for e in plan.edits_of(Rename)}
+    taken |= {mark.name for mark in plan.fingerprints.values() if mark.name}
+    taken |= {edit.merge for edit in plan.edits_of(Merge)}
+    taken |= {edit.to for edit in plan.edits_of(Rename) if edit.accepted}
     new = [tool for tool, name in zip(catalog, names, strict=True) if name is None]
     fresh = iter(unique_names([(tool.source, tool.original_name) for tool in new], taken))
-    final = [name or next(fresh) for name in names]
-    if final == catalog.names:
+    return renamed(catalog, [name or next(fresh) for name in names])
+
+
+def renamed(catalog: Catalog, names: list[str]) -> Catalog:
+    """An uncurated catalog with a name for each of its tools."""
+    if names == catalog.names:
         return catalog
-    tools = [tool.relabelled(name=name) for tool, name in zip(catalog, final, strict=True)]
+    tools = [tool.relabelled(name=name) for tool, name in zip(catalog, names, strict=True)]
     return catalog.replace(tools=tools, routes=None, aliases={})
 
 
 def find_drift(plan: Plan, catalog: Catalog) -> list[Drift]:
-    """What changed in the sources' catalog since the plan was written.
+    """What changed in the sources' catalog since the plan accepted it.
 
     The tools of a source that failed to load are not counted as removed.
     """
-    if not plan.fingerprints:
+    if not plan.fingerprints and plan.new_tools == "serve":
         return []
-    now = fingerprints_of(under_planned_names(plan, catalog))
+    now = {tool.spec.name: tool for tool in under_planned_names(plan, catalog)}
     down = {error.source for error in catalog.failures}
     drift = [Drift(name, "added") for name in now if name not in plan.fingerprints]
-    for name, then in plan.fingerprints.items():
-        if name not in now:
-            drift += [] if then.source in down else [Drift(name, "removed")]
-        elif now[name].interface != then.interface:
-            drift.append(Drift(name, "changed"))
-        elif now[name].spec != then.spec:
-            drift.append(Drift(name, "reworded"))
+    for name, mark in plan.fingerprints.items():
+        if name in now:
+            if kind := drift_of(now[name], mark):
+                drift.append(Drift(name, kind))
+        elif not mark.gone and mark.source not in down:
+            drift.append(Drift(name, "removed"))
     return drift
+
+
+def with_fingerprints(plan: Plan, tools: Iterable[Tool], gone: Collection[str] = ()) -> Plan:
+    """The plan with these tools accepted as they are now, and these names as gone.
+
+    One that is gone keeps its fingerprint while the plan names it, since only that tells it from a
+    misspelt one. What a person wrote of it holds again if it comes back.
+    """
+    marks = plan.fingerprints | fingerprints_of(tools)
+    written = plan.replace(fingerprints={}, examples={}, precedents=[], evidence={}, sources=[])
+    text = to_json(written.to_document())
+    rules = [rule for policy in plan.policies for rule in (*policy.allow, *policy.deny)]
+    rules += [name for edit in plan.edits_of(Hide) for name in edit.operations]
+    missing = recorded(plan, gone)
+    ruled = {tool.spec.name for rule in rules for tool in missing.matching(rule)}
+    for tool in missing:
+        name = tool.spec.name
+        if name in ruled or name in text or tool.original_name in text:
+            marks[name] = marks[name].model_copy(update={"gone": True})
+        else:
+            del marks[name]
+    return plan.replace(fingerprints=marks)
+
+
+def recorded(plan: Plan, names: Iterable[str]) -> Catalog:
+    """Stand-ins for fingerprinted operations, so that rules can match them while they are away."""
+    marks = ((name, plan.fingerprints[name]) for name in names)
+    return Catalog(
+        SchemaTool(ToolSpec(mark.name or name), mark.source).relabelled(name=name)
+        for name, mark in marks
+    )

@@ -84,6 +84,8 @@ class Rename(Edit):
     kind = "rename"
     rename: Name
     to: Name
+    accepted: bool = True
+    """False in a draft, which does nothing."""
 
     @model_validator(mode="after")
     def _portable(self) -> Self:

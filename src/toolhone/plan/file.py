@@ -6,6 +6,7 @@ the next edit's comment with it. Whole blocks of text have no such trouble.
 
 import re
 from collections import defaultdict
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -30,6 +31,7 @@ _HEADER = """\
 # A toolhone plan. Loading it starts the programs that it names.
 # Edit it freely: 'toolhone curate' keeps every edit that you add, change or comment on.
 """
+_LISTS = ("sources", "edits")
 _ON_ONE_LINE = {"args", "learnt_from", "pinned"}
 _NEEDS_ESCAPES = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028\u2029\ufeff]|\A\s|\s\Z")
 
@@ -42,19 +44,22 @@ class Block(NamedTuple):
 
 class Blocks(NamedTuple):
     sections: dict[str, Block]
-    """By key. That of `edits` stops before the first edit."""
-    edits: list[Block]
+    """By key. One that has `items` stops before the first."""
+    items: dict[str, list[Block]]
+    """Each edit and each source."""
     ending: Block
 
 
 def split_blocks(text: str, document: Any) -> Blocks:
     lines = text.split("\n")
     comments = _comments_by_line(text)
-    starts: list[tuple[int, str | None]] = []
+    starts: list[tuple[int, str, bool]] = []
     for key, (line, *_) in document.lc.data.items():
-        starts.append((line, clean_key(key)))
-        if clean_key(key) == "edits" and isinstance(edits := document[key], CommentedSeq):
-            starts += [(edits.lc.item(index)[0], None) for index in range(len(edits))]
+        starts.append((line, name := clean_key(key), False))
+        if name in _LISTS and isinstance(listed := document[key], CommentedSeq):
+            lines_of_items = [listed.lc.item(index)[0] for index in range(len(listed))]
+            if name == "edits" or not listed.fa.flow_style():
+                starts += [(start, name, True) for start in lines_of_items]
 
     def top(line: int) -> int:
         """The first of the comments and blank lines that lead up to a line."""
@@ -66,13 +71,14 @@ def split_blocks(text: str, document: Any) -> Blocks:
         inside = [comments[line] for line in range(first, end) if line in comments]
         return Block("".join(f"{line}\n" for line in lines[first:end]), inside)
 
-    cuts = [0, *(top(line) for line, _ in starts[1:]), top(len(lines))]
-    pieces = [(key, block(cuts[i], cuts[i + 1])) for i, (_, key) in enumerate(starts)]
-    return Blocks(
-        {key: piece for key, piece in pieces if key is not None},
-        [piece for key, piece in pieces if key is None],
-        block(cuts[-1], len(lines)),
-    )
+    cuts = [0, *(top(line) for line, _, _ in starts[1:]), top(len(lines))]
+    blocks = Blocks({}, {key: [] for key in _LISTS}, block(cuts[-1], len(lines)))
+    for (_, key, is_item), (first, end) in zip(starts, pairwise(cuts), strict=True):
+        if is_item:
+            blocks.items[key].append(block(first, end))
+        else:
+            blocks.sections[key] = block(first, end)
+    return blocks
 
 
 def _comments_by_line(text: str) -> dict[int, str]:
@@ -109,7 +115,7 @@ def parse_plan(text: str, path: str | Path) -> Plan:
         raise InputError("is not a toolhone plan", path=path, remedy=remedy)
     keys = {clean_key(key): key for key in document}
     version = document.get(keys.get("version"), PLAN_VERSION)
-    if isinstance(version, int | float) and version > PLAN_VERSION:
+    if _is_newer(version):
         raise InputError(
             f"the plan is in format {version}, and this toolhone reads up to {PLAN_VERSION}",
             path=path,
@@ -124,11 +130,18 @@ def parse_plan(text: str, path: str | Path) -> Plan:
         related = [detail for detail in error.errors() if detail["loc"][:3] == first]
         raise _explained(max(related, key=lambda d: len(d["loc"])), document, path) from None
     plan._origin = Origin(str(path), document=document)
-    blocks = split_blocks(text, document).edits if plan.edits else []
+    blocks = split_blocks(text, document).items["edits"] if plan.edits else []
     for index, edit in enumerate(plan.edits):
         commented = index < len(blocks) and bool(blocks[index].comments)
         edit._origin = Origin(str(path), line_of(document, keys["edits"], index), None, commented)
     return plan
+
+
+def _is_newer(version: Any) -> bool:
+    try:
+        return float(version) > PLAN_VERSION
+    except (TypeError, ValueError):
+        return False  # validation says what is wrong with it
 
 
 def _explained(detail: ErrorDetails, document: Any, path: str | Path) -> InputError:
@@ -137,7 +150,7 @@ def _explained(detail: ErrorDetails, document: Any, path: str | Path) -> InputEr
     place = ".".join(str(step) for step in steps if not isinstance(step, int))
     message = detail["msg"].removeprefix("Value error, ")
     problem, remedy = f"{place}: {message[0].lower()}{message[1:]}", ""
-    if detail["type"] == "unknown_key":
+    if detail["type"] in ("unknown_key", "repeated_key"):
         problem, remedy = message, context["advice"]
     elif detail["type"] == "missing":
         problem, remedy = f"{place}: '{detail['loc'][-1]}' is missing", "Add that key."
@@ -168,18 +181,23 @@ def write_plan(plan: Plan, path: str | Path) -> None:
 
     A file there that is not a plan is an error, and is left as it is.
     """
-    old_text = read_text(path) if Path(path).exists() else ""
+    write_atomic(path, plan_text(plan, read_text(path) if Path(path).exists() else "", path))
+
+
+def plan_text(plan: Plan, old_text: str, path: str | Path) -> str:
+    """The plan as YAML, with the comments and the layout of the text that it replaces."""
     document = plan.to_document()
     if not old_text.strip():
-        write_atomic(path, _HEADER + _fresh(document))
-        return
+        return _HEADER + _fresh(document)
     old = parse_plan(old_text, path)
     blocks = split_blocks(old_text, old._origin.document)
     text = _spliced(document, old.to_document(), blocks)
-    if not _reads_as(text, document, path):  # anchors or flow style tied the blocks together
-        every = [*blocks.sections.values(), *blocks.edits, blocks.ending]
-        text = "".join(map(_comments_of, every)) + _fresh(document)
-    write_atomic(path, text)
+    if _reads_as(text, document, path):
+        return text
+    # Anchors or flow style tied the blocks together.
+    items = [block for listed in blocks.items.values() for block in listed]
+    every = [*blocks.sections.values(), *items, blocks.ending]
+    return "".join(map(_comments_of, every)) + _fresh(document)
 
 
 def _fresh(document: Json) -> str:
@@ -190,30 +208,31 @@ def _spliced(new: Json, old: Json, blocks: Blocks) -> str:
     parts = []
     for key in Plan.model_fields:
         block = blocks.sections.get(key, Block("", []))
+        items = blocks.items.get(key, [])
         if block.text and key != "edits" and new.get(key) == old.get(key):
-            parts.append(block.text)
-        elif key in new or block.comments:
+            parts += [block.text, *(item.text for item in items)]
+        elif key in new or block.comments or items:
             parts.append(("\n" if parts else "") + _comments_of(block))
-            if key == "edits":
-                parts.append(_edits(new[key], old[key], blocks.edits))
+            if key in _LISTS:
+                parts.append(_list(key, new.get(key, []), old[key] if items else [], items))
             elif key in new:
                 parts.append(_section(key, new[key]))
     return "".join(parts) + _comments_of(blocks.ending)
 
 
-def _edits(new: list[Json], old: list[Json], blocks: list[Block]) -> str:
+def _list(key: str, new: list[Json], old: list[Json], blocks: list[Block]) -> str:
     unused: dict[str, list[Block]] = defaultdict(list)
-    for edit, block in zip(old, blocks, strict=True):
-        unused[_identity(edit, block.comments)].append(block)
+    for item, block in zip(old, blocks, strict=True):
+        unused[_identity(item, block.comments)].append(block)
     parts = []
-    for edit in new:
-        same = unused[_identity(edit, True)] or unused[_identity(edit, False)]
+    for item in new:
+        same = unused[_identity(item, True)] or unused[_identity(item, False)]
         if same:
             parts.append(_indented(same.pop(0).text))
         else:
-            parts.append(_section("edits", [edit]).removeprefix("edits:\n"))
+            parts.append(_section(key, [item]).removeprefix(f"{key}:\n"))
     orphans = "".join(_comments_of(block) for left in unused.values() for block in left)
-    return orphans + ("edits:\n" + "".join(parts) if parts else "edits: []\n")
+    return orphans + (f"{key}:\n" + "".join(parts) if parts else f"{key}: []\n")
 
 
 def _identity(edit: Json, commented: object) -> str:

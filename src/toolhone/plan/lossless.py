@@ -10,8 +10,11 @@ from toolhone.core.jsontext import Json, to_json
 from toolhone.core.router import resolve
 from toolhone.core.tool import Tool
 from toolhone.execution.policy import Policy
-from toolhone.plan.edits import Absorb, Hide, Pin
+from toolhone.plan.drift import find_drift
+from toolhone.plan.edits import Absorb, Annotate
+from toolhone.plan.globs import expanded, hidden_by
 from toolhone.plan.model import Plan
+from toolhone.plan.operations import edited, pinned_arguments
 from toolhone.schema.aliases import rename_keys
 from toolhone.schema.sampling import sample_arguments
 from toolhone.schema.validate import compile_schema
@@ -25,7 +28,7 @@ Accepts = Callable[[Json], bool]
 class Coverage:
     operations: int
     withheld: tuple[str, ...]
-    """Operations that the plan hides or denies on purpose."""
+    """Operations that the plan hides, denies or holds on purpose."""
     losses: dict[str, str]
     """What is wrong, by operation."""
 
@@ -46,8 +49,13 @@ def check_lossless(original: Catalog, curated: Catalog, plan: Plan | None = None
     which differences are meant: hidden, denied, pinned and absorbed.
     """
     plan = plan or Plan()
-    hidden = {name for edit in plan.edits_of(Hide) for name in edit.operations}
-    policy = next((layer for layer in curated.middleware if isinstance(layer, Policy)), Policy())
+    drift = find_drift(plan, original)
+    plan = expanded(plan, original, drift)
+    kept_back = hidden_by(plan)
+    if plan.new_tools == "hold":
+        kept_back |= {each.operation for each in drift}
+    policies = [layer for layer in curated.middleware if isinstance(layer, Policy)]
+    annotated = edited(plan.with_edits(plan.edits_of(Annotate)), original, ())
     probe = _Probe(original, curated, plan)
     withheld, losses = [], {}
     for tool in original:
@@ -55,7 +63,7 @@ def check_lossless(original: Catalog, curated: Catalog, plan: Plan | None = None
         if name in curated.routes:
             if problem := next(probe.problems(tool, curated.routes[name]), None):
                 losses[name] = problem
-        elif name in hidden or not policy.allows(tool):
+        elif name in kept_back or not all(policy.allows(annotated[name]) for policy in policies):
             withheld.append(name)
         else:
             losses[name] = "it has no route"
@@ -66,9 +74,7 @@ class _Probe:
     def __init__(self, original: Catalog, curated: Catalog, plan: Plan) -> None:
         self._original, self._curated = original, curated
         self._absorbs = {edit.absorb: edit for edit in plan.edits_of(Absorb) if edit.accepted}
-        self._pins: dict[str, Json] = {}
-        for pin in plan.edits_of(Pin):
-            self._pins.setdefault(pin.pin, {}).update(pin.arguments)
+        self._pins = pinned_arguments(plan)
         self._shown: dict[str, Accepts | None] = {}
 
     def problems(self, tool: Tool, route: Route) -> Iterator[str]:
@@ -99,7 +105,8 @@ class _Probe:
         self, tool: Tool, arguments: Json, called: str, sent: Json, valid: bool
     ) -> Iterator[str]:
         absorb = self._absorbs.get(tool.spec.name)
-        if absorb is not None and absorb.into in self._curated.routes:
+        routes = self._curated.routes
+        if absorb and absorb.into in routes and tool.spec.name not in self._curated.operations:
             tool = self._original[absorb.into]
             arguments = rename_keys(arguments, absorb.renamed) | absorb.fixed
             arguments |= self._pins.get(absorb.into, {})

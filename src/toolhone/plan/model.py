@@ -56,25 +56,45 @@ class PolicySettings(Section):
     deny: list[Name] = Field(default_factory=list)
 
 
+class Profile(Section):
+    """A part of the plan, for one kind of user. It can only take away."""
+
+    sources: list[Name] | None = None
+    """None is all of them."""
+    policy: PolicySettings = Field(default_factory=PolicySettings)
+    """Applies on top of the plan's own."""
+
+
 class Fingerprint(Section):
-    """An operation as it was when the plan was written."""
+    """An operation as it was when it was accepted."""
 
     source: str = ""
     name: str | None = None
     """The name that the source gave it, if the plan knows it by another."""
+    risk: Literal["read", "write", "destructive"] | None = None
+    """`read` only if the source declared it."""
     interface: str
     """A hash of the parameters and hints, without any descriptions."""
     spec: str
     """A hash of all that a model sees."""
+    output: str | None = None
+    """A hash of the output schema."""
+    masked: str | None = None
+    """A hash of the spec without the secret that it echoes, which differs between teammates."""
+    gone: bool = False
+    """Its removal was accepted, and the plan still names it."""
 
 
 class Plan(Section):
     version: int = PLAN_VERSION
     target: Target | None = None
     """Where the plan runs, which decides what `curate` tries and reports."""
+    new_tools: Literal["serve", "hold"] = "serve"
+    """With `hold`, an operation that is new or has changed is withheld until it is accepted."""
     sources: list[Annotated[SourceEntry, _short_for("path")]] = Field(default_factory=list)
     layout: Annotated[LayoutSettings, _short_for("kind")] = Field(default_factory=LayoutSettings)
     policy: PolicySettings = Field(default_factory=PolicySettings)
+    profiles: dict[Name, Profile] = Field(default_factory=dict)
     edits: list[AnyEdit] = Field(default_factory=list)
     pipelines: dict[Name, PipelineSettings] = Field(default_factory=dict)
     resilience: dict[Name, ResilienceSettings] = Field(default_factory=dict)
@@ -91,6 +111,21 @@ class Plan(Section):
     def path(self) -> str | None:
         """The file that it was read from, if any."""
         return self._origin.path
+
+    @property
+    def policies(self) -> list[PolicySettings]:
+        """The plan's own and each profile's."""
+        return [self.policy, *(profile.policy for profile in self.profiles.values())]
+
+    def profile(self, name: str | None) -> Profile:
+        """The profile of that name. None gives one that takes nothing away."""
+        if name is None:
+            return Profile()
+        if name not in self.profiles:
+            listed = f"Its profiles are: {', '.join(self.profiles)}."
+            remedy = listed if self.profiles else "Add it under 'profiles'."
+            raise self.error(f"there is no profile named '{name}'", "profiles", remedy=remedy)
+        return self.profiles[name]
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some sections changed. Give them in their final types."""

@@ -68,6 +68,14 @@ class View(Router):
         return error.reworded(self.spec.name, seen, expected_shape(self.spec.input_schema))
 
 
+def pinned_arguments(plan: Plan) -> dict[str, Json]:
+    """What the pins fix, by operation."""
+    fixed: dict[str, Json] = {}
+    for pin in plan.edits_of(Pin):
+        fixed.setdefault(pin.pin, {}).update(pin.arguments)
+    return fixed
+
+
 def edited(plan: Plan, tools: Iterable[Tool], changed: Collection[str]) -> dict[str, Tool]:
     """The tools by name, after their own edits. A `changed` one keeps its source's wording."""
     edits: dict[str, list[Edit]] = defaultdict(list)

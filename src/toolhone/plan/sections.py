@@ -63,6 +63,9 @@ class Section(BaseModel):
                 advice = did_you_mean(name, fields) or f"The keys here are: {', '.join(fields)}."
                 details = {"key": key, "advice": advice}
                 raise PydanticCustomError("unknown_key", "unknown key '{key}'", details)
+            if name in cleaned:
+                details = {"key": key, "advice": "Keep one of them."}
+                raise PydanticCustomError("repeated_key", "the key '{key}' is there twice", details)
             if value is not None or fields[name].annotation is Any:
                 cleaned[name] = value
         return cleaned

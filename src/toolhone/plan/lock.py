@@ -1,0 +1,261 @@
+"""`toolhone.lock`: each operation's whole spec as it was accepted, for every plan in a folder.
+
+The plan's fingerprints decide what is accepted, so a lost or altered lock opens nothing. The lock
+is what lets a person read a change, and a command work with no server.
+"""
+
+import json
+import re
+import shlex
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from difflib import unified_diff
+from os import PathLike
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from toolhone.core.catalog import Catalog
+from toolhone.core.errors import InputError
+from toolhone.core.jsontext import Json, to_json
+from toolhone.core.secrets import redact
+from toolhone.core.spec import ToolSpec
+from toolhone.core.tool import Tool
+from toolhone.files import read_text, write_atomic
+from toolhone.files.json import json_line, parse_json
+from toolhone.plan.drift import drift_of, find_drift, masked
+from toolhone.plan.model import Plan
+from toolhone.schema import SchemaTool
+
+LOCK_VERSION = 1
+LOCK_NAME = "toolhone.lock"
+
+_NOT_ASCII = re.compile(r"[^\x00-\x7e]")
+_REWRITE = "Restore it, or delete it and run 'toolhone plan accept' on each plan in its folder."
+
+
+@dataclass(frozen=True)
+class Lock:
+    """One plan's part of the file.
+
+    Attributes:
+        operations: By the name that the plan knows each by. They cannot be called.
+        instructions: What each server tells a model about itself.
+    """
+
+    operations: dict[str, Tool] = field(default_factory=dict)
+    instructions: dict[str, str] = field(default_factory=dict)
+
+    def catalog(self) -> Catalog:
+        """The sources' catalog as it was accepted, before any edit."""
+        return Catalog(self.operations.values())
+
+    def specs_of(self, source: str) -> list[ToolSpec] | None:
+        """Under the names that the source gave them. None if the lock does not know the source."""
+        specs = [tool.base.spec for tool in self.operations.values() if tool.source == source]
+        return specs or None
+
+
+def lock_path(plan_path: str | PathLike[str]) -> Path:
+    return Path(plan_path).resolve().with_name(LOCK_NAME)
+
+
+def _joined(text: Any) -> Any:
+    is_lines = isinstance(text, list) and all(isinstance(line, str) for line in text)
+    return "\n".join(text) if is_lines else text
+
+
+def _in_lines(text: str) -> str | list[str]:
+    """A diff then shows the line that changed, and not the whole text."""
+    return text.split("\n") if "\n" in text else text
+
+
+_Text = Annotated[str, BeforeValidator(_joined)]
+
+
+class _Stored(BaseModel):
+    model_config = ConfigDict(strict=True, extra="forbid", defer_build=True)
+
+
+class _StoredSpec(_Stored):
+    model_config = ConfigDict(extra="allow")
+
+    name: str = Field(min_length=1)
+    title: str | None = None
+    description: _Text
+    inputSchema: Json
+    outputSchema: Json | None = None
+    annotations: dict[str, bool] | None = None
+
+
+class _StoredOperation(_Stored):
+    source: str
+    spec: _StoredSpec
+
+
+class _StoredPlan(_Stored):
+    instructions: dict[str, _Text] = Field(default_factory=dict)
+    operations: dict[str, _StoredOperation]
+
+
+class _StoredFile(_Stored):
+    version: int
+    plans: dict[str, _StoredPlan]
+
+
+def _read_file(path: Path) -> dict[str, Lock]:
+    """Each plan's lock, by the name of the plan's file."""
+    if not path.exists():
+        return {}
+    text = read_text(path)
+    try:
+        document = parse_json(text, path)
+    except InputError as error:
+        raise InputError(error.problem, path=path, line=error.line, remedy=_REWRITE) from None
+    version = document.get("version") if isinstance(document, dict) else None
+    if isinstance(version, int) and version > LOCK_VERSION:
+        problem = f"the lock is in format {version}, and this toolhone reads up to {LOCK_VERSION}"
+        raise InputError(problem, path=path, remedy="Upgrade toolhone.")
+    try:
+        stored = _StoredFile.model_validate(document)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"][-3:])) or "its top"
+        problem = f"is not a toolhone lock ({place}: {first['msg'].lower()})"
+        line = json_line(text, *first["loc"])
+        raise InputError(problem, path=path, line=line, remedy=_REWRITE) from None
+    return {name: _lock_of(section) for name, section in stored.plans.items()}
+
+
+def _lock_of(section: _StoredPlan) -> Lock:
+    operations = {
+        name: _recorded(name, each.source, ToolSpec.from_mcp(dict(each.spec)))
+        for name, each in section.operations.items()
+    }
+    return Lock(operations, section.instructions)
+
+
+def _recorded(name: str, source: str, spec: ToolSpec) -> Tool:
+    tool = SchemaTool(spec, source)
+    return tool if name == spec.name else tool.relabelled(name=name)
+
+
+def _locked(tool: Tool) -> Tool:
+    """The operation as the file will give it back."""
+    spec = masked(replace(tool.spec, name=tool.original_name))
+    plain = json.loads(to_json(spec.to_mcp()))
+    return _recorded(tool.spec.name, tool.source, ToolSpec.from_mcp(plain))
+
+
+def read_lock(plan: Plan) -> Lock | None:
+    """The lock of a plan that was read from a file, or None. Raises InputError if it is damaged."""
+    if plan.path is None:
+        return None
+    locks = _read_file(lock_path(plan.path))
+    # A plan that was renamed or copied finds its part by what it has accepted.
+    twins = (lock for lock in locks.values() if _agrees(plan, lock))
+    return locks.get(Path(plan.path).resolve().name) or next(twins, None)
+
+
+def _agrees(plan: Plan, lock: Lock) -> bool:
+    return bool(plan.fingerprints) and not find_drift(plan, lock.catalog())
+
+
+def require_lock(plan: Plan) -> Lock:
+    if (lock := read_lock(plan)) is None:
+        command = f"toolhone plan accept {shlex.quote(plan.path or 'PLAN')}"
+        remedy = f"Run '{command}' where its sources can start, and commit the lock."
+        raise InputError(f"is not in a {LOCK_NAME} beside it", path=plan.path, remedy=remedy)
+    return lock
+
+
+def updated_lock(
+    earlier: Lock | None,
+    plan: Plan,
+    live: Catalog,
+    instructions: Mapping[str, str],
+    accepted: Collection[str],
+) -> Lock:
+    """The lock that goes with the plan's fingerprints.
+
+    Args:
+        live: The sources' tools today, under the plan's names.
+        instructions: The servers' today.
+        accepted: The operations, and the servers' instructions, that are taken as they are today.
+            The rest stay as they were, and are filled in only if they have not drifted.
+    """
+    earlier, today = earlier or Lock(), dict(zip(live.names, live, strict=True))
+    operations = {}
+    for name, mark in plan.fingerprints.items():
+        old, new = earlier.operations.get(name), today.get(name)
+        if old is not None and name not in accepted and not drift_of(old, mark):
+            operations[name] = old
+        elif new is not None and not drift_of(new, mark):
+            operations[name] = _locked(new)
+    known = {tool.source for tool in earlier.operations.values()}
+    texts = {}
+    for source in dict.fromkeys(tool.source for tool in operations.values()):
+        stays = source in known and instructions_key(source) not in accepted
+        if text := (earlier.instructions if stays else instructions).get(source):
+            texts[source] = redact(text)
+    return Lock(operations, texts)
+
+
+def instructions_key(source: str) -> str:
+    """The name by which a server's instructions are reported and accepted."""
+    return f"{source}:instructions"
+
+
+def write_lock(lock: Lock, plan_path: str | PathLike[str]) -> None:
+    """Replace this plan's part of the file in one step. Other plans' parts stay."""
+    path = lock_path(plan_path)
+    locks = {
+        name: other
+        for name, other in _read_file(path).items()
+        # The same operations under the name of a file that is gone: this plan, before a rename.
+        if other.operations.keys() != lock.operations.keys() or (path.parent / name).exists()
+    }
+    locks[Path(plan_path).resolve().name] = lock
+    plans = {name: _section(locks[name]) for name in sorted(locks)}
+    text = _readable({"version": LOCK_VERSION, "plans": plans}) + "\n"
+    if not path.exists() or read_text(path) != text:
+        write_atomic(path, text)
+
+
+def _section(lock: Lock) -> Json:
+    operations = {
+        name: {"source": tool.source, "spec": _stored_spec(tool)}
+        for name, tool in lock.operations.items()
+    }
+    texts = {source: _in_lines(text) for source, text in lock.instructions.items()}
+    return ({"instructions": texts} if texts else {}) | {"operations": operations}
+
+
+def _stored_spec(tool: Tool) -> Json:
+    spec = tool.base.spec
+    return spec.to_mcp() | {"description": _in_lines(spec.description)}
+
+
+def _readable(value: object, *, sort_keys: bool = False) -> str:
+    """JSON in which a character that a reviewer could not see is spelt out."""
+    text = json.dumps(value, ensure_ascii=False, indent=2, sort_keys=sort_keys)
+    return _NOT_ASCII.sub(lambda m: m[0] if m[0].isprintable() else json.dumps(m[0])[1:-1], text)
+
+
+def spec_diff(locked: Tool | None, live: Tool | None) -> list[str]:
+    """A unified diff of two versions of an operation. The order of keys does not count."""
+    old = None if locked is None else _stored_spec(locked)
+    return _diff(old, None if live is None else _stored_spec(_locked(live)))
+
+
+def text_diff(locked: str, live: str) -> list[str]:
+    return _diff(_in_lines(locked) or None, _in_lines(redact(live)) or None)
+
+
+def _diff(old: object, new: object) -> list[str]:
+    if old == new:
+        return []
+    before, after = (_readable(side, sort_keys=True) if side else "" for side in (old, new))
+    lines = list(unified_diff(before.splitlines(), after.splitlines(), lineterm="", n=2))
+    return [" ..." if line.startswith("@@") else line for line in lines[3:]]
