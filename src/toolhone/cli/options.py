@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from toolhone.models import Model
 
 
-def add_sources(parser: ArgumentParser) -> None:
+def add_sources(parser: ArgumentParser, *, profile: bool = True) -> None:
     parser.add_argument(
         "sources",
         nargs="+",
@@ -21,6 +21,13 @@ def add_sources(parser: ArgumentParser) -> None:
         help="tools.py[:name], package.module:name, a JSON or YAML file of specs, "
         "an MCP config, an MCP server's URL, or a plan",
     )
+    add_skip(parser)
+    if profile:
+        parser.add_argument("--profile", metavar="NAME", help="use one of the plan's profiles")
+    parser.set_defaults(profile=None, locked=False)
+
+
+def add_skip(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--skip-source",
         action="append",
@@ -30,11 +37,21 @@ def add_sources(parser: ArgumentParser) -> None:
     )
 
 
+def add_locked(parser: ArgumentParser) -> None:
+    """For a command that runs no tool."""
+    parser.add_argument(
+        "--locked",
+        action="store_true",
+        help="take a plan's tools from toolhone.lock, which needs no server and no secret",
+    )
+
+
 def load_sources(args: Namespace) -> "Catalog":
     """The catalog that `add_sources` asked for. Use it in a `with` block."""
     from toolhone.sources import load
 
-    return load(*args.sources, skip=args.skip_source)
+    given = {key: value for key in ("profile", "locked") if (value := getattr(args, key))}
+    return load(*args.sources, skip=args.skip_source, **given)
 
 
 def add_json(parser: ArgumentParser) -> None:
