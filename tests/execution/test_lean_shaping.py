@@ -113,8 +113,8 @@ def test_a_handle_from_one_tool_reaches_another_as_the_id():
     catalog = with_lean_results([find_people, greet], {"find_people": ResultRule(handles=True)})
     executor = Executor(catalog, [Approval(lambda request: not asked.append(request))])
     handle = json.loads(call(executor, "find_people").text)["people"][0]["id"]
-    assert re.fullmatch(r"ref-[a-z]+-[a-z]+-\d{3}", handle)
-    assert count_tokens(handle) * 3 < count_tokens(ANA)
+    assert re.fullmatch(r"ref-[a-z]+-[a-z]+-\d{12}", handle)
+    assert count_tokens(handle) * 2 < count_tokens(ANA)
     greeted = call(executor, "greet", person=handle, note=f"/p/{handle} ref-fix-login-123")
     assert greeted.text == f"{UUID(ANA).hex} /p/{ANA} ref-fix-login-123"
     assert asked[-1].arguments["person"] == ANA
@@ -122,14 +122,14 @@ def test_a_handle_from_one_tool_reaches_another_as_the_id():
     wrong = call(executor, "greet", person=f"{handle}1")
     assert wrong.failure == "invalid_arguments"
     assert "not a known handle" in wrong.text
-    assert f"Did you mean '{handle}'?" in wrong.text
+    assert f"'{handle}'" not in wrong.text
 
 
 def test_handles_are_distinct_stable_and_bounded():
     ids = [str(uuid5(UUID(ANA), str(n))) for n in range(10_000)]
     handles = Handles()
     short = handles.shorten(" ".join(ids)).split()
-    assert any(len(handle.rpartition("-")[2]) > 3 for handle in short)  # some collided
+    assert short[::-1] == Handles().shorten(" ".join(ids[::-1])).split()  # whichever came first
     assert handles.restore(short) == ids
     few = Handles(most=2)
     assert few.shorten(" ".join(ids[:3])).split() == short[:3]

@@ -6,6 +6,7 @@ import asyncio
 from collections.abc import Sequence
 from contextvars import ContextVar
 from dataclasses import replace
+from functools import partial
 from time import perf_counter
 from typing import Any
 
@@ -54,7 +55,7 @@ class Loop:
         self._name = opening.agent
         self._messages = list(opening.messages)
         self._watch = RepeatWatch(scopes.repeats())
-        self._caller = current_loop.get()
+        self._caller = None if current_invocation.outlived() else current_loop.get()
         self._nested: list[AgentRun] = []
         self._text = ""
         self._usage = Usage()
@@ -134,14 +135,16 @@ class Loop:
 
     async def _run_calls(self, calls: Sequence[ToolCall], done: dict[int, ToolResult]) -> None:
         dispatch, parent = self._executor.dispatch, current_invocation.get()
-        watched = bool(self.scopes.listeners)
+        watched, take = bool(self.scopes.listeners), self._executor.turns(len(calls))
 
         async def run(at: int, call: ToolCall) -> None:
             if watched:
                 self.scopes.emit(CallStarted(self._name, call))
             started = perf_counter()
             try:
-                result = await dispatch(call.name, call.arguments, call_id=call.id, parent=parent)
+                result = await take(
+                    partial(dispatch, call.name, call.arguments, call_id=call.id, parent=parent)
+                )
             except Exception as error:
                 result = ToolResult.from_exception(error, call.id, call.name)
             done[at] = result
@@ -151,7 +154,7 @@ class Loop:
         # With return_exceptions, a cancelled gather waits for every call to end.
         outcomes = await asyncio.gather(*map(run, range(len(calls)), calls), return_exceptions=True)
         for outcome in outcomes:
-            if isinstance(outcome, Exception):  # only a listener can raise one
+            if isinstance(outcome, Exception):  # from a listener, or a framework's pause
                 raise outcome
 
     def _on_text(self, text: str) -> None:

@@ -13,6 +13,7 @@ from typing import NamedTuple, Self
 from toolhone.agent.run import AgentRun, Event, OnEvent, StopKind
 from toolhone.core import Middleware, ToolCall, ToolResult
 from toolhone.core.errors import DefinitionError
+from toolhone.core.tool import current_invocation
 from toolhone.execution import Approval
 from toolhone.execution.approval import Approver
 from toolhone.models import Usage
@@ -126,6 +127,8 @@ class Scope:
             raise DefinitionError("This Scope is open already. Start the runs inside its block.")
         outer = _current.get()
         self._outer = (*outer._outer, outer) if outer else ()
+        if current_invocation.outlived():
+            self._outer = tuple(scope for scope in self._outer if scope._token is not None)
         self._token = _current.set(self)
         return self
 

@@ -20,6 +20,7 @@ from toolhone.compose.step import (
 from toolhone.compose.values import Reader, fields_of, shortened
 from toolhone.core.errors import DefinitionError, ToolError
 from toolhone.core.jsontext import to_text
+from toolhone.core.loops import all_of
 from toolhone.core.tool import Tool
 
 
@@ -69,7 +70,7 @@ class FanOut(Step):
                 runs[index] = self._bounded(run)
 
         async with asyncio.TaskGroup() as workers:
-            for _ in range(min(self._concurrency, len(items))):
+            for _ in range(min(1 if flow.one_by_one else self._concurrency, len(items))):
                 workers.create_task(work())
         parts = details.parts = [runs[index] for index in range(len(items))]
         values = [run.value for run in parts if run.ok]
@@ -117,12 +118,12 @@ class Branches(Step):
             yield from step.tools()
 
     async def _perform(self, given: Any, flow: Flow, details: Details) -> Any:
-        async with asyncio.TaskGroup() as group:
-            tasks = [
-                group.create_task(step.run(given, flow, name))
-                for name, step in self._branches.items()
-            ]
-        parts = details.parts = [task.result() for task in tasks]
+        branches = self._branches.items()
+        if flow.one_by_one:
+            parts = [await step.run(given, flow, name) for name, step in branches]
+        else:
+            parts = await all_of(step.run(given, flow, name) for name, step in branches)
+        details.parts = parts
         require_all(parts)
         return {run.name: run.value for run in parts}
 

@@ -13,7 +13,7 @@ from toolhone.core.catalog import Catalog
 from toolhone.core.errors import DefinitionError, did_you_mean
 from toolhone.core.risk import Risk, risk_of
 from toolhone.core.router import operations_of
-from toolhone.core.tool import Tool
+from toolhone.core.tool import Tool, as_tool
 from toolhone.functions import BaseTool, FunctionTool
 from toolhone.functions.signature import defining_function
 
@@ -102,7 +102,7 @@ class _Collector:
         return self._nodes
 
     def _found(self, used: Tool | str, user: str) -> Tool:
-        if isinstance(used, Tool):
+        if isinstance(used := as_tool(used), Tool):
             return used
         if isinstance(used, str) and (tool := self._catalog.get(used)) is not None:
             return tool
@@ -111,14 +111,14 @@ class _Collector:
 
     def _named(self, tools: Iterable[Tool]) -> list[str]:
         operations = (operation for tool in tools for operation in operations_of(tool))
-        return [self._names.get(id(each.base)) or self._add(each) for each in operations]
+        return [self._names.get(id(each.definition)) or self._add(each) for each in operations]
 
     def _add(self, tool: Tool) -> str:
         name = tool.spec.name
         if name in self._nodes:  # a namesake that is not in the catalog
             name = f"{name}#{len(self._nodes)}"
         self._nodes[name] = Node(name, risk_of(tool.spec).risk)
-        self._names.setdefault(id(tool.base), name)
+        self._names.setdefault(id(tool.definition), name)
         self._pending.append((self._nodes[name], tool))
         return name
 
@@ -175,20 +175,31 @@ def _findings(node: Node, nodes: Mapping[str, Node], most_steps: int) -> Iterato
 
 def mentioned_tools(tool: Tool) -> list[Tool]:
     """The tools among its function's globals and closure, and a `BaseTool`'s attributes."""
-    base = tool.base
-    if not isinstance(base, BaseTool | FunctionTool):
+    defined = tool.definition
+    if isinstance(defined, FunctionTool):
+        names = ["__wrapped__"]
+    elif isinstance(defined, BaseTool):
+        names = ["run"]
+    elif isinstance(defined, Tool):
         return []
-    is_class = isinstance(base, BaseTool)
-    function = defining_function(getattr(base, "run" if is_class else "__wrapped__"))
+    else:  # LangChain's, made from functions or as a class
+        names = ["func", "coroutine"] if hasattr(defined, "func") else ["_run", "_arun"]
+    owner = defined if names[0].endswith("run") else None
+    functions = [getattr(defined, name, None) for name in names]
+    values = [value for function in functions if function for value in _mentioned(function, owner)]
+    return [found for value in values if isinstance(found := as_tool(value), Tool)]
+
+
+def _mentioned(function: Any, owner: object) -> Iterator[object]:
+    function = defining_function(function)
     if not isinstance(code := getattr(function, "__code__", None), CodeType):
-        return []
-    values = list(_closure(function))
+        return
+    yield from _closure(function)
     for operation, name in _loads(code):
         if operation == "LOAD_GLOBAL":
-            values.append(function.__globals__.get(name))
-        elif is_class:
-            values.append(inspect.getattr_static(base, name, None))
-    return [value for value in values if isinstance(value, Tool)]
+            yield function.__globals__.get(name)
+        elif owner is not None:
+            yield inspect.getattr_static(owner, name, None)
 
 
 def _closure(function: Any) -> Iterator[object]:

@@ -12,6 +12,7 @@ from toolhone.core.jsontext import Json
 from toolhone.core.spec import Hints, ToolSpec
 from toolhone.core.tool import Dispatcher, Tool, current_invocation, run_in_call
 from toolhone.execution import Executor
+from toolhone.execution.approval import answers_go_by_order
 from toolhone.schema import SchemaTool
 from toolhone.schema.validate import expected_shape
 
@@ -51,7 +52,8 @@ class Pipeline:
         async def call(tool: Tool, arguments: Json) -> ToolResult:
             return await dispatcher.dispatch(tool, arguments, parent=parent)
 
-        runs = await self._chain.run_each(value, Flow(call, {"input": value}))
+        flow = Flow(call, {"input": value}, answers_go_by_order(dispatcher))
+        runs = await self._chain.run_each(value, flow)
         return PipelineRun(tuple(runs), perf_counter() - started)
 
     def as_tool(

@@ -10,7 +10,7 @@ from toolhone.compose.values import Outputs, Reader, as_arguments, type_check
 from toolhone.core.call import ToolResult
 from toolhone.core.errors import DefinitionError, Failure, ToolError, did_you_mean
 from toolhone.core.jsontext import Json
-from toolhone.core.tool import Tool
+from toolhone.core.tool import Tool, as_tool
 
 Status = Literal["ok", "failed", "skipped", "fallback", "not_run"]
 DEGRADED = "toolhone/degraded"
@@ -126,9 +126,11 @@ class Flow:
 
     call: Callable[[Tool, Json], Awaitable[ToolResult]]
     outputs: Outputs
+    one_by_one: bool = False
+    """Whether parallel steps must take turns, so that approvals are asked in a fixed order."""
 
     def including(self, name: str, value: Any) -> "Flow":
-        return Flow(self.call, {**self.outputs, name: value})
+        return Flow(self.call, {**self.outputs, name: value}, self.one_by_one)
 
 
 class Step:
@@ -157,10 +159,10 @@ class Step:
         self._transform = None if transform is None else Reader(transform, "transform")
         self._check = None if expected is None else type_check(expected)
         self._on_error = options.get("on_error", "fallback" if "fallback" in options else "abort")
-        fallback = options.get("fallback")
+        fallback = as_tool(options.get("fallback"))
         self._fallback_sees_previous = isinstance(fallback, Step)
         is_tool = isinstance(fallback, Tool) or hasattr(fallback, "as_tool")
-        self._fallback: Any = as_step(options["fallback"]) if is_tool else fallback
+        self._fallback: Any = as_step(fallback) if is_tool else fallback
 
     def tools(self) -> Iterator[Tool]:
         """Every tool that this step may call."""
@@ -263,6 +265,8 @@ def require_all(parts: Sequence[StepRun]) -> None:
 
 
 def _as_tool(candidate: object) -> Tool:
+    # First, since a LangChain tool has an `as_tool` too, which gives another LangChain tool.
+    candidate = as_tool(candidate)
     if isinstance(candidate, Tool):
         return candidate
     if hasattr(candidate, "as_tool"):

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from toolhone.core.errors import ArgumentError, Failure, Problem, ToolError
+from toolhone.core.errors import ArgumentError, Failure, Problem, ToolError, control_flow_in
 from toolhone.core.jsontext import Json, to_text
 from toolhone.core.secrets import redact
 
@@ -72,13 +72,19 @@ class ToolResult:
     @classmethod
     def of(cls, value: object, call_id: str = "", name: str = "") -> "ToolResult":
         """The result of a tool that returned `value`."""
-        return cls(call_id, name, to_text(value), value)
+        try:
+            return cls(call_id, name, to_text(value), value)
+        except RecursionError:
+            text = "The tool ran, but its result is nested too deeply to be written as JSON."
+            return cls(call_id, name, text, value, failure="tool_error")
 
     @classmethod
     def from_exception(
         cls, error: BaseException, call_id: str = "", name: str = ""
     ) -> "ToolResult":
-        """The result of a tool that raised `error`."""
+        """The result of a tool that raised `error`. A framework's pause is raised again."""
+        if (signal := control_flow_in(error)) is not None:
+            raise signal
         failure: Failure
         if isinstance(error, ToolError):
             failure, text = error.failure, str(error) or "The tool failed."

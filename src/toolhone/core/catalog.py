@@ -8,13 +8,13 @@ from functools import cached_property
 from typing import Any, Literal, Protocol, Self
 
 from toolhone.core.call import Arguments, parse_arguments
-from toolhone.core.errors import DefinitionError, SourceError, ToolError, nearest
+from toolhone.core.errors import DefinitionError, SourceError, ToolError, UnknownTool, nearest
 from toolhone.core.jsontext import Json
 from toolhone.core.loops import run_blocking
 from toolhone.core.names import portable
 from toolhone.core.router import Router, Target, operations_of, resolve
 from toolhone.core.spec import ToolSpec
-from toolhone.core.tool import Middleware, Tool
+from toolhone.core.tool import Middleware, Tool, as_tool
 
 LayoutKind = Literal["flat", "top-k", "search"]
 
@@ -118,7 +118,9 @@ class Catalog:
         precedents: Sequence[Precedent] = (),
         planned: Mapping[str, Sequence[str]] | None = None,
     ) -> None:
-        self.tools = tuple(tools)
+        self.tools: tuple[Tool, ...] = tuple(
+            tool if isinstance(tool, Tool) else as_tool(tool) for tool in tools
+        )
         self.aliases = dict(aliases or {})
         self._by_name = self.aliases | _index(self.tools)
         if routes is None:
@@ -229,7 +231,7 @@ class Catalog:
         """The error for a name that is not here, with the nearest that are."""
         close = nearest(name, self.names) or nearest(name, self.names, 5, cutoff=0)
         advice = f"The nearest are: {', '.join(close)}." if close else "There are no tools."
-        return ToolError(f"There is no tool named '{name[:200]}'. {advice}", failure="unknown_tool")
+        return UnknownTool(f"There is no tool named '{name[:200]}'. {advice}", name)
 
     def resolve(self, name: str, arguments: Arguments = None) -> list[Target]:
         """The operations that a call would run, without running them. Raises ToolError."""
@@ -283,8 +285,8 @@ def _index(tools: Sequence[object]) -> dict[str, Tool]:
     for tool in tools:
         if not isinstance(tool, Tool):
             raise DefinitionError(
-                f"{tool!r} is not a tool. Decorate a function with @tool, make an instance of a "
-                "BaseTool, or convert a LangChain tool with toolhone.langchain.from_langchain."
+                f"{tool!r} is not a tool. Decorate a function with @tool, or give an instance of "
+                "a BaseTool, ours or LangChain's."
             )
         if tool.spec.name in by_name:
             raise DefinitionError(

@@ -4,6 +4,7 @@ A failure that a model can fix (`ToolError`) becomes a result. A programmer's mi
 (`DefinitionError`) raises at once. Bad input (`InputError`) names the place and the remedy.
 """
 
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from importlib import import_module
@@ -64,6 +65,31 @@ class ToolError(ToolhoneError):
     def __init__(self, message: str, *, failure: Failure = "tool_error") -> None:
         super().__init__(message)
         self.failure = failure
+
+
+class UnknownTool(ToolError):
+    """A call gave a name that no tool has."""
+
+    def __init__(self, message: str, name: str = "") -> None:
+        super().__init__(message, failure="unknown_tool")
+        self.name = name
+
+
+# What a framework raises to pause or redirect its run, by module.
+_CONTROL_FLOW = {
+    "langgraph.errors": ("GraphBubbleUp",),
+    "pydantic_ai.exceptions": ("ApprovalRequired", "CallDeferred"),
+}
+
+
+def control_flow_in(error: BaseException) -> BaseException | None:
+    """The framework's signal that `error` is, or holds. It must reach the host."""
+    if isinstance(error, BaseExceptionGroup):
+        return next(filter(None, map(control_flow_in, error.exceptions)), None)
+    for module, names in _CONTROL_FLOW.items():
+        if isinstance(error, tuple(getattr(sys.modules.get(module), name, ()) for name in names)):
+            return error
+    return None
 
 
 class Problem(NamedTuple):

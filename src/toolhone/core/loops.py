@@ -12,14 +12,15 @@ import contextvars
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator
 from concurrent.futures import Future, wait
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cache
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
-from toolhone.core.errors import ToolhoneError
+from toolhone.core.errors import ToolError, ToolhoneError
 
 T = TypeVar("T")
 Loop = asyncio.AbstractEventLoop
@@ -28,11 +29,16 @@ _CLEANUP_SECONDS = 10
 _lock = threading.Lock()
 _shared: dict[int, Loop] = {}  # by process id: a forked child has no loop thread
 _blocked: set[Loop] = set()
+_processes: WeakKeyDictionary[Loop, int] = WeakKeyDictionary()
 
 _Job = Callable[[], None]
 
 MOST_THREADS = 256
+_MOST_ABANDONED = 2048
 _IDLE_SECONDS = 30
+_watchers: contextvars.ContextVar[tuple[list[Future[None]], ...]] = contextvars.ContextVar(
+    "toolhone_abandoned", default=()
+)
 _in_worker = contextvars.ContextVar("toolhone_in_worker", default=False)
 
 
@@ -50,7 +56,12 @@ def run_blocking(coroutine: Coroutine[Any, Any, T], prefer: Loop | None = None) 
     if own is not None:
         _blocked.add(own)
     try:
-        if prefer is not None and prefer.is_running() and prefer not in _blocked:
+        if (
+            prefer is not None
+            and prefer.is_running()
+            and prefer not in _blocked
+            and not left_by_fork(prefer)
+        ):
             return _wait_for(coroutine, prefer)
         if (shared := background_loop()) not in _blocked:
             return _wait_for(coroutine, shared)
@@ -66,6 +77,13 @@ def run_blocking(coroutine: Coroutine[Any, Any, T], prefer: Loop | None = None) 
 
 async def run_on(loop: Loop, coroutine: Coroutine[Any, Any, T]) -> T:
     """Await a coroutine on the loop that owns the connection it uses."""
+    if left_by_fork(loop):
+        coroutine.close()
+        raise ToolError(
+            "This connection was opened before the process forked, and belongs to the parent. "
+            "Load the catalog in each worker, after the fork.",
+            failure="unavailable",
+        )
     if loop is asyncio.get_running_loop():
         return await coroutine
     if loop in _blocked or not loop.is_running():
@@ -77,8 +95,24 @@ async def run_on(loop: Loop, coroutine: Coroutine[Any, Any, T]) -> T:
     return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(coroutine, loop))
 
 
+def left_by_fork(loop: Loop) -> bool:
+    """Whether the loop is a parent process's. In a child it looks alive, and runs nothing."""
+    return _processes.setdefault(loop, os.getpid()) != os.getpid()
+
+
+async def all_of(works: Iterable[Awaitable[T]]) -> list[T]:
+    """Await them at once. If one raises, the others end first, so that none runs on unseen."""
+    results = []
+    for outcome in await asyncio.gather(*works, return_exceptions=True):
+        if isinstance(outcome, BaseException):
+            raise outcome
+        results.append(outcome)
+    return results
+
+
 def _start_loop() -> Loop:
     loop = asyncio.new_event_loop()
+    _processes[loop] = os.getpid()
     started = threading.Event()
 
     def serve() -> None:
@@ -120,6 +154,7 @@ class _Pool:
         self._idle: list[SimpleQueue[_Job]] = []
         self._waiting: deque[_Job] = deque()
         self._threads = 0
+        self._most = MOST_THREADS
 
     def submit(self, job: _Job, *, nested: bool) -> None:
         with self._lock:
@@ -127,10 +162,30 @@ class _Pool:
                 self._idle.pop().put(job)
                 return
             # A nested call never queues: the threads ahead of it may be waiting for it.
-            if self._threads >= MOST_THREADS and not nested:
+            if self._threads >= self._most and not nested:
                 self._waiting.append(job)
                 return
             self._threads += 1
+        self._start(job)
+
+    def abandon(self, finished: Future[None]) -> None:
+        """Stop counting a thread that nobody waits for, so that hung functions starve no other."""
+        with self._lock:
+            if self._most >= MOST_THREADS + _MOST_ABANDONED:
+                return
+            self._most += 1
+            job = self._waiting.popleft() if self._waiting else None
+            if job is not None:
+                self._threads += 1
+        finished.add_done_callback(self._count_again)
+        if job is not None:
+            self._start(job)
+
+    def _count_again(self, finished: Future[None]) -> None:
+        with self._lock:
+            self._most -= 1
+
+    def _start(self, job: _Job) -> None:
         inbox: SimpleQueue[_Job] = SimpleQueue()
         inbox.put(job)
         threading.Thread(target=self._work, args=[inbox], name="toolhone-tool", daemon=True).start()
@@ -147,7 +202,7 @@ class _Pool:
                         return
                 continue
             with self._lock:
-                if self._waiting and self._threads <= MOST_THREADS:
+                if self._waiting and self._threads <= self._most:
                     inbox.put(self._waiting.popleft())
                 elif self._waiting:  # a thread started over the limit, for a nested call
                     self._threads -= 1
@@ -157,7 +212,7 @@ class _Pool:
 
 
 @cache
-def _pool_of(process: int) -> _Pool:
+def _pool_of(process: int, own: bool) -> _Pool:
     return _Pool()
 
 
@@ -166,7 +221,28 @@ async def in_thread(function: Callable[..., T], /, *args: Any) -> T:
 
     Cancelling stops the wait. A function that has started runs to its end.
     """
+    return await _in_pool(_pool_of(os.getpid(), False), function, args)
+
+
+async def in_own_thread(function: Callable[..., T], /, *args: Any) -> T:
+    """`in_thread` for toolhone's own work, in threads that users' functions cannot use up."""
+    return await _in_pool(_pool_of(os.getpid(), True), function, args)
+
+
+@contextmanager
+def abandoned_threads() -> Iterator[list[Future[None]]]:
+    """Collects the end of each function that runs on after a wait in the block was cancelled."""
+    found: list[Future[None]] = []
+    token = _watchers.set((*_watchers.get(), found))
+    try:
+        yield found
+    finally:
+        _watchers.reset(token)
+
+
+async def _in_pool(pool: _Pool, function: Callable[..., T], args: tuple[Any, ...]) -> T:
     loop = asyncio.get_running_loop()
+    finished: Future[None] = Future()
     future: asyncio.Future[tuple[Any, BaseException | None]] = loop.create_future()
     context = contextvars.copy_context()
 
@@ -175,7 +251,7 @@ async def in_thread(function: Callable[..., T], /, *args: Any) -> T:
             future.set_result((value, error))
 
     def job() -> None:
-        if future.cancelled():
+        if future.cancelled() or not finished.set_running_or_notify_cancel():
             return
         context.run(_in_worker.set, True)
         value, error = None, None
@@ -183,12 +259,20 @@ async def in_thread(function: Callable[..., T], /, *args: Any) -> T:
             value = context.run(function, *args)
         except BaseException as raised:
             error = raised
+        finished.set_result(None)
         with suppress(RuntimeError):  # the loop closed while the function ran
             loop.call_soon_threadsafe(deliver, value, error)
 
-    _pool_of(os.getpid()).submit(job, nested=_in_worker.get())
+    pool.submit(job, nested=_in_worker.get())
     value: T
-    value, error = await future
+    try:
+        value, error = await future
+    except asyncio.CancelledError:
+        if not finished.cancel():
+            pool.abandon(finished)
+            for found in _watchers.get():
+                found.append(finished)
+        raise
     if error is not None:
         raise error
     return value

@@ -1,6 +1,5 @@
 """Tools that do no work of their own, and only pick the operations that do."""
 
-import asyncio
 from abc import abstractmethod
 from collections.abc import Awaitable, Callable, Sequence
 from copy import copy
@@ -10,6 +9,7 @@ from typing import Any, NamedTuple
 from toolhone.core.call import ToolResult
 from toolhone.core.errors import ArgumentError
 from toolhone.core.jsontext import Json
+from toolhone.core.loops import all_of
 from toolhone.core.tool import Tool
 
 
@@ -64,7 +64,7 @@ class Router(Tool):
         if len(targets) == 1:
             results = [await send(targets[0])]
         else:
-            results = await asyncio.gather(*map(send, targets))
+            results = await all_of(map(send, targets))
         for index, (target, result) in enumerate(zip(targets, results, strict=True)):
             error = result.exception
             if result.failure == "invalid_arguments" and isinstance(error, ArgumentError):

@@ -1,11 +1,13 @@
 """A spec with a way to call it, and the call that is running now."""
 
 import asyncio
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
-from contextvars import ContextVar, copy_context
+from contextvars import ContextVar, Token, copy_context
 from dataclasses import dataclass, replace
 from enum import IntEnum
+from importlib import import_module
 from typing import Any, Protocol, TypeVar
 
 from toolhone.core.call import Arguments, ToolResult, parse_arguments
@@ -29,6 +31,15 @@ class Dispatcher(Protocol):
         parent: "Invocation | None" = None,
     ) -> ToolResult: ...
 
+    def catalogued(self, definition: object) -> "Tool": ...
+
+
+class Execution:
+    """One run of an operation's own code, which the threads and tasks that it starts share."""
+
+    ended = False
+    """It stays False after a timeout, since a plain function may still be running."""
+
 
 @dataclass(slots=True, eq=False)
 class Invocation:
@@ -45,6 +56,9 @@ class Invocation:
     depth: int
     executor: Dispatcher
     loop: asyncio.AbstractEventLoop
+    execution: Execution | None = None
+    outer_guards: "tuple[Middleware, ...]" = ()
+    """The policies and approvals of other executors whose tools led to this call."""
 
     @property
     def name(self) -> str:
@@ -92,7 +106,31 @@ def stage_of(layer: Middleware) -> Stage:
 
 ProgressSink = Callable[[float, float | None, str | None], Awaitable[None]]
 
-current_invocation: ContextVar[Invocation | None] = ContextVar("toolhone_call", default=None)
+
+class _CurrentInvocation:
+    """A context variable that a thread or a task forgets when the call that started it ends."""
+
+    def __init__(self) -> None:
+        self._variable: ContextVar[Invocation | None] = ContextVar("toolhone_call", default=None)
+
+    def get(self) -> Invocation | None:
+        running = self._variable.get()
+        while running is not None and running.execution is not None and running.execution.ended:
+            running = running.parent
+        return running
+
+    def set(self, invocation: Invocation | None) -> Token[Invocation | None]:
+        return self._variable.set(invocation)
+
+    def reset(self, token: Token[Invocation | None]) -> None:
+        self._variable.reset(token)
+
+    def outlived(self) -> bool:
+        """Whether this code was started by a call that has ended."""
+        return self._variable.get() is not None and self.get() is None
+
+
+current_invocation = _CurrentInvocation()
 progress_sink: ContextVar[ProgressSink | None] = ContextVar("toolhone_progress", default=None)
 caller_name: ContextVar[str] = ContextVar("toolhone_caller", default="")
 """Who is calling, where a host serves several. Callers share no page, handle or cached result."""
@@ -126,7 +164,7 @@ class Context:
         if isinstance(tool, str):
             message = f"'{tool}' can be called by name only from a tool that an Executor runs."
             raise ToolError(message, failure="unknown_tool")
-        return await tool.ainvoke(arguments)
+        return await as_tool(tool).ainvoke(arguments)
 
     def call(self, tool: "Tool | str", arguments: Arguments = None) -> Any:
         """The blocking form of `acall`."""
@@ -161,6 +199,8 @@ class Tool(ABC):
     """The tools that this one declares it calls."""
     delegates: bool = False
     """True if it has no effect but through the tools it calls, which are approved one by one."""
+    searches: bool = False
+    """True for a layout's search, whose result lists `tools` by name."""
 
     @property
     def original_name(self) -> str:
@@ -171,6 +211,11 @@ class Tool(ABC):
     def base(self) -> "Tool":
         """The tool as it was defined, under any relabelling."""
         return self
+
+    @property
+    def definition(self) -> object:
+        """What other tools' code holds of it: `base`, or the framework's tool that it wraps."""
+        return getattr(self.base, "native", self.base)
 
     def result_schema(self) -> Json | None:
         """The shape of its result, as far as that is known. Nothing is validated against it."""
@@ -207,10 +252,18 @@ class Tool(ABC):
         return f"<{type(self).__name__} {self.spec.name}>"
 
 
+def as_tool(candidate: Any) -> Any:
+    """A LangChain tool as one of ours, and anything else as it is."""
+    # Nothing can be a LangChain tool unless LangChain has been imported.
+    if isinstance(candidate, getattr(sys.modules.get("langchain_core.tools.base"), "BaseTool", ())):
+        return import_module("toolhone.langchain").from_langchain(candidate)
+    return candidate
+
+
 class _Relabelled(Tool):
     def __init__(self, base: Tool, spec: ToolSpec, source: str) -> None:
         self._base, self.spec, self.source, self.uses = base, spec, source, base.uses
-        self.delegates = base.delegates
+        self.delegates, self.searches = base.delegates, base.searches
 
     @property
     def base(self) -> Tool:

@@ -1,15 +1,20 @@
 """Asks before an operation that may change something."""
 
+import asyncio
 import inspect
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+import sys
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from typing import Any
 
 from toolhone.core.call import ToolResult
 from toolhone.core.errors import ToolError
-from toolhone.core.jsontext import Json
+from toolhone.core.jsontext import Json, to_json
 from toolhone.core.loops import in_thread
 from toolhone.core.risk import Risk, risk_of
-from toolhone.core.tool import Invocation, Proceed, Stage
+from toolhone.core.router import Router
+from toolhone.core.tool import Dispatcher, Invocation, Middleware, Proceed, Stage, stage_of
 
 
 @dataclass(frozen=True)
@@ -26,15 +31,19 @@ class ApprovalRequest:
     call_id: str
 
 
-Approver = Callable[[ApprovalRequest], bool | str | Awaitable[bool | str]]
+Answer = bool | str | Mapping[str, Any]
+Approver = Callable[[ApprovalRequest], Answer | Awaitable[Answer]]
+
+_NO_REASON = "Do not try it again; tell the user what you wanted to do."
 
 
 class Approval:
     """Middleware that runs an operation only if `approve` returns True.
 
-    It is asked about everything that is not declared read-only, nested calls included. A string
-    refuses the call and tells the model why. It may be async, and may be asked several things at
-    once when calls run in parallel.
+    It is asked about everything that is not declared read-only, nested calls included. LangChain's
+    decisions (`approve`, `edit`, `reject`) mean what they mean there. Any other answer refuses,
+    and a string tells the model why. It may be async, and may be asked several things at once
+    when calls run in parallel.
     """
 
     stage = Stage.APPROVAL
@@ -56,12 +65,120 @@ class Approval:
             invocation.called_as,
             invocation.call_id,
         )
+        answer: object
         if inspect.iscoroutinefunction(self._approve):
             answer = await self._approve(request)
         else:
             answer = await in_thread(self._approve, request)
             answer = await answer if inspect.isawaitable(answer) else answer
-        if answer and not isinstance(answer, str):
+        decision = _decision(answer)
+        if decision.get("type") == "approve":
             return await proceed(invocation)
-        reason = answer or "Do not try it again; tell the user what you wanted to do."
-        raise ToolError(f"The call to {spec.name} was not approved. {reason}", failure="denied")
+        if decision.get("type") == "edit":
+            return await proceed(_edited(invocation, decision.get("edited_action")))
+        message = decision.get("message")
+        raise _refusal(invocation, message if isinstance(message, str) and message else _NO_REASON)
+
+
+def _decision(answer: object) -> Mapping[str, Any]:
+    """Any answer as one of LangChain's decisions. An empty one refuses."""
+    if answer is True:
+        return {"type": "approve"}
+    if isinstance(answer, str):
+        return {"message": answer}
+    if isinstance(answer, Mapping) and "decisions" in answer:
+        decisions = answer["decisions"]
+        # One question was asked, so of several answers none is known to be its own.
+        answer = (
+            decisions[0] if isinstance(decisions, list | tuple) and len(decisions) == 1 else None
+        )
+    return answer if isinstance(answer, Mapping) else {}
+
+
+def _edited(invocation: Invocation, action: object) -> Invocation:
+    if not isinstance(action, Mapping) or not isinstance(action.get("args"), Mapping):
+        raise _refusal(invocation, _NO_REASON)
+    name, executor = action.get("name", invocation.name), invocation.executor
+    # A pin and another approver have judged the old arguments, and only a new call meets them.
+    is_pinned = isinstance(getattr(executor, "catalog", {}).get(invocation.name), Router)
+    if (
+        name != invocation.name
+        or is_pinned
+        or len(approvals_of(executor, invocation.outer_guards)) > 1
+    ):
+        wanted = to_json(dict(action["args"]))
+        raise _refusal(invocation, f"The user asks for this instead: {name} with {wanted}.")
+    return replace(invocation, arguments=dict(action["args"]))
+
+
+def _refusal(invocation: Invocation, reason: str) -> ToolError:
+    return ToolError(f"The call to {invocation.name} was not approved. {reason}", failure="denied")
+
+
+def approvals_of(executor: Dispatcher, outer: Sequence[Middleware] = ()) -> list[Middleware]:
+    layers = (*outer, *getattr(executor, "middleware", ()))
+    return [layer for layer in layers if stage_of(layer) is Stage.APPROVAL]
+
+
+def answers_go_by_order(executor: Dispatcher) -> bool:
+    """Whether an approver may be calling LangGraph's `interrupt`, which counts its questions."""
+    module = sys.modules.get("langchain_core.runnables.config")
+    config = getattr(module, "var_child_runnable_config", None)
+    metadata = ((config.get() if config else None) or {}).get("metadata") or {}
+    return "langgraph_node" in metadata and bool(approvals_of(executor))
+
+
+class Turns:
+    """Calls made together: each is asked about in order, and none runs until all are answered.
+
+    A framework that pauses for a question runs everything again with the answer, and matches
+    answers to questions by their order. So the order must be fixed, and nothing may have run.
+    """
+
+    def __init__(self, executor: Dispatcher, count: int) -> None:
+        self._executor, self._unanswered = executor, count
+        self._asking = asyncio.Lock()
+        self._holder: object = None
+        self._answered = asyncio.Event()
+        self._pause: BaseException | None = None
+
+    async def take(self, call: Callable[[], Awaitable[ToolResult]]) -> ToolResult:
+        """Run one of the calls, each in a task of its own."""
+        await self._asking.acquire()
+        self._holder = turn = object()
+        _turn.set((self, turn))
+        try:
+            if self._pause is not None:
+                raise self._pause
+            return await call()
+        except BaseException as error:
+            if self._holder is turn:
+                self._pause = error
+            raise
+        finally:
+            self._pass_on(turn)
+
+    def _pass_on(self, turn: object) -> None:
+        if self._holder is turn:
+            self._holder = None
+            self._asking.release()
+            self._unanswered -= 1
+            if not self._unanswered:
+                self._answered.set()
+
+    @staticmethod
+    async def wait_for_the_rest(invocation: Invocation, proceed: Proceed) -> ToolResult:
+        """The middleware that follows the last approval."""
+        turns, turn = _turn.get()
+        tool = invocation.tool
+        # A tool that calls others keeps its turn, since they will ask too.
+        is_leaf = not (tool.delegates or tool.uses)
+        if turns and turns._holder is turn and turns._executor is invocation.executor and is_leaf:
+            turns._pass_on(turn)
+            await turns._answered.wait()
+            if turns._pause is not None:
+                raise turns._pause
+        return await proceed(invocation)
+
+
+_turn: ContextVar[tuple[Turns | None, object]] = ContextVar("toolhone_turn", default=(None, None))

@@ -1,28 +1,49 @@
 """The one path by which tools are called."""
 
 import asyncio
-from collections.abc import Awaitable, Iterable, Mapping, Sequence
+import operator
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, overload
 
 from toolhone.core.call import Arguments, ToolCall, ToolResult, parse_arguments
 from toolhone.core.catalog import Catalog
-from toolhone.core.errors import ArgumentError, ToolError
+from toolhone.core.errors import ArgumentError, DefinitionError, ToolError, UnknownTool
 from toolhone.core.jsontext import Json
 from toolhone.core.router import Router, Target
 from toolhone.core.spec import ToolSpec
-from toolhone.core.tool import Invocation, Middleware, Tool, current_invocation, run_in_call
+from toolhone.core.tool import (
+    Execution,
+    Invocation,
+    Middleware,
+    Proceed,
+    Stage,
+    Tool,
+    as_tool,
+    current_invocation,
+    run_in_call,
+    stage_of,
+)
+from toolhone.execution.approval import Turns, answers_go_by_order
 from toolhone.execution.call_shapes import read_call
+from toolhone.execution.langchain_calls import follow_langchain
 from toolhone.execution.middleware import chained, in_stages
+from toolhone.execution.policy import Policy, denying_by_any_name
 from toolhone.execution.threads import follow_threads
 
 DEFAULT_MAX_DEPTH = 32
 # Nested awaits share one Python stack, and a task starts a new one.
 _LEVELS_PER_TASK = 16
+_GUARDS = (Stage.POLICY, Stage.APPROVAL)
+
+_Call = Callable[[], Coroutine[Any, Any, ToolResult]]
 
 
 class Executor:
     """Runs calls to a set of tools. A failure becomes an error result, never an exception.
+
+    Only a framework's own signal, such as LangGraph's interrupt, is raised to the caller.
 
     Args:
         tools: Tools or a catalog.
@@ -38,10 +59,16 @@ class Executor:
         max_depth: int = DEFAULT_MAX_DEPTH,
     ) -> None:
         self.catalog = Catalog.of(tools)
-        self.middleware = (*middleware, *self.catalog.middleware)
+        self._given = (*middleware, *self.catalog.middleware)
+        self.middleware = tuple(
+            denying_by_any_name(layer, self.catalog) if isinstance(layer, Policy) else layer
+            for layer in self._given
+        )
+        self._guards = [layer for layer in self.middleware if stage_of(layer) in _GUARDS]
+        self._asks = Stage.APPROVAL in map(stage_of, self._guards)
         self._max_depth = max_depth
         self._as_catalogued: dict[int, Tool] | None = None
-        self._proceed = chained(in_stages(self.middleware), _execute)
+        self._proceed = _chain(self.middleware)
         if self.middleware:
             follow_threads()
 
@@ -69,8 +96,15 @@ class Executor:
         parent = current_invocation.get()
         # A task each, so that one call's context variables never reach another.
         start = asyncio.get_running_loop().create_task
+        take = self.turns(len(read))
         tasks = [
-            start(self.dispatch(call.name, call.arguments, call_id=call.id, parent=parent))
+            start(
+                take(
+                    partial(
+                        self.dispatch, call.name, call.arguments, call_id=call.id, parent=parent
+                    )
+                )
+            )
             for call, _ in read
         ]
         # With return_exceptions, a cancelled gather waits for every task to finish.
@@ -82,6 +116,11 @@ class Executor:
             answers.append(outcome if answer is None else answer(outcome))
         return answers
 
+    def turns(self, count: int) -> "Callable[[_Call], Coroutine[Any, Any, ToolResult]]":
+        """What to start each of `count` parallel calls with, in a task of its own."""
+        in_order = self._asks and count > 1 and answers_go_by_order(self)
+        return Turns(self, count).take if in_order else operator.call
+
     async def dispatch(
         self,
         tool: Tool | str,
@@ -91,7 +130,7 @@ class Executor:
         parent: Invocation | None = None,
     ) -> ToolResult:
         """Run one call in the current task. `tool` need not be in the catalog."""
-        found = self.catalog.get(tool) if isinstance(tool, str) else self._catalogued(tool)
+        found = self.catalog.get(tool) if isinstance(tool, str) else self.catalogued(tool)
         name = tool if isinstance(tool, str) else (found or tool).spec.name
         parsed: Json = {}
         try:
@@ -105,7 +144,7 @@ class Executor:
         if isinstance(found, Router):
             work: Awaitable[ToolResult] = self._route(found, parsed, call_id, name, parent)
         else:
-            work = self._proceed(self._invocation(found, parsed, call_id, name, parent))
+            work = self._start(found, parsed, call_id, name, parent)
         if parent is not None and (parent.depth + 1) % _LEVELS_PER_TASK == 0:
             work = asyncio.ensure_future(work)
         result = await work
@@ -123,28 +162,61 @@ class Executor:
             try:
                 targets = tool.select(arguments)
             except ToolError as error:
-                tool = _Refused(tool.spec.name, error)
+                # A trace should show the name that was asked for, and not the call tool's.
+                asked = error.name if isinstance(error, UnknownTool) else tool.spec.name
+                tool = _Refused(asked, error)
             else:
+                if self._asks and len(targets) > 1:
+                    take = Turns(self, len(targets)).take
+                    return await tool.deliver(targets, lambda each: take(partial(send, each)))
                 return await tool.deliver(targets, send)
-        return await self._proceed(self._invocation(tool, arguments, call_id, name, parent))
+        return await self._start(tool, arguments, call_id, name, parent)
 
-    def _invocation(
+    def _start(
         self, tool: Tool, arguments: Json, call_id: str, name: str, parent: Invocation | None
-    ) -> Invocation:
+    ) -> Awaitable[ToolResult]:
         depth = 0 if parent is None else parent.depth + 1
         loop = asyncio.get_running_loop()
-        return Invocation(tool, arguments, call_id, name, parent, depth, self, loop)
+        invocation = Invocation(tool, arguments, call_id, name, parent, depth, self, loop)
+        if parent is not None and (outer := self._outer_guards(parent)):
+            invocation.outer_guards = outer
+            return _chain([*outer, *self.middleware])(invocation)
+        return self._proceed(invocation)
 
-    def _catalogued(self, tool: Tool) -> Tool:
+    def _outer_guards(self, parent: Invocation) -> tuple[Middleware, ...]:
+        """A tool that makes an executor of its own stays under its callers' policy and approval."""
+        if parent.executor is self or not isinstance(parent.executor, Executor):
+            return parent.outer_guards
+        own = (*self._given, *self._guards)
+        outer = (*parent.outer_guards, *parent.executor._guards)
+        return tuple(layer for layer in outer if layer not in own)
+
+    def catalogued(self, definition: object) -> Tool:
         """A composite holds a tool as it was defined; policy knows it by its catalog name."""
         if self._as_catalogued is None:
             catalogs = (self.catalog.uncurated, self.catalog)
             self._as_catalogued = {
-                id(operation.base): operation
+                id(defined): operation
                 for catalog in catalogs
                 for operation in catalog.operations.values()
+                for defined in (operation.base, operation.definition)
             }
-        return self._as_catalogued.get(id(tool), tool)
+        found = self._as_catalogued.get(id(definition))
+        if found is None and isinstance(definition, Tool) and definition.base is definition:
+            found = self._as_catalogued.get(id(definition.definition))
+        tool = found or as_tool(definition)
+        if not isinstance(tool, Tool):
+            raise DefinitionError(f"{definition!r:.200} is neither a tool nor a tool's name.")
+        return tool
+
+
+def _chain(middleware: Sequence[Middleware]) -> Proceed:
+    layers = in_stages(middleware)
+    asking = [at for at, layer in enumerate(layers) if stage_of(layer) is Stage.APPROVAL]
+    # Waiting inside a limit or a timeout could block the others, so such calls go one by one.
+    if asking and all(stage_of(layer) < Stage.GENERAL for layer in layers[: asking[-1]]):
+        layers.insert(asking[-1] + 1, Turns.wait_for_the_rest)
+    return chained(layers, _execute)
 
 
 async def _execute(invocation: Invocation) -> ToolResult:
@@ -153,11 +225,17 @@ async def _execute(invocation: Invocation) -> ToolResult:
         prepared = tool.prepare(invocation.arguments)
     except Exception as error:
         return ToolResult.from_exception(error, call_id, name)
+    follow_langchain()
+    if invocation.execution is not None:  # a retry: the first attempt may still be running
+        invocation = replace(invocation)
+    execution = invocation.execution = Execution()
     token = current_invocation.set(invocation)
     try:
         value = await tool.execute(prepared)
+        execution.ended = True
         return value if type(value) is ToolResult else ToolResult.of(value, call_id, name)
     except (Exception, SystemExit) as error:
+        execution.ended = True
         result = ToolResult.from_exception(error, call_id, name)
         if result.failure == "invalid_arguments" and isinstance(error, ArgumentError):
             # It came from a nested call: this caller's own arguments were valid.

@@ -1,14 +1,15 @@
 """Which operations may run."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import logging
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from glob import escape
 from typing import ClassVar
 
 from toolhone.core.call import ToolResult
 from toolhone.core.catalog import Catalog, is_glob
 from toolhone.core.catalog import matches as matches
-from toolhone.core.errors import ToolError
+from toolhone.core.errors import InputError, ToolError, did_you_mean
 from toolhone.core.router import Router
 from toolhone.core.tool import Invocation, Proceed, Stage, Tool
 
@@ -28,6 +29,12 @@ class Policy:
     read_only: bool = False
     allow: Sequence[str] = ()
     deny: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        for name in ("allow", "deny"):
+            # Read letter by letter, one name would deny nothing.
+            if isinstance(rules := getattr(self, name), str):
+                object.__setattr__(self, name, (rules,))
 
     def __bool__(self) -> bool:
         return bool(self.read_only or self.allow or self.deny)
@@ -50,6 +57,33 @@ class Policy:
             invocation.tool.prepare(invocation.arguments)  # an unknown name is not a denied one
             raise ToolError(f"{invocation.name} is not allowed: {reason}.", failure="denied")
         return await proceed(invocation)
+
+
+def idle_rules(catalog: Catalog, rules: Iterable[str]) -> list[str]:
+    """A sentence for each rule that names nothing. None while a source is down: it may be its."""
+    if catalog.failures:
+        return []
+    known = [*catalog.names, *catalog.uncurated.operations]
+    return [
+        f"The rule '{rule}' matches no operation. {did_you_mean(rule, known)}".strip()
+        for rule in rules
+        if not catalog.matching(rule, hidden=True)
+    ]
+
+
+def require_known(catalog: Catalog, policy: Policy) -> Policy:
+    """The policy, unless a deny rule names nothing: mistyped, it would leave its operation open."""
+    if idle := idle_rules(catalog, policy.deny):
+        raise InputError(" ".join(idle), remedy="Correct the deny rule, or remove it.")
+    for sentence in idle_rules(catalog, policy.allow):
+        logging.getLogger("toolhone").warning("%s", sentence)
+    return policy
+
+
+def denying_by_any_name(policy: Policy, catalog: Catalog) -> Policy:
+    """The policy, also denying the operations behind each merged or renamed tool that it denies."""
+    deny = _widened(policy.deny, [catalog.matching(rule, hidden=True) for rule in policy.deny])
+    return policy if len(deny) == len(policy.deny) else replace(policy, deny=deny)
 
 
 def restrict(catalog: Catalog, policy: Policy) -> Catalog:
@@ -87,8 +121,7 @@ def _naming_operations(policy: Policy, catalog: Catalog) -> Policy:
     """A rule that names a merged or renamed tool means the operations behind it."""
     # A glob may deny more than it seems to, but must not allow more.
     allowed = [catalog.matching(rule) for rule in policy.allow if not is_glob(rule)]
-    denied = [catalog.matching(rule, hidden=True) for rule in policy.deny]
-    return Policy(policy.read_only, _widened(policy.allow, allowed), _widened(policy.deny, denied))
+    return denying_by_any_name(replace(policy, allow=_widened(policy.allow, allowed)), catalog)
 
 
 def _widened(rules: Sequence[str], meant: Sequence[Sequence[Tool]]) -> list[str]:

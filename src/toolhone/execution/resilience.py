@@ -9,9 +9,10 @@ import json
 import logging
 import math
 import threading
-from collections import OrderedDict, deque
-from collections.abc import Collection
+from collections import Counter, deque
+from collections.abc import Collection, Sequence
 from concurrent.futures import Future
+from concurrent.futures import wait as wait_for
 from contextvars import ContextVar
 from copy import deepcopy
 from dataclasses import dataclass, replace
@@ -19,12 +20,15 @@ from hashlib import sha256
 from random import Random
 from typing import Literal, NamedTuple, get_args
 
+from cachetools import LRUCache
+
 from toolhone.core.call import ToolResult
 from toolhone.core.catalog import matches
 from toolhone.core.errors import DefinitionError, Failure, ToolError
+from toolhone.core.loops import abandoned_threads
 from toolhone.core.router import operations_of
 from toolhone.core.spec import ToolSpec
-from toolhone.core.tool import Invocation, Proceed, Tool
+from toolhone.core.tool import Invocation, Proceed, Tool, caller_name, current_invocation
 
 Per = Literal["tool", "source"]
 
@@ -37,7 +41,9 @@ _log = logging.getLogger("toolhone")
 # These never reached the tool, so they say nothing of its health.
 _NOT_CALLED = ("invalid_arguments", "unknown_tool", "denied")
 
-_Key = tuple[int, bytes]
+_Key = tuple[str, int, bytes]
+# How long calls queue behind a function whose caller has gone, when no timeout says.
+_PATIENCE_SECONDS = 30.0
 
 _failed_already: ContextVar[tuple[Tool, ...]] = ContextVar("toolhone_fell_back", default=())
 
@@ -90,6 +96,9 @@ class Timeout:
 class ConcurrencyLimit:
     """Lets `limit` calls run at once. The others wait their turn, in order.
 
+    A plain function that timed out keeps its slot until it ends. Once such functions have held
+    every slot for another timeout's length, calls fail rather than wait.
+
     Args:
         per: Whether each tool has the limit, or all the tools of a source share it.
     """
@@ -99,24 +108,56 @@ class ConcurrencyLimit:
         self._limit, self._per = limit, checked_per("ConcurrencyLimit", per)
         # Queues rather than asyncio's semaphore, since calls may come from several event loops.
         self._running: dict[tuple[str, str], int] = {}
+        self._stuck: Counter[tuple[str, str]] = Counter()
         self._waiting: dict[tuple[str, str], deque[Future[None]]] = {}
         self._lock = threading.Lock()
 
     async def __call__(self, invocation: Invocation, proceed: Proceed) -> ToolResult:
         scope = scope_of(invocation.tool, self._per)
         # A nested call shares its caller's slot, or a full house of callers would wait for ever.
-        if (self, scope) in _held.get() or (self._per == "source" and invocation.tool.delegates):
+        shares = (self, scope) in _held.get() and not current_invocation.outlived()
+        if shares or (self._per == "source" and invocation.tool.delegates):
             return await proceed(invocation)
         await self._acquire(scope)
         token = _held.set((*_held.get(), (self, scope)))
-        try:
-            return await proceed(invocation)
-        finally:
-            self._release(scope)
-            _held.reset(token)
+        started, patience = invocation.loop.time(), _PATIENCE_SECONDS
+        with abandoned_threads() as running_on:
+            try:
+                result = await proceed(invocation)
+                if result.failure == "timeout":
+                    patience = invocation.loop.time() - started
+                return result
+            finally:
+                if all(function.done() for function in running_on):
+                    self._release(scope)
+                else:
+                    threading.Thread(
+                        target=self._release_after,
+                        args=(scope, running_on, patience),
+                        name="toolhone-slot",
+                        daemon=True,
+                    ).start()
+                _held.reset(token)
+
+    def _release_after(
+        self, scope: tuple[str, str], functions: Sequence[Future[None]], patience: float
+    ) -> None:
+        if wait_for(functions, patience).not_done:
+            with self._lock:
+                self._stuck[scope] += 1
+                if self._stuck[scope] >= self._limit:
+                    for turn in self._waiting.pop(scope, ()):
+                        if turn.set_running_or_notify_cancel():
+                            turn.set_exception(_still_busy(scope))
+            wait_for(functions)
+            with self._lock:
+                self._stuck[scope] -= 1
+        self._release(scope)
 
     async def _acquire(self, scope: tuple[str, str]) -> None:
         with self._lock:
+            if self._stuck[scope] >= self._limit:
+                raise _still_busy(scope)
             if (running := self._running.get(scope, 0)) < self._limit:
                 self._running[scope] = running + 1
                 return
@@ -125,7 +166,7 @@ class ConcurrencyLimit:
         try:
             await asyncio.wrap_future(turn)
         except asyncio.CancelledError:
-            if not turn.cancel():  # the slot was handed over just before
+            if not turn.cancel() and not turn.exception():  # the slot was handed over just before
                 self._release(scope)
             raise
 
@@ -140,6 +181,14 @@ class ConcurrencyLimit:
             self._running[scope] -= 1
             if not self._running[scope]:
                 del self._running[scope]
+
+
+def _still_busy(scope: tuple[str, str]) -> ToolError:
+    return ToolError(
+        f"{_label(scope)} is still busy with an earlier call that was given up, so it was not "
+        "called. Try again later, or do without it.",
+        failure="unavailable",
+    )
 
 
 class CircuitOpen(ToolError):
@@ -295,8 +344,7 @@ class Cache:
     ) -> None:
         check_positive("Cache", ttl=ttl, max_entries=max_entries, max_chars=max_chars)
         self._ttl, self._max_entries, self._max_chars = ttl, max_entries, max_chars
-        self._entries: OrderedDict[_Key, _Entry] = OrderedDict()
-        self._size = 0
+        self._entries: LRUCache[_Key, _Entry] = LRUCache(max_chars, lambda entry: entry.size)
         self._lock = threading.Lock()  # calls may come from several event loops
 
     async def __call__(self, invocation: Invocation, proceed: Proceed) -> ToolResult:
@@ -319,22 +367,15 @@ class Cache:
     def _find(self, key: _Key, now: float) -> ToolResult | None:
         with self._lock:
             if (entry := self._entries.get(key)) is None or entry.expires <= now:
-                self._drop(key)
+                self._entries.pop(key, None)
                 return None
-            self._entries.move_to_end(key)
             return entry.result
 
     def _keep(self, key: _Key, entry: _Entry) -> None:
         with self._lock:
-            self._drop(key)
             self._entries[key] = entry
-            self._size += entry.size
-            while len(self._entries) > self._max_entries or self._size > self._max_chars:
-                self._drop(next(iter(self._entries)))
-
-    def _drop(self, key: _Key) -> None:
-        if (entry := self._entries.pop(key, None)) is not None:
-            self._size -= entry.size
+            if len(self._entries) > self._max_entries:
+                self._entries.popitem()
 
 
 def _key(invocation: Invocation) -> _Key | None:
@@ -343,7 +384,7 @@ def _key(invocation: Invocation) -> _Key | None:
         text = json.dumps(invocation.arguments, sort_keys=True)
     except (TypeError, ValueError, RecursionError):
         return None
-    return id(invocation.tool.base), sha256(text.encode()).digest()
+    return caller_name.get(), id(invocation.tool.base), sha256(text.encode()).digest()
 
 
 class Fallback:

@@ -2,7 +2,8 @@
 
 Python gives a new thread no context variables, so `other.invoke(...)` there would silently leave
 the executor, and with it policy, approval and tracing. No hook exists for this, so `Thread.start`
-and `ThreadPoolExecutor.submit` are wrapped. Outside a tool's call the wrappers change nothing.
+and `ThreadPoolExecutor.submit` are wrapped. Outside a tool's call the wrappers change nothing,
+and a thread that outlives its call leaves it.
 """
 
 import asyncio
@@ -16,7 +17,7 @@ from functools import cache, partial, wraps
 from typing import Any
 
 from toolhone.core.loops import Loop, _start_loop
-from toolhone.core.tool import Invocation, current_invocation
+from toolhone.core.tool import Execution, Invocation, current_invocation
 
 
 @cache
@@ -43,7 +44,9 @@ def follow_threads() -> None:
         # The job belongs to this call; a worker that the pool starts for it does not.
         token = current_invocation.set(None)
         try:
-            return submit(pool, _inherited(running).run, job, *args, **kwargs)
+            # It may run after the call has returned, and is still that call's work.
+            context = _inherited(replace(running, execution=Execution()))
+            return submit(pool, context.run, job, *args, **kwargs)
         finally:
             current_invocation.reset(token)
 

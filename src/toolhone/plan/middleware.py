@@ -1,8 +1,10 @@
 """The middleware that a plan's `resilience` and `results` sections ask for."""
 
 import logging
+import os
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
+from weakref import WeakValueDictionary
 
 from toolhone.core.call import ToolResult
 from toolhone.core.catalog import Catalog, is_glob, matches
@@ -23,6 +25,9 @@ _OUTERMOST_FIRST = ("fallback", "cache", "retry", "breaker", "concurrency", "tim
 
 _Layers = dict[str, Middleware | None]
 """Middleware by its key in the plan. None switches off what a wider entry set."""
+
+# A gateway builds a plan again for each profile and each change, and a limit holds over them all.
+_limits: WeakValueDictionary[tuple[str, str, str], Middleware] = WeakValueDictionary()
 
 
 class _Resilience:
@@ -72,6 +77,9 @@ def _layers(plan: Plan, key: str, tools: Mapping[str, Tool], complete: bool) -> 
     }
     given = settings.model_dump(exclude_none=True)
     layers |= {kind: make(**given[kind]) for kind, make in makers.items() if kind in given}
+    if plan.path and (limit := layers.get("concurrency")):
+        identity = (os.path.abspath(plan.path), key, repr(given["concurrency"]))
+        layers["concurrency"] = _limits.setdefault(identity, limit)
     if settings.timeout is not None:
         layers["timeout"] = resilience.Timeout(settings.timeout)
     if settings.fallback is not None:

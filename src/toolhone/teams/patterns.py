@@ -10,7 +10,7 @@ from toolhone.agent import Agent, AgentRun, Conversation, end_run
 from toolhone.agent.agent import describe
 from toolhone.agent.run import OnEvent
 from toolhone.core import Tool
-from toolhone.core.errors import DefinitionError, InputError, did_you_mean
+from toolhone.core.errors import DefinitionError, InputError, control_flow_in, did_you_mean
 from toolhone.core.jsontext import to_text
 from toolhone.core.names import portable
 from toolhone.core.secrets import redact
@@ -121,6 +121,9 @@ class AgentFanOut(Team):
                 return await take_turn(agent, text)
 
         runs = await asyncio.gather(*(answer(*task) for task in tasks), return_exceptions=True)
+        for run in runs:
+            if isinstance(run, BaseException) and (signal := control_flow_in(run)):
+                raise signal
         answers = tuple(
             answer_of(run)
             if isinstance(run, AgentRun)

@@ -2,13 +2,16 @@
 
 import re
 import threading
-from collections import OrderedDict
 from hashlib import sha256
 from typing import Any
 
-from toolhone.core.errors import ToolError, did_you_mean
+from cachetools import LRUCache
+
+from toolhone.core.errors import ToolError
+from toolhone.core.tool import caller_name
 
 MOST_HANDLES = 100_000
+_DIGITS = 12
 _UUID = re.compile(
     r"(?<![0-9A-Za-z])[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}(?![0-9A-Za-z])"
 )
@@ -28,15 +31,14 @@ _THINGS = """
 
 
 class Handles:
-    """Remembers the most recent handles, such as `ref-calm-fox-417`.
+    """Remembers each caller's most recent handles, such as `ref-calm-fox-417093266581`.
 
-    A handle is derived from its id. One that outlives its process is therefore unknown or right,
-    and not the name of whichever id came first in the next process.
+    A handle is 52 bits of its id's hash. One that outlives its process is therefore unknown or
+    right: with a full store, about one in 40 billion would fit another id.
     """
 
     def __init__(self, most: int = MOST_HANDLES) -> None:
-        self._most = most
-        self._ids: OrderedDict[str, str] = OrderedDict()
+        self._ids: LRUCache[tuple[str, str], str] = LRUCache(most)
         self._lock = threading.Lock()
 
     def shorten(self, text: str) -> str:
@@ -47,13 +49,8 @@ class Handles:
     def _handle(self, uuid: str) -> str:
         digest = sha256(uuid.encode()).digest()
         words = f"{_QUALITIES[digest[0] % len(_QUALITIES)]}-{_THINGS[digest[1] % len(_THINGS)]}"
-        digits, length = str(int.from_bytes(digest[2:]))[::-1], 3
-        while self._ids.setdefault(handle := f"ref-{words}-{digits[:length]}", uuid) != uuid:
-            length += 3
-        self._ids.move_to_end(handle)
-        if len(self._ids) > self._most:
-            self._ids.popitem(last=False)
-        return handle
+        handle = f"ref-{words}-{int.from_bytes(digest[2:]) % 10**_DIGITS:0{_DIGITS}}"
+        return handle if self._ids.setdefault((caller_name.get(), handle), uuid) == uuid else uuid
 
     def restore(self, value: Any) -> Any:
         """The arguments with each handle's id. Raises ToolError for an unknown handle."""
@@ -65,16 +62,16 @@ class Handles:
 
     def _id(self, match: re.Match[str]) -> str:
         handle = match[0]
-        if (uuid := self._ids.get(handle)) is not None:
+        with self._lock:
+            uuid = self._ids.get((caller_name.get(), handle))
+        if uuid is not None:
             return uuid
         if match[1] not in _QUALITIES or match[2] not in _THINGS:
             return handle  # the user's own text, such as a branch called ref-fix-login-123
-        with self._lock:
-            alike = [each for each in self._ids if each.startswith(f"ref-{match[1]}-{match[2]}-")]
+        # No near handle is suggested: it would be another thing's, or another client's.
         raise ToolError(
             f"'{handle}' is not a known handle, so the call was not made. Use one from an earlier "
-            "result exactly as it was written; if it is old, list or search for the item again. "
-            f"{did_you_mean(handle, alike)}".strip(),
+            "result exactly as it was written; if it is old, list or search for the item again.",
             failure="invalid_arguments",
         )
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from toolhone.core.call import ToolResult
 from toolhone.core.catalog import Catalog
 from toolhone.core.jsontext import Json
-from toolhone.core.loops import in_thread
+from toolhone.core.loops import in_own_thread
 from toolhone.core.router import operations_of
 from toolhone.core.spec import Hints, ToolSpec, count_tokens
 from toolhone.core.tool import Invocation, Proceed, Stage, Tool
@@ -148,14 +148,14 @@ class LeanResults:
             return result
         reader = PAGE_TOOL if self._has_page_tool else invocation.called_as
         shaper = Shaper(rule, reader, invocation.tool.spec.output_schema)
-        shaped = shaper.apply(result) if short else await in_thread(shaper.apply, result)
+        shaped = shaper.apply(result) if short else await in_own_thread(shaper.apply, result)
         if shaped is result and rule.cap == _DEFAULT.cap:
             return result
         return _Finished(*(getattr(shaped, field.name) for field in fields(shaped)))
 
 
 async def read_page(reference: object) -> ToolResult:
-    text, structured = await in_thread(PAGES.page, reference)
+    text, structured = await in_own_thread(PAGES.page, reference)
     return ToolResult(text=text, value=text, structured=structured)
 
 

@@ -9,15 +9,17 @@ import json
 import os
 import re
 import threading
-from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
+
+from cachetools import LRUCache
 
 from toolhone.core.call import ToolResult
 from toolhone.core.errors import ToolError
 from toolhone.core.jsontext import Json, to_json
 from toolhone.core.spec import count_tokens
+from toolhone.core.tool import caller_name
 from toolhone.execution.lean.formats import echo_key, exceeds, parse_data, render
 from toolhone.execution.lean.rules import TextFormat
 
@@ -263,8 +265,10 @@ class PageStore:
     """The latest long results, within a number of bytes. The least recently read goes first."""
 
     def __init__(self, most_bytes: int = STORE_BYTES) -> None:
-        self._most_bytes, self._bytes = most_bytes, 0
-        self._stored: OrderedDict[str, _Stored] = OrderedDict()
+        self._most_bytes = most_bytes
+        self._stored: LRUCache[tuple[str, str], _Stored] = LRUCache(
+            most_bytes, lambda stored: len(stored.whole)
+        )
         self._lock = threading.Lock()
 
     def first_page(self, content: Any, style: PageStyle) -> Page:
@@ -275,15 +279,15 @@ class PageStore:
         stored = _Stored(kept, len(whole), style, _item_counts(content), {1: Position(plain=plain)})
         page = stored.page(1)
         if len(stored.starts) > 1:
-            self._keep(stored)
+            with self._lock:
+                self._stored[caller_name.get(), stored.key] = stored
         return page
 
     def page(self, reference: object) -> Page:
         """The page that an earlier one offered. Raises ToolError if it is unknown or gone."""
         key, _, number = str(reference).strip()[:40].partition("-")
         with self._lock:
-            if (stored := self._stored.get(key)) is not None:
-                self._stored.move_to_end(key)
+            stored = self._stored.get((caller_name.get(), key))
         if stored is None:
             raise ToolError(
                 f"There is no page '{str(reference)[:40]}'. Long results are kept only for a "
@@ -293,13 +297,6 @@ class PageStore:
             furthest = f"{key}-{max(stored.starts)}"
             raise ToolError(f"Pages are read in order. The furthest so far is '{furthest}'.")
         return stored.page(int(number))
-
-    def _keep(self, stored: _Stored) -> None:
-        with self._lock:
-            self._stored[stored.key] = stored
-            self._bytes += len(stored.whole)
-            while self._bytes > self._most_bytes:
-                self._bytes -= len(self._stored.popitem(last=False)[1].whole)
 
 
 def _item_counts(data: Any, path: str = "") -> dict[str, int]:

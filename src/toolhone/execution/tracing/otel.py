@@ -37,7 +37,10 @@ class OpenTelemetry:
 
 
 def _outcome(span: Span) -> dict[str, str | int]:
-    attributes: dict[str, str | int | None] = {"error.type": span.failure}
+    attributes: dict[str, str | int | None] = {
+        "error.type": span.failure,
+        "enduser.id": span.caller,
+    }
     if span.kind == "tool":
         attributes |= {
             "gen_ai.tool.type": "function",

@@ -37,6 +37,10 @@ class Span:
     """Shared by a top-level span and all that ran under it."""
     session: str = ""
     """Shared by all that one tracer saw, such as a gateway's calls."""
+    caller: str = ""
+    """Who called, where a host serves several. Each has a `session` of its own."""
+    request_id: str = ""
+    """Shared by the top-level calls that answer one request, where no agent span holds them."""
     start: float
     """Seconds since the epoch."""
     seconds: float = 0.0
@@ -50,6 +54,8 @@ class Span:
     result_tokens: int = 0
     inputs_from: tuple[str, ...] = ()
     """The earlier calls of the same caller whose results held one of this call's arguments."""
+    search: Json | None = None
+    """For a search for tools: the names `found`, and whether any `fits`."""
     prompt: str | None = None
     arguments: Json | None = None
     result: str | None = None
@@ -80,11 +86,11 @@ def bursts(calls: Iterable[Span]) -> list[list[Span]]:
 
 
 def sibling_groups(spans: Iterable[Span]) -> dict[str, list[Span]]:
-    """Each caller's tool calls in the order they started, by its span id or else its session."""
+    """Each caller's tool calls in the order they started, by its span id, request or session."""
     groups: dict[str, list[Span]] = {}
     for span in sorted(spans, key=lambda span: span.start):
         if span.kind == "tool":
-            groups.setdefault(span.parent_id or span.session, []).append(span)
+            groups.setdefault(span.parent_id or span.request_id or span.session, []).append(span)
     return groups
 
 

@@ -3,18 +3,30 @@
 import json
 import logging
 import os
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
+from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from cachetools import LRUCache
+
 from toolhone.core.call import ToolResult
+from toolhone.core.errors import control_flow_in
 from toolhone.core.jsontext import Json, to_json
 from toolhone.core.secrets import is_secret_name, redact
 from toolhone.core.spec import count_tokens
-from toolhone.core.tool import Invocation, Middleware, Proceed, Stage
+from toolhone.core.tool import (
+    Invocation,
+    Middleware,
+    Proceed,
+    Stage,
+    caller_name,
+    current_invocation,
+)
 from toolhone.execution.tracing.lineage import Lineage, outline
 from toolhone.execution.tracing.span import Span, TraceFile
 
@@ -24,6 +36,7 @@ if TYPE_CHECKING:
 LONGEST_TEXT = 20_000
 _SAMPLE = 40_000
 _MARGIN = 4096
+_MOST_CALLERS = 64
 
 _log = logging.getLogger("toolhone.trace")
 
@@ -71,6 +84,17 @@ class _Open(NamedTuple):
 
 
 _innermost: ContextVar[_Open | None] = ContextVar("toolhone_span", default=None)
+_request: ContextVar[tuple[str, str]] = ContextVar("toolhone_request", default=("", ""))
+
+
+@contextmanager
+def answering(request: str | None, request_id: str) -> Iterator[None]:
+    """Ties the calls in the block to a request, for a host whose own loop makes them."""
+    token = _request.set((request or "", request_id))
+    try:
+        yield
+    finally:
+        _request.reset(token)
 
 
 class Tracer:
@@ -104,13 +128,17 @@ class Tracer:
             self._otel = OpenTelemetry(None if otel is True else otel)
         self._record = record
         self._session = os.urandom(8).hex()
-        self._top_level = Lineage()
+        self._top_level: LRUCache[str, Lineage] = LRUCache(_MOST_CALLERS)
+        self._lock = threading.Lock()
         tokens_in(".")  # loads the vocabulary now, which would stall the first call
 
     async def __call__(self, invocation: Invocation, proceed: Proceed) -> ToolResult:
         parent = self._parent()
-        siblings = parent.lineage if parent else self._top_level
         span = self._new_span(invocation.name, parent)
+        siblings = parent.lineage if parent else self._lineage_of(span.caller)
+        if parent is None:
+            request, span.request_id = _request.get()
+            span.prompt = recorded_text(request) if self._record and request else None
         span.source, span.call_id = invocation.tool.source, invocation.call_id
         if invocation.called_as != invocation.name:
             span.called_as = invocation.called_as[:200]
@@ -124,6 +152,9 @@ class Tracer:
             span.failure, span.result_tokens = result.failure, tokens_in(result.text)
             if not result.is_error:
                 siblings.remember(span, given, result.text)
+                if invocation.tool.searches and isinstance(answer := result.value, dict):
+                    found = [tool["name"] for tool in answer["tools"]]
+                    span.search = {"found": found, "fits": bool(found) and "note" not in answer}
             if self._record:
                 setattr(span, "error" if result.is_error else "result", recorded_text(result.text))
         return result
@@ -141,15 +172,24 @@ class Tracer:
         each = _innermost.get()
         while each is not None and each.tracer is not self:
             each = each.outer
-        return each
+        has_ended = each is not None and each.span.seconds > 0
+        return None if has_ended and current_invocation.outlived() else each
+
+    def _lineage_of(self, caller: str) -> Lineage:
+        with self._lock:
+            return self._top_level.get(caller) or self._top_level.setdefault(caller, Lineage())
 
     def _new_span(self, name: str, parent: _Open | None) -> Span:
+        session = self._session
+        if caller := caller_name.get():
+            session = sha256(f"{session}{caller}".encode(errors="replace")).hexdigest()[:16]
         return Span(
             name=name[:200],
             span_id=os.urandom(8).hex(),
             parent_id=parent.span.span_id if parent else None,
             trace_id=parent.span.trace_id if parent else os.urandom(16).hex(),
-            session=self._session,
+            session=session,
+            caller=caller,
             start=time.time(),
         )
 
@@ -162,7 +202,7 @@ class Tracer:
                 yield
             except BaseException as error:
                 raised = "exception" if isinstance(error, Exception) else "cancelled"
-                span.failure = span.failure or raised
+                span.failure = span.failure or ("paused" if control_flow_in(error) else raised)
                 raise
             finally:
                 span.seconds = round(time.perf_counter() - started, 6)
