@@ -14,8 +14,9 @@ from toolhone.evals.prompt_fit import DoesNotFit
 from toolhone.evals.scores import RANKS, Outcome, Scores
 from toolhone.evals.selectors import Decision, FunctionSelector, ModelSelector, Question, Selector
 from toolhone.models import ModelError
-from toolhone.runtime import runnable
+from toolhone.runtime import ranks, runnable
 from toolhone.search import SearchIndex
+from toolhone.search.conversation import Said, Selection, select_by
 from toolhone.search.finder import finder_of
 from toolhone.search.precedents import after_precedents, nearest_precedents
 
@@ -30,13 +31,17 @@ def _no_progress(label: str, total: int) -> AbstractContextManager[Callable[[int
 
 def shown_for(catalog: Catalog, case: Case) -> Catalog:
     """What the selector sees for this case: the catalog's layout, over its `offered` tools."""
-    return runnable(_offering(catalog, case), request=_topic(case)).catalog
+    catalog = _offering(catalog, case)
+    query, in_use = _selection(catalog, case)
+    return runnable(catalog, request=query, in_use=in_use).catalog
 
 
 def question_for(catalog: Catalog, case: Case) -> Question:
     """The case's history and precedents. A gateway gives those only with search results."""
     catalog = _offering(catalog, case)
-    found = nearest_precedents(catalog, _topic(case)) if catalog.layout.target == "agent" else []
+    found = []
+    if catalog.layout.target == "agent":
+        found = nearest_precedents(catalog, _selection(catalog, case).query)
     message = after_precedents(catalog, found, case.query)
     return Question(case.history, found, message, not (case.expected or case.any_of))
 
@@ -51,8 +56,10 @@ def _offering(catalog: Catalog, case: Case) -> Catalog:
     )
 
 
-def _topic(case: Case) -> str:
-    return case.query
+def _selection(catalog: Catalog, case: Case) -> Selection:
+    if not (case.history and ranks(catalog)):
+        return Selection(case.query)
+    return select_by(catalog, [Said(*each) for each in (*case.history, ("user", case.query))])
 
 
 @dataclass(frozen=True)
@@ -138,7 +145,8 @@ def score_retrieval(catalog: Catalog, cases: Sequence[Case], *, examples: bool =
 
     index = index_of(operations)
     depth = max([RANKS, *(len(case.expected) for case in cases)])
-    rankings = index.search_many([case.query for case in cases], depth)
+    searched = catalog.replace(layout=replace(catalog.layout, kind="search"))
+    rankings = index.search_many([_selection(searched, case).query for case in cases], depth)
     outcomes = []
     for case, hits in zip(cases, rankings, strict=True):
         if case.expected or case.any_of:

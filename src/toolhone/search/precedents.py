@@ -40,9 +40,12 @@ def nearest_precedents(catalog: Catalog, request: str) -> list[Precedent]:
     return [_routed(catalog, precedent) for precedent in found]
 
 
-def with_precedents(catalog: Catalog, request: str) -> str:
-    """The user's message as the model should read it: the precedents, then the request."""
-    return after_precedents(catalog, nearest_precedents(catalog, request), request)
+def with_precedents(catalog: Catalog, request: str, query: str | None = None) -> str:
+    """The user's message as the model should read it: the precedents, then the request.
+
+    They are the nearest to `query`, if the request means little without its conversation.
+    """
+    return after_precedents(catalog, nearest_precedents(catalog, query or request), request)
 
 
 def after_precedents(catalog: Catalog, precedents: Sequence[Precedent], request: str) -> str:
