@@ -1,8 +1,4 @@
-"""How close each tool is in meaning to a request.
-
-The weights were fitted on half of each public set; `benchmarks/search_quality.py` scores the
-other half.
-"""
+"""How close each tool is in meaning to a request."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -24,9 +20,6 @@ _EXAMPLE_PULL = 0.7
 _GIST_PULL = 0.5
 _WHITENING = 0.5
 _FEW_TEXTS = 200
-# A weight for each of `Signals`, in order.
-_WITHOUT_EXAMPLES = np.array([0.15, 0.29, 0.33, 0.2, 0.13, -0.045], np.float32)
-_WITH_EXAMPLES = np.array([0.45, 0.25, 0.2, 0.1, 0.1, -0.045], np.float32)
 
 
 class Request(NamedTuple):
@@ -60,7 +53,7 @@ class _Reading(NamedTuple):
 
 
 class Meanings:
-    """The vectors of a catalog's tools. `rough` scans them all, and `fine` a shortlist."""
+    """The vectors of a catalog's tools. `rough` scans them all, `signals` a shortlist."""
 
     def __init__(self, documents: Sequence[Document], embedder: Embedder) -> None:
         self.embedder = embedder
@@ -75,8 +68,6 @@ class Meanings:
         self._typical = _dots(plain, plain.mean(axis=0))
         examples = np.array([len(each.examples) for each in documents], np.float32)
         self._head_start = np.log1p(np.minimum(examples, 8))
-        learnt = float(np.minimum(examples, 3).mean()) / 3
-        self._weights = (1 - learnt) * _WITHOUT_EXAMPLES + learnt * _WITH_EXAMPLES
 
     def read(self, queries: Sequence[str], gists: Sequence[str], *, cached: bool) -> list[Request]:
         """Each request from two views: as it was written, and its key words alone."""
@@ -86,13 +77,10 @@ class Meanings:
     def rough(self, request: Request) -> Vectors:
         return _dots(self._vectors, request.vector)
 
-    def fine(self, request: Request, rows: Rows) -> Vectors:
-        return _dots(np.stack(self.signals(request, rows), axis=1), self._weights)
-
     def closeness(self, request: Request, rows: Rows) -> Vectors:
         """How close the request's best word comes to each tool, and to a word of it.
 
-        Unlike `fine` it does not move with the rest of the catalog, so it can meet a threshold.
+        Unlike a score it does not move with the rest of the catalog, so it can meet a threshold.
         """
         tools = [self._tools[row] for row in rows]
         to_tool = np.einsum("ij,kj->ik", np.stack([tool.vector for tool in tools]), request.tokens)

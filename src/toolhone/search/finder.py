@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from toolhone.search.index import Hit, SearchIndex
     from toolhone.search.solved import RequestIndex
 
+_OPERATIONS_WEIGHED = 32
+
 
 class ToolFinder:
     """Ranks a catalog's tools. A merged tool scores as the best of its operations.
@@ -36,11 +38,16 @@ class ToolFinder:
             self._entries[entry.spec.name] = entry.spec
             self._owners[entry.spec.name] = owner.spec.name
         self._surplus = len(self._entries) - len(catalog)
-        for operation, requests in catalog.examples.items():
-            if route := catalog.routes.get(operation):
-                # An absorbed operation's requests go to the tool that took its place.
-                name = operation if self._owners.get(operation) == route.tool else route.tool
-                self._examples[name].extend(requests)
+        # An absorbed operation's requests go to the tool that took its place.
+        self._entry_of = {
+            operation: operation if self._owners.get(operation) == route.tool else route.tool
+            for operation, route in catalog.routes.items()
+        }
+        plain = [(name, text) for name, texts in catalog.examples.items() for text in texts]
+        single = [(each.calls[0][0], each.request) for each in self._solved if len(each.calls) == 1]
+        for operation, request in dict.fromkeys([*plain, *single]):
+            if operation in self._entry_of:
+                self._examples[self._entry_of[operation]].append(request)
 
     @cached_property
     def model(self) -> str:
@@ -75,7 +82,9 @@ class ToolFinder:
         """Up to `count` of the catalog's solved requests, nearest first."""
         if not self._solved or not request.strip():
             return []
-        return [self._solved[row] for row in self._request_index().nearest(request, count)]
+        operations = dict(self.index.search(request, _OPERATIONS_WEIGHED))
+        rows = self._request_index().nearest(request, count, operations)
+        return [self._solved[row] for row in rows]
 
     def warm(self) -> None:
         """Build the indexes now. Their vectors stay on disk for other processes."""
@@ -87,8 +96,11 @@ class ToolFinder:
 
         with self._building:
             if self._requests is None:
-                requests = [each.request for each in self._solved]
-                self._requests = RequestIndex(requests, load_embedder(self.model))
+                solved = [
+                    (each.request, tuple(self._entry_of[name] for name, _ in each.calls))
+                    for each in self._solved
+                ]
+                self._requests = RequestIndex(solved, load_embedder(self.model))
             return self._requests
 
 

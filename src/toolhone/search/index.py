@@ -12,6 +12,9 @@ from toolhone.search.dense import Meanings, Request, Rows
 from toolhone.search.documents import documents, wording
 from toolhone.search.embedder import Embedder, chosen_embedder
 from toolhone.search.embedding import Vectors
+from toolhone.search.multilingual_model import MULTILINGUAL_MODEL
+from toolhone.search.spellings import Spellings
+from toolhone.search.weights import weights_for
 from toolhone.text.words import key_words, stem, without_addresses
 
 _SHORTLIST = 32
@@ -30,9 +33,16 @@ class Hit(NamedTuple):
 
 
 class _Query(NamedTuple):
-    lexical: Vectors
-    """Each tool's score from its words and its name."""
+    text: str
+    keywords: Vectors
+    """Each tool's score from its words."""
+    named: Vectors
+    """What each tool gains where the request has its name."""
     request: Request | None
+
+    @property
+    def lexical(self) -> Vectors:
+        return self.keywords + self.named
 
 
 class SearchIndex:
@@ -61,6 +71,12 @@ class SearchIndex:
         self._last: tuple[str, _Query] | None = None
         if self._embedder and specs:
             self._meanings = Meanings(texts, self._embedder)
+            multilingual = self._embedder.name == MULTILINGUAL_MODEL
+            counts = [len(each.examples) for each in texts]
+            self._weights = weights_for(counts, multilingual=multilingual)
+            # Spelling adds nothing in English, which hardly inflects.
+            spelt = [" ".join([each.summary, *each.examples]) for each in texts]
+            self._spellings = Spellings(spelt) if multilingual else None
 
     @property
     def method(self) -> str:
@@ -84,6 +100,13 @@ class SearchIndex:
         closeness = self._meanings.closeness(read.request, rows).max()
         return bool(closeness >= _CLOSE_ENOUGH or read.lexical.max() >= _IS_THE_NAME)
 
+    def shortlists(self, queries: Sequence[str]) -> Iterator[tuple[list[str], Vectors]]:
+        """For fitting weights: each request's likeliest tools, with a row of signals for each."""
+        for query in self._read(queries, cached=True):
+            if self._meanings is not None and query.request is not None:
+                rows = _best(self._meanings.rough(query.request) + query.lexical, _SHORTLIST)
+                yield [self._names[row] for row in rows], self._signals(query, rows)
+
     def _rank(self, query: _Query, k: int) -> list[Hit]:
         k = max(k, 0)
         if self._meanings is None or query.request is None:
@@ -92,11 +115,19 @@ class SearchIndex:
         scores = self._meanings.rough(query.request) + query.lexical
         rows = _best(scores, max(k, _SHORTLIST))
         shortlist, rest = rows[:_SHORTLIST], rows[_SHORTLIST:]
-        fine = self._meanings.fine(query.request, shortlist) + query.lexical[shortlist]
+        fine = self._signals(query, shortlist) @ self._weights + query.named[shortlist]
         # The rest stay behind the shortlist, so that the first hits do not depend on k.
         scores[rest] += fine.min() - scores[shortlist[-1]]
         scores[shortlist] = fine
         return self._hits(rows[np.argsort(-scores[rows], kind="stable")][:k], scores)
+
+    def _signals(self, query: _Query, rows: Rows) -> Vectors:
+        assert self._meanings is not None and query.request is not None
+        spelling = np.zeros(len(rows), np.float32)
+        if self._spellings:
+            spelling = self._spellings.cosines(query.text)[rows]
+        meaning = self._meanings.signals(query.request, rows)
+        return np.stack([*meaning, query.keywords[rows], spelling], axis=1)
 
     def _hits(self, rows: Rows, scores: Vectors) -> list[Hit]:
         return [Hit(self._names[row], float(scores[row])) for row in rows]
@@ -118,10 +149,13 @@ class SearchIndex:
                 gists = [" ".join(own) or query for own, query in zip(words, batch, strict=True)]
                 requests = self._meanings.read(batch, gists, cached=cached)
             for query, own, request in zip(batch, words, requests, strict=True):
-                yield _Query(self._lexical(query, own), request if query.strip() else None)
+                keywords = _KEYWORD_WEIGHT * self._keywords.scores(map(stem, own))
+                yield _Query(
+                    query, keywords, self._named(query), request if query.strip() else None
+                )
 
-    def _lexical(self, query: str, words: Sequence[str]) -> Vectors:
-        scores = _KEYWORD_WEIGHT * self._keywords.scores(map(stem, words))
+    def _named(self, query: str) -> Vectors:
+        scores = np.zeros(len(self._names), np.float32)
         if (row := self._rows.get(query.strip().casefold())) is not None:
             scores[row] += _IS_THE_NAME
         for mention in set(_IDENTIFIER.findall(query)):

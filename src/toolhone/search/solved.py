@@ -1,72 +1,32 @@
-"""Ranks solved requests by how like a new one they are."""
+"""Chooses the solved requests that bear most on a new one."""
 
-import math
-import re
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from toolhone.core.names import without_accents
 from toolhone.search.embedder import Embedder
 from toolhone.search.embedding import Vectors, unit
+from toolhone.search.spellings import Spellings
 from toolhone.text.words import without_addresses
 
-_WORD = re.compile(r"[^\W_]+")
-_GRAM_SIZES = (3, 4, 5)
 _LONGEST_REQUEST = 4_000
-
-
-class Spellings:
-    """TF-IDF over runs of letters, which forgives inflection and typing errors in any language."""
-
-    def __init__(self, texts: Sequence[str]) -> None:
-        self._size = len(texts)
-        counts = [_grams(text) for text in texts]
-        self._holders = Counter(gram for own in counts for gram in own)
-        found: dict[str, tuple[list[int], list[float]]] = defaultdict(lambda: ([], []))
-        for row, own in enumerate(counts):
-            for gram, weight in self._weighted(own).items():
-                found[gram][0].append(row)
-                found[gram][1].append(weight)
-        self._postings = {
-            gram: (np.array(rows), np.array(weights, np.float32))
-            for gram, (rows, weights) in found.items()
-        }
-
-    def cosines(self, text: str) -> Vectors:
-        scores = np.zeros(self._size, np.float32)
-        for gram, weight in self._weighted(_grams(text)).items():
-            if gram in self._postings:
-                rows, weights = self._postings[gram]
-                scores[rows] += weight * weights
-        return scores
-
-    def _weighted(self, counts: Counter[str]) -> dict[str, float]:
-        weights = {
-            gram: (1 + math.log(count)) * (1 + math.log((1 + self._size) / (1 + holders)))
-            for gram, count in counts.items()
-            if (holders := self._holders[gram])
-        }
-        length = math.hypot(*weights.values())
-        return {gram: weight / length for gram, weight in weights.items()}
-
-
-def _grams(text: str) -> Counter[str]:
-    words = [f" {word} " for word in _WORD.findall(without_accents(text).casefold())]
-    return Counter(
-        word[start : start + size]
-        for word in words
-        for size in _GRAM_SIZES
-        for start in range(len(word) - size + 1)
-    )
+_MEANING_SHARE = 0.6
+# One request often resembles another by its subject alone. An operation's score has read its
+# description and all its examples, so it counts for more.
+_OPERATION_SHARE = 0.8
+_REPEAT_COST = 0.1
 
 
 class RequestIndex:
-    """Likeness is the mean of two cosines: of meaning, and of spelling."""
+    """Ranks solved requests, each given with the names of the operations that it called."""
 
-    def __init__(self, requests: Sequence[str], embedder: Embedder | None) -> None:
-        texts = [without_addresses(request) for request in requests]
+    def __init__(
+        self, solved: Sequence[tuple[str, tuple[str, ...]]], embedder: Embedder | None
+    ) -> None:
+        texts = [without_addresses(request) for request, _ in solved]
+        self._answers = list(dict.fromkeys(names for _, names in solved))
+        numbers = {names: number for number, names in enumerate(self._answers)}
+        self._answer_of = np.array([numbers[names] for _, names in solved], np.intp)
         self._spellings = Spellings(texts)
         self._embedder = embedder if texts else None
         if self._embedder:
@@ -75,16 +35,36 @@ class RequestIndex:
             self._centre = vectors.sum(axis=0) / (len(texts) + 1)
             self._vectors = unit(vectors - self._centre)
 
-    def nearest(self, request: str, count: int) -> list[int]:
-        """The places of up to `count` requests. By spelling alone, only those that share some."""
-        scores = self.likeness(request[:_LONGEST_REQUEST])
-        rows = np.argsort(-scores, kind="stable")[: max(count, 0)]
-        return [int(row) for row in rows if self._embedder or scores[row] > 0]
+    def nearest(self, request: str, count: int, operations: Mapping[str, float]) -> list[int]:
+        """The places of up to `count` requests, best first.
 
-    def likeness(self, request: str) -> Vectors:
-        text = without_addresses(request)
-        scores = self._spellings.cosines(text)
-        if self._embedder:
-            vector = unit(self._embedder.embed([text], cached=False)[0] - self._centre)
-            scores = (scores + np.einsum("ij,j->i", self._vectors, vector)) / 2
-        return scores
+        Args:
+            operations: The best operations' scores for this request.
+        """
+        likeness = self._likeness(without_addresses(request[:_LONGEST_REQUEST]))
+        floor = min(operations.values(), default=0.0) if self._embedder else 0.0
+        fit = [
+            max((operations.get(name, floor) for name in names), default=floor)
+            for names in self._answers
+        ]
+        if not self._answers[closest := self._answer_of[likeness.argmax()]]:
+            # Calling nothing has no score of its own.
+            fit[closest] = max(operations.values(), default=0.0)
+        scores = (1 - _OPERATION_SHARE) * likeness
+        scores += _OPERATION_SHARE * np.array(fit, np.float32)[self._answer_of]
+        if not self._embedder:
+            scores[scores <= 0] = -np.inf  # nothing in common
+        chosen: list[int] = []
+        while len(chosen) < count and np.isfinite(scores[row := int(scores.argmax())]):
+            chosen.append(row)
+            scores[self._answer_of == self._answer_of[row]] -= _REPEAT_COST
+            scores[row] = -np.inf
+        return chosen
+
+    def _likeness(self, text: str) -> Vectors:
+        spelling = self._spellings.cosines(text)
+        if not self._embedder:
+            return spelling
+        vector = unit(self._embedder.embed([text], cached=False)[0] - self._centre)
+        meaning: Vectors = np.einsum("ij,j->i", self._vectors, vector)
+        return _MEANING_SHARE * meaning + (1 - _MEANING_SHARE) * spelling

@@ -1,0 +1,28 @@
+"""What each signal counts for in a tool's score. `benchmarks/search_weights.py` fits them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from toolhone.search.embedding import Vectors
+
+# The columns are the fields of `dense.Signals`, then BM25, then spelling.
+# The first row is for tools without examples, and the second for tools with them. A fit without
+# examples cannot weigh `head_start`, so the first rows have a cautious value of their own.
+ENGLISH = (
+    (0.15, 0.29, 0.33, 0.2, 0.13, -0.045, 1.0, 0.0),  # an earlier fit, as good as the script's
+    (0.515, 0.313, 0.097, 0.22, 0.015, -0.103, 0.295, 0.0),
+)
+MULTILINGUAL = (
+    (0.258, 0.309, 0.144, -0.013, -0.167, -0.045, 0.08, 0.289),
+    (0.625, 0.265, -0.031, 0.076, 0.04, -0.077, 0.133, 0.39),
+)
+_ENOUGH_EXAMPLES = 3
+
+
+def weights_for(examples: Sequence[int], *, multilingual: bool) -> Vectors:
+    """Between the two rows, by how many examples each tool has."""
+    without, with_them = np.array(MULTILINGUAL if multilingual else ENGLISH, np.float32)
+    learnt = float(np.minimum(examples, _ENOUGH_EXAMPLES).mean()) / _ENOUGH_EXAMPLES
+    blend: Vectors = (1 - learnt) * without + learnt * with_them
+    return blend
