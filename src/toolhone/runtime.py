@@ -31,6 +31,7 @@ def runnable(
     catalog: Catalog | Iterable[Tool],
     *,
     request: str | None = None,
+    query: str | None = None,
     in_use: Sequence[str] = (),
     policy: Policy | None = None,
     middleware: Sequence[Middleware] = (),
@@ -41,6 +42,7 @@ def runnable(
 
     Args:
         request: The user's words. Without them, top k becomes the search layout.
+        query: What to rank tools and precedents by, if more than the request.
         in_use: Tools that stay shown under top k.
         policy: What it refuses is neither shown, found nor run. A host that calls this for each
             request should `restrict` the catalog once instead, so that its index is kept.
@@ -50,11 +52,11 @@ def runnable(
     if allowed.layout.kind != "flat":
         from toolhone.search import present
 
-        shown = present(allowed, request)
+        shown = present(allowed, query or request, in_use=in_use)
     if request and allowed.layout.precedents:
-        from toolhone.search.precedents import with_precedents
+        from toolhone.search.precedents import after_precedents, nearest_precedents
 
-        request = with_precedents(allowed, request)
+        request = after_precedents(allowed, nearest_precedents(allowed, query or request), request)
     shown = with_lean_results(shown)
     shown = shown.replace(middleware=supervised((*middleware, *shown.middleware)))
     return Runnable(shown, Executor(shown), request)

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from toolhone import Agent, Catalog, InputError, ToolCall, tool
+from toolhone import Agent, Catalog, InputError, ToolCall, load, tool
 from toolhone.agent import Conversation
 from toolhone.core import Layout
 from toolhone.models import Message, Reply, ScriptedModel
@@ -42,7 +42,7 @@ def test_a_saved_conversation_continues_where_it_was(tmp_path):
     assert len(first.messages) == 4
 
 
-def test_top_k_is_chosen_once_and_kept_while_other_tools_stay_callable():
+def test_top_k_follows_the_conversation_and_only_appends_to_the_list():
     model = ScriptedModel(
         [ToolCall("1", "get_weather"), "Sun.", ToolCall("2", "send_invoice"), "Sent."]
     )
@@ -51,7 +51,8 @@ def test_top_k_is_chosen_once_and_kept_while_other_tools_stay_callable():
 
     run = agent.run("Now send the invoice", conversation=Conversation.from_json(saved))
 
-    assert list(map(shown, model.requests)) == [["get_weather", "search_tools", "call_tool"]] * 4
+    first = ["get_weather", "search_tools", "call_tool"]
+    assert list(map(shown, model.requests)) == [first] * 2 + [[*first, "send_invoice"]] * 2
     assert (run.tool_calls, run.errors) == (1, 0)
 
 
@@ -117,3 +118,36 @@ def test_calls_without_results_are_refused_before_a_provider_does():
     broken = Conversation([Message.user("Go"), Message.assistant(calls=[ToolCall("1", "f")])])
     with pytest.raises(InputError, match="no results"):
         Agent(ScriptedModel([])).run("And?", conversation=broken)
+
+
+def with_precedents(tmp_path, policy=""):
+    (tmp_path / "tools.py").write_text(
+        "".join(f'def {name}() -> str:\n    """{text}"""\n' for name, text in TOPICS.items())
+    )
+    (tmp_path / "plan.yaml").write_text(
+        "sources: [tools.py]\nlayout: {precedents: 1}\n"
+        f"examples: {{get_weather: [rain in Lima], send_invoice: [bill Ana]}}\n{policy}"
+    )
+    return load(tmp_path / "plan.yaml")
+
+
+def test_each_request_keeps_its_precedents_and_the_conversation_its_own_words(tmp_path):
+    model = ScriptedModel(["Shall I look?", "Sun."])
+    agent = Agent(model, with_precedents(tmp_path))
+
+    run = agent.run("yes", conversation=agent.run("rain in Quito").conversation)
+
+    first, second = model.requests
+    assert '"rain in Lima" → get_weather' in first.messages[0].text
+    assert second.messages[0] == first.messages[0]
+    assert second.messages[2].text.endswith('"rain in Lima" → get_weather\n\nRequest: yes')
+    said = [message.text for message in run.conversation.messages]
+    assert said == ["rain in Quito", "Shall I look?", "yes", "Sun."]
+
+
+def test_a_later_policy_takes_its_operation_out_of_earlier_precedents(tmp_path):
+    earlier = Agent(ScriptedModel(["Done."]), with_precedents(tmp_path)).run("bill Eva")
+    model = ScriptedModel(["No."])
+    agent = Agent(model, with_precedents(tmp_path, "policy: {deny: [send_invoice]}"))
+    agent.run("again", conversation=earlier.conversation)
+    assert not any("send_invoice" in message.text for message in model.requests[0].messages)

@@ -11,17 +11,18 @@ from typing import Any, Protocol, TypeAlias
 
 from toolhone.agent.conversation import Conversation
 from toolhone.agent.loop import Loop, unmetered
+from toolhone.agent.opening import open_run
 from toolhone.agent.run import AgentRun, Event, OnEvent
 from toolhone.agent.scope import Limits, OpenScopes, Scope
 from toolhone.core import Catalog, Hints, Json, Middleware, Route, Tool, ToolSpec
 from toolhone.core.errors import DefinitionError, InputError, ToolError
-from toolhone.core.loops import in_thread
+from toolhone.core.loops import in_own_thread
 from toolhone.core.names import portable
 from toolhone.core.router import operations_of
-from toolhone.core.tool import current_invocation, run_in_call
+from toolhone.core.tool import as_tool, current_invocation, run_in_call
 from toolhone.execution.approval import Approver
 from toolhone.models import Message, ModelLike, resolve_model
-from toolhone.runtime import Runnable, ranks, runnable
+from toolhone.runtime import ranks
 from toolhone.schema import SchemaTool
 
 Tools: TypeAlias = Catalog | Iterable[Tool | Catalog | Callable[..., Any]]
@@ -62,32 +63,13 @@ def gather_tools(tools: Tools) -> Catalog:
 
 
 def _as_tool(candidate: Any) -> Any:
+    candidate = as_tool(candidate)
     # Whatever is neither a tool nor a function is left for Catalog to refuse, with the remedy.
     if isinstance(candidate, Tool) or not callable(candidate) or hasattr(candidate, "ainvoke"):
         return candidate
     from toolhone.functions import tool
 
     return tool(candidate)
-
-
-def open_conversation(catalog: Catalog, earlier: Conversation, fresh: Conversation) -> Conversation:
-    """`fresh` with the earlier messages and the tools to show."""
-    messages = [*earlier.messages, *fresh.messages]
-    same_agent = (earlier.agent, earlier.system) == (fresh.agent, fresh.system)
-    if same_agent and earlier.tools and all(spec.name in catalog for spec in earlier.tools):
-        return replace(fresh, messages=messages, tools=earlier.tools)
-    if earlier.system != fresh.system or earlier.tools != catalog.specs:
-        # Reasoning that was signed under another prompt or tool list would be refused.
-        messages = [message.without_native() for message in messages]
-    return replace(fresh, messages=messages, tools=catalog.specs)
-
-
-async def _assemble(catalog: Catalog, request: str | None, own: Sequence[Middleware]) -> Runnable:
-    """An agent that a tool starts is under that tool's middleware, like any nested call."""
-    running = current_invocation.get()
-    inherited = getattr(running.executor, "middleware", ()) if running else ()
-    assemble = partial(runnable, catalog, request=request, middleware=(*inherited, *own))
-    return await in_thread(assemble) if ranks(catalog) else assemble()
 
 
 class Agent:
@@ -158,10 +140,13 @@ class Agent:
         fresh = Conversation(said, system=self.system, agent=self.name)
         with Scope(limits=self.limits, approve=self.approve, on_event=on_event) as scope:
             scopes = OpenScopes(scope)
-            own = (*scopes.approvals(), *self.middleware)
-            ready = await _assemble(self.catalog, prompt or earlier.request, own)
-            opening = open_conversation(ready.catalog, earlier, fresh)
-            return await Loop(self.model, opening, ready.executor, scopes).run()
+            # An agent that a tool starts is under that tool's middleware, like any nested call.
+            running = current_invocation.get()
+            inherited = getattr(running.executor, "middleware", ()) if running else ()
+            layers = (*inherited, *scopes.approvals(), *self.middleware)
+            begin = partial(open_run, self.catalog, earlier, fresh, layers)
+            opening = await in_own_thread(begin) if ranks(self.catalog) else begin()
+            return await Loop(self.model, opening, scopes).run()
 
     async def astream(
         self, prompt: str | None = None, *, conversation: Conversation | None = None

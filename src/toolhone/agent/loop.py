@@ -10,7 +10,7 @@ from functools import partial
 from time import perf_counter
 from typing import Any
 
-from toolhone.agent.conversation import Conversation
+from toolhone.agent.opening import Opening
 from toolhone.agent.run import (
     AgentRun,
     CallFinished,
@@ -24,7 +24,6 @@ from toolhone.agent.scope import OpenScopes, RepeatWatch, Stop
 from toolhone.core import Json, ToolCall, ToolResult, ToolSpec
 from toolhone.core.errors import ToolError
 from toolhone.core.tool import current_invocation
-from toolhone.execution import Executor
 from toolhone.execution.tracing import Span, agent_span
 from toolhone.models import Message, Model, ModelError, Reply, Usage
 from toolhone.models.protocol import OnText
@@ -37,6 +36,7 @@ _FINAL_STOPS = {
     "context_window": Stop("truncated", "The conversation filled the model's context window."),
     "refusal": Stop("refused", "The model refused the request."),
 }
+_KNOWN_STOPS = {"end", "tool_calls", "pause", *_FINAL_STOPS}
 _NO_ANSWER = Stop("no_answer", "The model's reply had no text and no tool call.")
 _ANSWERED = Stop("answered", "The model answered.")
 
@@ -44,16 +44,13 @@ _ANSWERED = Stop("answered", "The model answered.")
 class Loop:
     """The state of one run. A turn's work depends neither on the history nor on the tool count."""
 
-    def __init__(
-        self, model: Model, opening: Conversation, executor: Executor, scopes: OpenScopes
-    ) -> None:
+    def __init__(self, model: Model, opening: Opening, scopes: OpenScopes) -> None:
         self.model = model
         self.scopes = scopes
         self.ending: tuple[Stop, Any] | None = None
-        self._opening = opening
-        self._executor = executor
-        self._name = opening.agent
-        self._messages = list(opening.messages)
+        self._opening, shown, self._executor = opening
+        self._name = self._opening.agent
+        self._messages = list(shown)
         self._watch = RepeatWatch(scopes.repeats())
         self._caller = None if current_invocation.outlived() else current_loop.get()
         self._nested: list[AgentRun] = []
@@ -106,12 +103,12 @@ class Loop:
             return await self._act(reply)
         if reply.stop == "pause":
             return None
-        return _FINAL_STOPS.get(reply.stop) or (_ANSWERED if reply.text.strip() else _NO_ANSWER)
+        return _early_stop(reply) or (_ANSWERED if reply.text.strip() else _NO_ANSWER)
 
     async def _act(self, reply: Reply) -> Stop | None:
         calls = reply.calls
-        if reply.stop == "refusal":
-            granted, stop = 0, _FINAL_STOPS.get("refusal")
+        if reply.stop == "refusal" or reply.stop not in _KNOWN_STOPS:
+            granted, stop = 0, _early_stop(reply)
         else:
             granted, stop = self.scopes.take_calls(len(calls))
         self._tool_calls += granted
@@ -161,13 +158,14 @@ class Loop:
         self.scopes.emit(TextDelta(self._name, text))
 
     def _finish(self, stop: Stop) -> AgentRun:
+        said = self._opening.messages  # in the user's own words, without precedents
         run = AgentRun(
             agent=self._name,
             text=self._text,
             stop=stop.kind,
             reason=stop.reason,
             value=self.ending[1] if self.ending else None,
-            conversation=replace(self._opening, messages=tuple(self._messages)),
+            conversation=replace(self._opening, messages=(*said, *self._messages[len(said) :])),
             model_calls=self._model_calls,
             tool_calls=self._tool_calls,
             errors=self._errors,
@@ -181,6 +179,12 @@ class Loop:
         self.scopes.record(run)
         self.scopes.emit(RunFinished(self._name, run))
         return run
+
+
+def _early_stop(reply: Reply) -> Stop | None:
+    if reply.stop in _KNOWN_STOPS:
+        return _FINAL_STOPS.get(reply.stop)
+    return Stop("unknown_stop", f"The model stopped for an unknown reason: {reply.stop}.")
 
 
 def _unfinished(call: ToolCall, refusal: Stop | None) -> ToolResult:

@@ -20,6 +20,7 @@ StopKind = Literal[
     "truncated",
     "refused",
     "no_answer",
+    "unknown_stop",
     "model_error",
     "cancelled",
 ]

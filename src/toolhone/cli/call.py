@@ -47,7 +47,7 @@ def run(args: Namespace) -> int:
 
     call = ToolCall("call", args.tool, _arguments(args.args))
     with stdout_to_stderr(), load_sources(args) as catalog:
-        executor = Executor(restrict(catalog, policy_from(args)), trace_middleware(args))
+        executor = Executor(restrict(catalog, policy_from(args, catalog)), trace_middleware(args))
         [result] = executor.run([call])
     costs = _costs(result) if args.costs else None
     if args.json:

@@ -52,7 +52,7 @@ def run(args: Namespace) -> int:
     limits = Limits(turns=args.max_turns, calls=args.max_calls, tokens=args.token_budget)
     saved = Path(args.conversation) if args.conversation else None
     with options.load_sources(args) as catalog:
-        allowed = restrict(catalog, options.policy_from(args))
+        allowed = restrict(catalog, options.policy_from(args, catalog))
         agent = Agent(
             model, allowed, system=system, limits=limits, middleware=trace_middleware(args)
         )

@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from toolhone.cli.options import add_policy, add_sources, load_sources, policy_from
+from toolhone.cli.options import add_locked, add_policy, add_sources, load_sources, policy_from
 from toolhone.reports.terminal import note, print_json
 
 _FORMATS = ("mcp", "openai", "openai-responses", "anthropic", "gemini")
@@ -14,6 +14,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--strict", action="store_true", help="for strict tool use with OpenAI or Anthropic"
     )
+    add_locked(parser)
     add_policy(parser)
     parser.add_argument("--json", action="store_true", help="the result is JSON with or without it")
 
@@ -23,7 +24,7 @@ def run(args: Namespace) -> int:
     from toolhone.schema.providers import count_warning, export_tools
 
     with load_sources(args) as catalog:
-        specs = restrict(catalog, policy_from(args)).specs
+        specs = restrict(catalog, policy_from(args, catalog)).specs
     print_json({"tools": export_tools(specs, args.format, strict=args.strict)})
     if warning := count_warning(len(specs), args.format):
         note(f"warning: {warning}")

@@ -97,10 +97,18 @@ def add_policy(parser: ArgumentParser) -> None:
         parser.add_argument(flag, action="append", default=[], metavar="GLOB", help=explanation)
 
 
-def policy_from(args: Namespace) -> "Policy":
-    from toolhone.execution import Policy
+def policy_from(args: Namespace, catalog: "Catalog | None" = None) -> "Policy":
+    """Given the catalog, a --deny that names nothing in it is an error."""
+    from toolhone.execution.policy import Policy, require_known
 
-    return Policy(args.read_only, args.allow, args.deny)
+    policy = Policy(args.read_only, args.allow, args.deny)
+    if catalog is None:
+        return policy
+    if policy.read_only:
+        from toolhone.plan.policy import warn_of_missing_hints
+
+        warn_of_missing_hints(catalog, policy)
+    return require_known(catalog, policy)
 
 
 def positive(text: str) -> int:

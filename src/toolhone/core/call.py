@@ -59,6 +59,8 @@ class ToolResult:
     """MCP `structuredContent`, when the tool gave it."""
     meta: Json | None = None
     exception: BaseException | None = field(default=None, repr=False, compare=False)
+    native: Any = field(default=None, repr=False, compare=False)
+    """What a framework's own tool returned or raised, for that framework to have back."""
 
     @property
     def is_error(self) -> bool:

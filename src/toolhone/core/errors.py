@@ -89,7 +89,9 @@ def control_flow_in(error: BaseException) -> BaseException | None:
     for module, names in _CONTROL_FLOW.items():
         if isinstance(error, tuple(getattr(sys.modules.get(module), name, ()) for name in names)):
             return error
-    return None
+    # LangGraph marks the error of a resume value that it refuses, and then asks again.
+    is_invalid_resume = getattr(sys.modules.get("langgraph.errors"), "is_invalid_resume", None)
+    return error if is_invalid_resume and is_invalid_resume(error) else None
 
 
 class Problem(NamedTuple):

@@ -1,5 +1,6 @@
 """Sorts operations into reads, writes and destructive ones."""
 
+import re
 from enum import StrEnum
 from functools import lru_cache
 from typing import NamedTuple
@@ -53,18 +54,33 @@ READ_VERBS = _words("""
     describir encontrar contar comprobar verificar descargar comparar calcular convertir validar
     resumir recuperar dame devolver devuelve
 """)
-# A name without a verb that ends in one of these reports something.
+# Effects that count against a read. They are no verbs to name or group tools by.
+_OTHER_EFFECTS = _words("""
+    refund charge reimburse withdraw deposit debit redeem renew reserve consume dequeue claim
+    acquire ack grant ban suspend notify reboot rotate migrate buy sell purchase borrow lend
+    reembolsar reembolsa cobrar cobra abonar abona retirar retira comprar vender vende prestar
+    presta renovar renueva bloquear bloquea consumir notificar notifica
+""")
+# A refund "returns the money" and a library "checks out" a book, so these prove no read alone.
+_RETURNING = _words("return returns devolver devuelve")
+_RECIPIENT = re.compile(r"\b(?:al|a (?:la|su|un|una)|to (?:the|a|an|its|their)|back)\b", re.I)
+_PARTICLES = _words("in out off")
+_SENTENCE_END = re.compile(r"[.;!]\s+|\n\s*\n")
+_LONGEST_READ = 400
+# What a report is called.
 _READ_NOUNS = _words("""
     status info details history log logs diff stats size exists length schema metadata summary
     estado detalles historial resumen
 """)
 _CONJUNCTIONS = _words("and or then y o e")
+_OBJECTS = _words("it them the a an all its their el la los las un una su sus")
 
 
 def risk_of(spec: ToolSpec) -> RiskClass:
-    """The declared class, else one inferred from the name and the description's first word.
+    """The declared class, else one inferred from the name and the description.
 
-    A tool that gives no clue counts as a write.
+    A guess must never lower protection, so a read needs strong evidence and none against it.
+    Any other tool counts as a write.
     """
     hints = spec.hints
     if hints.read_only:
@@ -74,7 +90,7 @@ def risk_of(spec: ToolSpec) -> RiskClass:
             return RiskClass(Risk.DESTRUCTIVE, inferred=False)
         if hints.read_only is False:
             return RiskClass(Risk.WRITE, inferred=False)
-    guess = _infer(spec.name, spec.description[:40])
+    guess = _infer(spec.name, spec.description[:_LONGEST_READ])
     ruled_out = (guess is Risk.READ and hints.read_only is False) or (
         guess is Risk.DESTRUCTIVE and hints.destructive is False
     )
@@ -82,27 +98,69 @@ def risk_of(spec: ToolSpec) -> RiskClass:
 
 
 @lru_cache(maxsize=16384)
-def _infer(name: str, opening: str) -> Risk:
+def _infer(name: str, description: str) -> Risk:
     words = split_words(name)
     if DESTRUCTIVE_VERBS.intersection(words):
         return Risk.DESTRUCTIVE
-    if _CONJUNCTIONS.intersection(words) and WRITE_VERBS.intersection(words):
-        return Risk.WRITE
+    texts = _SENTENCE_END.split(description.strip())
+    sentences = [split_words(text) for text in texts]
+    opening = sentences[0][0] if sentences[0] else ""
     # Many verbs are nouns too ("get_commit"), so the first decides.
-    for word in words:
-        if risk := _risk_of_verb(word):
-            return risk
-    for word in split_words(opening)[:1]:
-        if risk := _risk_of_verb(word) or _risk_of_verb(word.removesuffix("s")):
-            return risk
-        if word in ("return", "returns"):
-            return Risk.READ
-    return Risk.READ if words and words[-1] in _READ_NOUNS else Risk.WRITE
+    verb = next((word for word in words if _risk_of_verb(word)), None)
+    if verb is not None and _risk_of_verb(verb) is not Risk.READ:
+        return Risk.WRITE
+    if _risk_of_form(opening) is Risk.DESTRUCTIVE:
+        return Risk.DESTRUCTIVE
+    if _adds_an_effect(words) or any(map(_tells_of_an_effect, sentences)):
+        return Risk.WRITE
+    if verb is not None and verb not in _RETURNING:
+        following = words[words.index(verb) + 1 :][:1]
+        return Risk.WRITE if verb == "check" and _PARTICLES.intersection(following) else Risk.READ
+    if verb is not None or not words:
+        return Risk.WRITE
+    if opening in _RETURNING:
+        reports = not _RECIPIENT.search(texts[0])
+    else:
+        reports = _risk_of_form(opening) is Risk.READ and not _PARTICLES & set(sentences[0][1:2])
+    # With no verb that we know, the name must be the thing reported, and not some other action.
+    is_reported = words[0] in sentences[0][1:] or words[-1] in _READ_NOUNS
+    return Risk.READ if reports and is_reported else Risk.WRITE
+
+
+def _adds_an_effect(name: list[str]) -> bool:
+    return bool(_CONJUNCTIONS.intersection(name)) and any(map(_is_effect, name))
+
+
+def _tells_of_an_effect(sentence: list[str]) -> bool:
+    """Whether it opens with such a verb, or goes on to one: "Gets a job and marks it as taken"."""
+    after_joint = (
+        word
+        for joint, word, following in zip(sentence, sentence[1:], sentence[2:], strict=False)
+        if joint in _CONJUNCTIONS and following in _OBJECTS
+    )
+    clitic = (
+        word
+        for joint, pronoun, word in zip(sentence, sentence[1:], sentence[2:], strict=False)
+        if joint in _CONJUNCTIONS and pronoun in ("lo", "la", "los", "las")
+    )
+    # "Set limit to 0 for all" tells the caller what to do, and "Sets" what the tool does.
+    opening = [word for word in sentence[:1] if word not in ("set", "add", "put", "start")]
+    return any(map(_is_effect, (*opening, *after_joint, *clitic)))
+
+
+def _is_effect(word: str) -> bool:
+    return _risk_of_form(word) in (Risk.WRITE, Risk.DESTRUCTIVE)
+
+
+def _risk_of_form(word: str) -> Risk | None:
+    """Also for a verb in the third person: deletes, pushes, borra."""
+    forms = (word, word.removesuffix("s"), word.removesuffix("es"), f"{word}r")
+    return next(filter(None, map(_risk_of_verb, forms)), None)
 
 
 def _risk_of_verb(word: str) -> Risk | None:
     if word in DESTRUCTIVE_VERBS:
         return Risk.DESTRUCTIVE
-    if word in WRITE_VERBS:
+    if word in WRITE_VERBS or word in _OTHER_EFFECTS:
         return Risk.WRITE
     return Risk.READ if word in READ_VERBS else None

@@ -3,11 +3,12 @@
 import asyncio
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from contextvars import ContextVar, Token, copy_context
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from importlib import import_module
+from types import MappingProxyType
 from typing import Any, Protocol, TypeVar
 
 from toolhone.core.call import Arguments, ToolResult, parse_arguments
@@ -199,6 +200,8 @@ class Tool(ABC):
     """The tools that this one declares it calls."""
     delegates: bool = False
     """True if it has no effect but through the tools it calls, which are approved one by one."""
+    traits: Mapping[str, Any] = MappingProxyType({})
+    """What its framework does by a tool's name, such as `return_direct`. Read it from `base`."""
     searches: bool = False
     """True for a layout's search, whose result lists `tools` by name."""
 

@@ -17,6 +17,7 @@ from pydantic import ValidationError
 
 from toolhone.core.errors import Failure, SourceError, ToolError
 from toolhone.core.loops import run_on
+from toolhone.core.secrets import redactor
 from toolhone.mcp.client.connection import Approach, Connection
 from toolhone.mcp.client.diagnosis import (
     Diagnosis,
@@ -29,7 +30,6 @@ from toolhone.mcp.client.diagnosis import (
 from toolhone.mcp.client.exchange import Host
 from toolhone.mcp.client.process import ServerProcess
 from toolhone.mcp.client.remote import RemoteServer
-from toolhone.mcp.client.secrets import redactor
 from toolhone.mcp.config import DEFAULT_CALL_TIMEOUT, ServerConfig
 from toolhone.mcp.tasks import Tasks
 
@@ -102,7 +102,11 @@ class Upstream:
         self.start_error: StartError | None = None
         self._watched: set[str] = set()
         self._host = host
-        self._redact = redactor(config)
+        self._redact = redactor(
+            [*config.env.items(), *config.headers.items()],
+            [config.url or "", *config.args],
+            config.oauth if isinstance(config.oauth, dict) else None,
+        )
         self._starter = Starter(config, host, self._redact)
         self._tasks = Tasks()
         self._starting: asyncio.Task[None] | None = None
