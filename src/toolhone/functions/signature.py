@@ -28,7 +28,7 @@ from toolhone.core.errors import ArgumentError, DefinitionError, Problem
 from toolhone.core.jsontext import Json, to_json
 from toolhone.core.tool import Context
 from toolhone.schema.aliases import restore_keys
-from toolhone.schema.slim import slim
+from toolhone.schema.slim import tidy
 from toolhone.schema.validate import expected_shape, repair
 
 # A docstring without one of these is all description, and needs no parser.
@@ -163,7 +163,7 @@ class Signature:
         except (PydanticUserError, TypeError) as error:
             raise _unusable_type(name, fields, error) from error
         self._validate: Callable[[Json], Json] = adapter.validator.validate_python
-        self.schema = slim(_documented(schema, docs, defaults))
+        self.schema = tidy(_documented(schema, docs, defaults))
 
     def validate(self, arguments: Json) -> Json:
         """Keyword arguments of the declared types, or `ArgumentError`."""

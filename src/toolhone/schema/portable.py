@@ -58,8 +58,12 @@ def without_unresolved(schema: Json) -> Json:
     return opened
 
 
-def with_references_in_defs(root: Json) -> Json:
-    """Every `$ref` as `#/$defs/name`, so that the schema can change shape around it."""
+def with_references_in_defs(root: Json, *, part: Json | None = None, prefix: str = "") -> Json:
+    """Every `$ref` as `#/$defs/name`, so that the schema can change shape around it.
+
+    With `part`, a schema whose references point into `root`, the result is that part and the
+    definitions that it needs. Each name starts with `prefix`.
+    """
     names: dict[int, str] = {}
     pending: list[Json] = []
     taken: set[str] = set()
@@ -69,7 +73,8 @@ def with_references_in_defs(root: Json) -> Json:
         target = resolve_reference(root, reference) if isinstance(reference, str) else None
         if isinstance(target, dict):
             if id(target) not in names:
-                name = re.sub(r"\W+", "_", reference.rpartition("/")[2]).strip("_") or "root"
+                last = reference.rpartition("/")[2].strip("#") or "root"
+                name = re.sub(r"[^\w.-]", "_", prefix + last, flags=re.A)
                 while name in taken:
                     name += "_"
                 taken.add(names.setdefault(id(target), name))
@@ -81,7 +86,7 @@ def with_references_in_defs(root: Json) -> Json:
         body: Json = transform({k: v for k, v in node.items() if k not in DEFINITIONS}, repoint)
         return body
 
-    body, definitions = rewritten(root), {}
+    body, definitions = rewritten(root if part is None else part), {}
     for target in pending:  # it grows as definitions name others
         definitions[names[id(target)]] = rewritten(target)
         definitions[names[id(target)]].pop("$schema", None)

@@ -9,6 +9,7 @@ from toolhone.core.jsontext import Json
 from toolhone.core.names import is_portable, unique_names
 from toolhone.core.spec import ToolSpec
 from toolhone.schema.admit import normalise
+from toolhone.schema.limits import ANTHROPIC_STRICT_ALLOWANCE, TOOL_LIMITS
 from toolhone.schema.portable import portable_schema, told_in_description, without_unresolved
 from toolhone.schema.strict import (
     NotStrict,
@@ -20,13 +21,6 @@ from toolhone.schema.walk import transform
 
 Format = Literal["mcp", "openai", "openai-responses", "anthropic", "gemini"]
 
-_MOST_TOOLS = {
-    "mcp": (128, "VS Code"),
-    "openai": (128, "OpenAI's Chat Completions"),
-    "gemini": (512, "Gemini"),
-}
-# Tools, optional parameters and union-typed parameters, over a whole request.
-_ANTHROPIC_ALLOWANCE = (20, 24, 16)
 _MOST_NAMED = 8
 
 
@@ -57,7 +51,7 @@ def export_tools(specs: Iterable[ToolSpec], format: Format, *, strict: bool = Fa
 
 def count_warning(count: int, format: Format) -> str | None:
     """What to tell someone who is about to send this many tools, if that is too many."""
-    most, who = _MOST_TOOLS.get(format, (count, ""))
+    most, who = TOOL_LIMITS.get(format, (count, ""))
     if count <= most:
         return None
     return f"{who} takes at most {most} tools, and these are {count}. Try 'toolhone curate'."
@@ -97,7 +91,7 @@ def _strict_schemas(names: list[str], schemas: list[Json], format: Format) -> di
     narrow = strict_for_anthropic if format == "anthropic" else strict_for_openai
     narrowed: dict[str, Json] = {}
     refused: dict[str, list[str]] = {}
-    left: tuple[int, ...] = _ANTHROPIC_ALLOWANCE
+    left: tuple[int, ...] = ANTHROPIC_STRICT_ALLOWANCE
     for name, schema in zip(names, schemas, strict=True):
         try:
             strict = narrow(schema)
@@ -117,5 +111,5 @@ def _spend(allowance: tuple[int, ...], schema: Json) -> tuple[int, ...]:
     left = tuple(have - cost for have, cost in zip(allowance, costs, strict=True))
     if min(left) < 0:
         limits = "{} strict tools, with {} optional and {} union-typed parameters in all"
-        raise NotStrict(f"Anthropic allows a request {limits.format(*_ANTHROPIC_ALLOWANCE)}")
+        raise NotStrict(f"Anthropic allows a request {limits.format(*ANTHROPIC_STRICT_ALLOWANCE)}")
     return left

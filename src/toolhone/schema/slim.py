@@ -30,20 +30,50 @@ _PLACE_BOUND = ("$id", "id", "$anchor", "$dynamic", "$recursive", "unevaluated")
 
 
 def slim(schema: Json) -> Json:
-    """A smaller schema that accepts and rejects exactly the same arguments."""
+    """A smaller schema that accepts and rejects exactly the same arguments.
+
+    It is tidied, and each definition that is used once is written where it is used.
+    """
+    schema = tidy(schema)
+    pointers = [pointer_parts(reference) for reference in references(schema)]
+    if any(key.startswith(_PLACE_BOUND) for node in walk(schema) for key in node) or not all(
+        steps is not None and len(steps) == 2 and steps[0] in DEFINITIONS for steps in pointers
+    ):
+        return schema
+    uses = Counter(tuple(steps or ()) for steps in pointers)
+
+    def rewrite(node: Json) -> Json:
+        reference = node.get("$ref")
+        if isinstance(reference, str) and uses[tuple(pointer_parts(reference) or ())] == 1:
+            node = _inlined(node, lookup(schema, reference)) or node
+            if "$ref" not in node:
+                return dict(transform(node, rewrite))
+        return _without_repeats(node)
+
+    # Only the body is rewritten, so a chain of definitions that are used once always ends.
+    sections = {key: schema[key] for key in DEFINITIONS if key in schema}
+    body = {key: value for key, value in schema.items() if key not in sections}
+    return without_unused_definitions(transform(body, rewrite) | sections)
+
+
+compact = slim
+
+
+def tidy(schema: Json) -> Json:
+    """The schema less what a generator adds. Definitions stay where they are."""
     pointers = [pointer_parts(reference) for reference in references(schema)]
     # A pointer into the middle of a schema breaks if that schema changes shape.
     reshape = all(steps is not None and len(steps) <= 2 for steps in pointers)
     keeps_defaults = any(key.startswith("unevaluated") for node in walk(schema) for key in node)
 
-    def tidy(node: Json) -> Json:
+    def clean(node: Json) -> Json:
         _drop_generated_titles(node)
         if reshape and not keeps_defaults:
             _drop_defaults(node)
             _fold_nullable(node)
         return node
 
-    slimmed: Json = transform(without_unused_definitions(schema), tidy)
+    slimmed: Json = transform(without_unused_definitions(schema), clean)
     slimmed.pop("title", None)
     if not _needs_its_draft(slimmed):
         slimmed.pop("$schema", None)
@@ -113,30 +143,6 @@ def _needs_its_draft(schema: Json) -> bool:
         or bool in (type(node.get("exclusiveMinimum")), type(node.get("exclusiveMaximum")))
         for node in walk(schema)
     )
-
-
-def compact(schema: Json) -> Json:
-    """`slim`, with each definition that is used once written where it is used."""
-    schema = slim(schema)
-    pointers = [pointer_parts(reference) for reference in references(schema)]
-    if any(key.startswith(_PLACE_BOUND) for node in walk(schema) for key in node) or not all(
-        steps is not None and len(steps) == 2 and steps[0] in DEFINITIONS for steps in pointers
-    ):
-        return schema
-    uses = Counter(tuple(steps or ()) for steps in pointers)
-
-    def rewrite(node: Json) -> Json:
-        reference = node.get("$ref")
-        if isinstance(reference, str) and uses[tuple(pointer_parts(reference) or ())] == 1:
-            node = _inlined(node, lookup(schema, reference)) or node
-            if "$ref" not in node:
-                return dict(transform(node, rewrite))
-        return _without_repeats(node)
-
-    # Only the body is rewritten, so a chain of definitions that are used once always ends.
-    sections = {key: schema[key] for key in DEFINITIONS if key in schema}
-    body = {key: value for key, value in schema.items() if key not in sections}
-    return without_unused_definitions(transform(body, rewrite) | sections)
 
 
 def _inlined(node: Json, definition: object) -> Json | None:

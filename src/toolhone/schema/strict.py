@@ -36,8 +36,10 @@ def strict_for_openai(schema: Json) -> Json:
 
     def narrow(node: Json) -> Json:
         unsupported = [key for key in node if key not in _OPENAI_KEYWORDS]
-        unsupported += ["format"] * (node.get("format") not in _FORMATS)
-        unsupported += ["pattern"] * bool(_LOOKAROUND.search(node.get("pattern", "")))
+        if node.get("format") not in _FORMATS:
+            unsupported.append("format")
+        if _LOOKAROUND.search(node.get("pattern", "")):
+            unsupported.append("pattern")
         node = _alone_if_reference(told_in_description(node, unsupported))
         if "properties" in node:
             needed = node.get("required", ())
@@ -58,8 +60,10 @@ def strict_for_anthropic(schema: Json) -> Json:
 
     def narrow(node: Json) -> Json:
         unsupported = [key for key in node if key not in _ANTHROPIC_KEYWORDS]
-        unsupported += ["format"] * (node.get("format") not in {*_FORMATS, "uri"})
-        unsupported += ["minItems"] * (node.get("minItems", 0) > 1)
+        if node.get("format") not in {*_FORMATS, "uri"}:
+            unsupported.append("format")
+        if node.get("minItems", 0) > 1:
+            unsupported.append("minItems")
         return told_in_description(node, unsupported)
 
     strict: Json = transform(_closed(schema), narrow)
@@ -147,7 +151,8 @@ def _infer_type(node: Json) -> None:
     if node.keys() & {"type", "anyOf", "$ref"}:
         return
     kinds = list(dict.fromkeys(_TYPE_OF[type(value)] for value in values))
-    kinds = kinds or ["object"] * ("properties" in node) or ["array"] * ("items" in node)
+    if not kinds and node.keys() & {"properties", "items"}:
+        kinds = ["object" if "properties" in node else "array"]
     if not kinds:
         raise NotStrict("it has a value of any type")
     node["type"] = kinds[0] if len(kinds) == 1 else kinds

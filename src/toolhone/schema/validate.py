@@ -96,7 +96,7 @@ def _shape(schema: Any, root: Json, depth: int) -> str:
 
 
 def _shortened(parts: list[str], separator: str) -> str:
-    return separator.join(parts[:_MOST_SHOWN] + ["..."] * (len(parts) > _MOST_SHOWN))
+    return separator.join(parts if len(parts) <= _MOST_SHOWN else [*parts[:_MOST_SHOWN], "..."])
 
 
 def compile_schema(schema: Json) -> "Validator":
