@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 import os
 import time
 from collections.abc import Sequence
@@ -12,10 +13,10 @@ from pathlib import Path
 from toolhone.core import Json, ToolCall, ToolSpec
 from toolhone.core.errors import InputError
 from toolhone.core.jsontext import to_json
-from toolhone.core.secrets import redact
 from toolhone.core.spec import declaration
 from toolhone.files import write_atomic
 from toolhone.models import Message, Model, ModelError, ModelLike, Reply, Usage, resolve_model
+from toolhone.models.prompt_fit import check_tool_count
 from toolhone.models.protocol import Native, OnText
 
 CACHE_VERSION = 1
@@ -35,6 +36,7 @@ class Meter:
     sent: int = 0
     reused: int = 0
     refused: int = 0
+    unkept: int = 0
 
     def charge(self) -> None:
         if self.cap is not None and self.sent >= self.cap:
@@ -111,19 +113,37 @@ class MeteredModel:
         if entry and (kept := _read(entry)):
             self.meter.reused += 1
             return kept
+        check_tool_count(self._model, tools)
         self.meter.charge()
         started = time.perf_counter()
         reply = await self._model.complete(messages, tools, system=system)
         seconds = time.perf_counter() - started
+        if reply.problem:
+            raise ModelError(reply.problem)
         if entry:
-            write_atomic(entry, redact(to_json(_record(reply, seconds))), private=True)
+            self._keep(entry, _record(reply, seconds))
         return reply, seconds
+
+    def _keep(self, entry: Path, record: Json) -> None:
+        """A reply is kept exactly, for its owner's eyes only. One that was paid for is used."""
+        try:
+            # As ASCII, which holds even half of a surrogate pair.
+            write_atomic(entry, json.dumps(json.loads(to_json(record))), private=True)
+        except (InputError, OSError) as error:
+            self.meter.unkept += 1
+            if self.meter.unkept == 1:
+                logging.getLogger("toolhone").warning(
+                    "The reply cache in %s cannot be written (%s), so another run will ask again. "
+                    "Set TOOLHONE_CACHE to another folder, or pass --no-cache.",
+                    entry.parent,
+                    getattr(error.__cause__ or error.__context__ or error, "strerror", error),
+                )
 
     def has_answered(
         self, messages: Sequence[Message], tools: Sequence[ToolSpec], system: str | None
     ) -> bool:
         entry = self._entry(messages, tools, system)
-        return entry is not None and entry.exists()
+        return entry is not None and os.path.exists(entry)
 
     def _entry(
         self, messages: Sequence[Message], tools: Sequence[ToolSpec], system: str | None
@@ -152,6 +172,7 @@ def _record(reply: Reply, seconds: float) -> Json:
         "native": native and [native.model, native.payload],
         "usage": asdict(reply.usage),
         "stop": reply.stop,
+        "reason": reply.reason,
         "seconds": seconds,
     }
 
@@ -164,7 +185,8 @@ def _read(entry: Path) -> tuple[Reply, float] | None:
             calls = tuple(ToolCall(*call) for call in kept["calls"])
             native = Native(*kept["native"]) if kept["native"] else None
             message = Message("assistant", kept["text"], calls, native=native)
-            return Reply(message, Usage(**kept["usage"]), kept["stop"]), kept["seconds"]
+            reply = Reply(message, Usage(**kept["usage"]), kept["stop"], kept.get("reason"))
+            return reply, kept["seconds"]
     except (OSError, ValueError, LookupError, TypeError):
         return None
     remedy = "Upgrade toolhone, or pass --no-cache."

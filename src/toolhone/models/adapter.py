@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from typing import Any, ClassVar, Protocol, Self
 
 from toolhone.core import Json, ToolSpec
+from toolhone.models.deferral import Deferral, Shown
 from toolhone.models.endpoint import Endpoint
 from toolhone.models.protocol import Message, ModelError, OnText, Reply
 from toolhone.models.wire import Exporter
@@ -38,16 +39,25 @@ class Adapter(ABC):
     stream_fields: ClassVar[Json] = {"stream": True}
     any_tool: ClassVar[Json | str] = "required"
     """The `tool_choice` that makes the model call some tool."""
+    can_defer: ClassVar[bool] = False
+    inline_references: ClassVar[bool] = False
 
     def __init__(
-        self, model: str, endpoint: Endpoint, max_tokens: int | None, options: Mapping[str, Any]
+        self,
+        model: str,
+        endpoint: Endpoint,
+        max_tokens: int | None,
+        options: Mapping[str, Any],
+        defer_tools: bool = False,
     ) -> None:
         self.name = endpoint.model
+        self.defer_tools = defer_tools
+        self._deferral: Deferral | None = None
         self._model = model
         self._endpoint = endpoint
         self._max_tokens = max_tokens
         self._options = dict(options)
-        self._exporter = Exporter(self.dialect)
+        self._exporter = Exporter(self.dialect, inline_references=self.inline_references)
 
     def __repr__(self) -> str:
         return f"<Model {self.name}>"
@@ -60,17 +70,20 @@ class Adapter(ABC):
         system: str | None = None,
         on_text: OnText | None = None,
     ) -> Reply:
-        request = {"model": self._model, **self._encode(messages, system), **self._options}
-        offer = self._exporter.offer(tools)
-        if tools:
-            # Options may bring tools that the provider runs itself, such as web search.
-            request["tools"] = [*offer.definitions, *self._options.get("tools", ())]
+        shown = self._shown(tools)
+        request = self._request(messages, system, shown)
         if on_text is None:
             body = await self._endpoint.post(self.path, request)
         else:
-            body = await self._stream({**self.stream_fields, **request}, on_text)
+            body = await self._stream({**self.stream_fields, **request}, shown, on_text)
         with self._reading():
-            return offer.with_own_names(self._decode(body))
+            return shown.offer.with_own_names(self._decode(body, shown))
+
+    def deferring(self, deferral: Deferral) -> Self:
+        """This model, loading tools through the provider whenever it is given that search tool."""
+        twin = copy.copy(self)
+        twin._deferral = deferral
+        return twin
 
     def constrained(self, schema: Json) -> Self:
         """This model, asking the server to hold its text to a JSON Schema."""
@@ -86,7 +99,23 @@ class Adapter(ABC):
         twin._options = self._options | {"tool_choice": self.any_tool}
         return twin
 
-    async def _stream(self, request: Json, on_text: OnText) -> Json:
+    def _shown(self, tools: Sequence[ToolSpec]) -> Shown:
+        if self._deferral and any(spec.name == self._deferral.search for spec in tools):
+            return self._deferral.shown(tools, self._exporter)
+        offer = self._exporter.offer(tools)
+        return Shown(offer, offer.definitions)
+
+    def _request(self, messages: Sequence[Message], system: str | None, shown: Shown) -> Json:
+        request = {"model": self._model, **self._encode(messages, system, shown), **self._options}
+        if shown.definitions:
+            # Options may bring tools that the provider runs itself, such as web search.
+            request["tools"] = [*self._tools(shown), *self._options.get("tools", ())]
+        return request
+
+    def _tools(self, shown: Shown) -> list[Json]:
+        return shown.definitions
+
+    async def _stream(self, request: Json, shown: Shown, on_text: OnText) -> Json:
         """The SDK retries by status, so it misses errors that arrive inside a stream."""
         delays = iter(_STREAM_RETRY_DELAYS[: self._endpoint.max_retries])
         while True:
@@ -95,7 +124,7 @@ class Adapter(ABC):
                 async with self._endpoint.events(self.path, request) as events:
                     opened = True
                     if isinstance(events, dict):
-                        return self._unstreamed(events, on_text)
+                        return self._unstreamed(events, shown, on_text)
                     async for event in events:
                         with self._reading():
                             text = assembler.add(event)
@@ -109,9 +138,9 @@ class Adapter(ABC):
                     raise
             await asyncio.sleep(delay)
 
-    def _unstreamed(self, body: Json, on_text: OnText) -> Json:
+    def _unstreamed(self, body: Json, shown: Shown, on_text: OnText) -> Json:
         with self._reading():
-            text = self._decode(body).text
+            text = self._decode(body, shown).text
         if text:
             on_text(text)
         return body
@@ -131,11 +160,11 @@ class Adapter(ABC):
             raise self._endpoint.unreadable(f"it has another shape ({error!r})") from error
 
     @abstractmethod
-    def _encode(self, messages: Sequence[Message], system: str | None) -> Json:
+    def _encode(self, messages: Sequence[Message], system: str | None, shown: Shown) -> Json:
         """The request's fields, apart from the model and the tools."""
 
     @abstractmethod
-    def _decode(self, body: Json) -> Reply: ...
+    def _decode(self, body: Json, shown: Shown) -> Reply: ...
 
     @abstractmethod
     def _assembler(self) -> Assembler: ...

@@ -5,28 +5,26 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from toolhone.core import Json, ToolResult
 from toolhone.models.adapter import Adapter
-from toolhone.models.protocol import Message, Native, Reply, Stop, Usage
+from toolhone.models.deferral import Shown
+from toolhone.models.protocol import Message, Native, Reply, Usage
 from toolhone.models.wire import (
+    later_reason,
     make_reply,
     read_arguments,
     read_calls,
     replayed_arguments,
     replayed_name,
     result_images,
+    stop_for,
 )
 
 # The API demands a limit. This one leaves room for thinking and needs no streaming.
 _DEFAULT_MAX_TOKENS = 16_000
-_STOPS: dict[Any, Stop] = {
-    "max_tokens": "max_tokens",
-    "refusal": "refusal",
-    "pause_turn": "pause",
-    "model_context_window_exceeded": "context_window",
-}
+_CACHE = {"type": "ephemeral"}
 _ILLEGAL_IN_ID = re.compile(r"[^a-zA-Z0-9_-]")
 _TEXT_DELTAS = {"text_delta": "text", "thinking_delta": "thinking", "signature_delta": "signature"}
 
@@ -35,8 +33,23 @@ class AnthropicMessages(Adapter):
     path = "/v1/messages"
     dialect = "anthropic"
     any_tool: ClassVar[Json | str] = {"type": "any"}
+    can_defer = True
 
-    def _encode(self, messages: Sequence[Message], system: str | None) -> Json:
+    def _request(self, messages: Sequence[Message], system: str | None, shown: Shown) -> Json:
+        request = super()._request(messages, system, shown)
+        marker = request.pop("cache_control", _CACHE)
+        if not marker:
+            return request
+        # The request's marker follows a growing conversation; the tools' serves new ones.
+        if shown.definitions:
+            last = len(shown.definitions) - 1
+            request["tools"][last] = shown.definitions[last] | {"cache_control": marker}
+        return request | {"cache_control": marker}
+
+    def _tools(self, shown: Shown) -> list[Json]:
+        return [*shown.definitions, *shown.deferred.values()]
+
+    def _encode(self, messages: Sequence[Message], system: str | None, shown: Shown) -> Json:
         history: list[Json] = []
         ids = _CallIds()
         for message in messages:
@@ -45,7 +58,10 @@ class AnthropicMessages(Adapter):
             elif message.role == "assistant":
                 blocks = list(map(ids.claim, message.payload_for(self.name) or _rebuild(message)))
             else:
-                blocks = [_result_block(r, ids.sent(r.call_id)) for r in message.tool_results]
+                blocks = [
+                    _result_block(result, ids.sent(result.call_id), shown.found_by(result))
+                    for result in message.tool_results
+                ]
             if blocks:
                 role = "assistant" if message.role == "assistant" else "user"
                 history.append({"role": role, "content": blocks})
@@ -54,7 +70,7 @@ class AnthropicMessages(Adapter):
             request["system"] = system
         return request
 
-    def _decode(self, body: Json) -> Reply:
+    def _decode(self, body: Json, shown: Shown) -> Reply:
         # Blank text blocks are written by the API but refused by it.
         blocks = [
             dict(block)
@@ -62,8 +78,8 @@ class AnthropicMessages(Adapter):
             if block["type"] != "text" or (block.get("text") or "").strip()
         ]
         uses = [block for block in blocks if block["type"] == "tool_use"]
-        stop = _STOPS.get(body.get("stop_reason"), "end")
-        if stop in ("max_tokens", "context_window") and uses and blocks[-1] is uses[-1]:
+        reason = body.get("stop_reason")
+        if stop_for(reason) in ("max_tokens", "context_window") and uses and blocks[-1] is uses[-1]:
             _mark_cut_off(uses[-1])
         calls = read_calls((use.get("id"), use.get("name"), use.get("input")) for use in uses)
         for use, call in zip(uses, calls, strict=True):
@@ -71,7 +87,7 @@ class AnthropicMessages(Adapter):
         text = "".join(
             block.get("text") or "" for block in body["content"] or () if block["type"] == "text"
         )
-        return make_reply(text, calls, Native(self.name, blocks), _usage(body), stop)
+        return make_reply(text, calls, Native(self.name, blocks), _usage(body), reason)
 
     def _assembler(self) -> _Events:
         return _Events()
@@ -118,7 +134,7 @@ class _Events:
         elif kind == "content_block_delta":
             return self._extend(event["index"], event["delta"])
         elif kind == "message_delta":
-            self._stop = event["delta"].get("stop_reason") or self._stop
+            self._stop = later_reason(self._stop, event["delta"].get("stop_reason"))
             self._usage.update({k: v for k, v in (event.get("usage") or {}).items() if v})
         return ""
 
@@ -161,9 +177,11 @@ def _rebuild(message: Message) -> list[Json]:
     ]
 
 
-def _result_block(result: ToolResult, call_id: str) -> Json:
+def _result_block(result: ToolResult, call_id: str, found: list[Json]) -> Json:
     content: str | list[Json] = result.text or ("The call failed." if result.is_error else "")
-    if images := result_images(result):
+    if found:  # The API takes no text beside references.
+        content = [{"type": "tool_reference", "tool_name": each["name"]} for each in found]
+    elif images := result_images(result):
         content = [{"type": "text", "text": content}] if content else []
         content += [
             {"type": "image", "source": {"type": "base64", "media_type": kind, "data": data}}

@@ -19,6 +19,16 @@ _RETRYABLE_STATUSES = frozenset({408, 409, 429})
 _RETRYABLE_KINDS = ("overloaded", "rate_limit", "server_error", "api_error", "timeout")
 _DETAIL_LIMIT = 600
 
+SAMPLING = ("temperature", "top_p", "top_k")
+
+
+def no_sampling(option: str) -> str:
+    flag = " (--temperature)" if option == "temperature" else ""
+    return (
+        "Anthropic's API takes no sampling option since version 2026-10-21, which its SDK asks "
+        f"for. Leave out {option}{flag}."
+    )
+
 
 @dataclass(eq=False)
 class Endpoint:
@@ -35,6 +45,10 @@ class Endpoint:
     _clients: dict[asyncio.AbstractEventLoop, tuple[Any, AsyncGenerator[Any, None]]] = field(
         default_factory=dict, init=False, repr=False
     )
+
+    @property
+    def host(self) -> str:
+        return urlsplit(self.url).hostname or ""
 
     async def post(self, path: str, body: Json) -> Json:
         async with self._client() as client:
@@ -120,6 +134,8 @@ class Endpoint:
             return f"Set {self.key_variable} to a key that may use this model."
         if status == 404:
             return self.if_not_found
+        if status == 400 and self.model.startswith("anthropic:"):
+            return next((no_sampling(name) for name in SAMPLING if name in detail), "")
         if "reasoning_effort" in detail:
             return "Use 'openai:' (the Responses API) for tools with a reasoning model."
         return ""

@@ -17,24 +17,18 @@ from langchain_core.messages import (
 from toolhone.core import Json, ToolCall, ToolSpec
 from toolhone.core.names import portable
 from toolhone.core.secrets import redact
-from toolhone.models.protocol import Message, ModelError, Native, OnText, Reply, Stop, Usage
+from toolhone.models.protocol import Message, ModelError, Native, OnText, Reply, Usage
 from toolhone.models.wire import (
     Exporter,
+    later_reason,
     make_reply,
     read_calls,
     replayed_arguments,
     replayed_name,
+    responses_reason,
 )
 
 _STOP_KEYS = ("finish_reason", "stop_reason", "stopReason", "done_reason")
-_STOPS: dict[str, Stop] = {
-    "length": "max_tokens",
-    "max_tokens": "max_tokens",
-    "content_filter": "refusal",
-    "refusal": "refusal",
-    "safety": "refusal",
-    "pause_turn": "pause",
-}
 
 
 class LangChainChat:
@@ -59,13 +53,17 @@ class LangChainChat:
         for message in messages:
             history += self._encode(message)
         try:
-            answer = await (_stream(chat, history, on_text) if on_text else chat.ainvoke(history))
+            if on_text:
+                answer, reason = await _stream(chat, history, on_text)
+            else:
+                answer = await chat.ainvoke(history)
+                reason = _reason(answer)
         except Exception as error:  # Each integration raises its own provider's errors.
             raise ModelError(
                 redact(f"{self.name} failed: {type(error).__name__}: {error}"),
                 status=getattr(error, "status_code", None),
             ) from error
-        return offer.with_own_names(self._decode(answer))
+        return offer.with_own_names(self._decode(answer, reason))
 
     def _with_tools(self, definitions: list[Json]) -> Any:
         if not definitions:
@@ -94,7 +92,7 @@ class LangChainChat:
             for result in message.tool_results
         ]
 
-    def _decode(self, answer: Any) -> Reply:
+    def _decode(self, answer: Any, reason: object) -> Reply:
         if not isinstance(answer, AIMessage):
             raise ModelError(f"{self.name} is not a chat model: it gave {type(answer).__name__}.")
         # LangChain completes cut-off JSON when it joins chunks, so the raw chunks are read instead.
@@ -109,18 +107,24 @@ class LangChainChat:
         counts: Any = answer.usage_metadata or {}
         cached = (counts.get("input_token_details") or {}).get("cache_read") or 0
         usage = Usage(counts.get("input_tokens", 0), counts.get("output_tokens", 0), cached)
-        reason = next(filter(None, map(answer.response_metadata.get, _STOP_KEYS)), "")
-        stop = _STOPS.get(str(reason).lower(), "end")
-        return make_reply(str(answer.text), calls, Native(self.name, echo), usage, stop)
+        return make_reply(str(answer.text), calls, Native(self.name, echo), usage, reason)
 
 
-async def _stream(chat: Any, history: list[BaseMessage], on_text: OnText) -> Any:
-    whole = None
+def _reason(answer: Any) -> Any:
+    metadata = getattr(answer, "response_metadata", None) or {}
+    return next(filter(None, map(metadata.get, _STOP_KEYS)), None) or responses_reason(metadata)
+
+
+async def _stream(chat: Any, history: list[BaseMessage], on_text: OnText) -> tuple[Any, Any]:
+    """The whole answer and why it stopped. Joined chunks would give a repeat as "stopstop"."""
+    whole = reason = None
     async for chunk in chat.astream(history):
         whole = chunk if whole is None else whole + chunk
+        if (given := _reason(chunk)) not in ("queued", "in_progress"):
+            reason = later_reason(reason, given)
         if text := str(getattr(chunk, "text", "")):
             on_text(text)
-    return whole
+    return whole, reason
 
 
 def _call_dict(call: ToolCall) -> Json:

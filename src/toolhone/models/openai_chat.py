@@ -5,15 +5,21 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 from typing import Any, ClassVar
-from urllib.parse import urlsplit
 
 from toolhone.core import Json
 from toolhone.models.adapter import Adapter
-from toolhone.models.protocol import Message, Native, Reply, Stop, Usage
-from toolhone.models.wire import arguments_text, make_reply, read_calls, replayed_name
+from toolhone.models.deferral import Shown
+from toolhone.models.protocol import Message, Native, Reply, Usage
+from toolhone.models.wire import (
+    arguments_text,
+    later_reason,
+    make_reply,
+    read_arguments,
+    read_calls,
+    replayed_name,
+)
+from toolhone.schema.limits import TOOL_LIMITS
 
-_STOPS: dict[Any, Stop] = {"length": "max_tokens", "content_filter": "refusal"}
-# These hosts refuse `max_tokens` for reasoning models; many other servers know no other name.
 _OPENAI_HOSTS = (".openai.com", ".azure.com")
 # Parts of a reply that are not accepted, or mean nothing, in a request.
 _OUTPUT_ONLY = frozenset({"annotations", "index", "tool_calls"})
@@ -27,7 +33,18 @@ class OpenAIChat(Adapter):
     dialect = "openai"
     stream_fields: ClassVar[Json] = {"stream": True, "stream_options": {"include_usage": True}}
 
-    def _encode(self, messages: Sequence[Message], system: str | None) -> Json:
+    @property
+    def most_tools(self) -> int | None:
+        """The limit is the provider's, and not the protocol's."""
+        if self.name.startswith("gemini:"):
+            return TOOL_LIMITS["gemini"].most
+        return TOOL_LIMITS["openai"].most if self._is_openai else None
+
+    @property
+    def _is_openai(self) -> bool:
+        return self._endpoint.host.endswith(_OPENAI_HOSTS)
+
+    def _encode(self, messages: Sequence[Message], system: str | None, shown: Shown) -> Json:
         history: list[Json] = [{"role": "system", "content": system}] if system else []
         for message in messages:
             if message.role == "user":
@@ -41,8 +58,8 @@ class OpenAIChat(Adapter):
                 ]
         if self._max_tokens is None:
             return {"messages": history}
-        official = (urlsplit(self._endpoint.url).hostname or "").endswith(_OPENAI_HOSTS)
-        limit = "max_completion_tokens" if official else "max_tokens"
+        # OpenAI refuses `max_tokens` for reasoning models; many other servers know no other name.
+        limit = "max_completion_tokens" if self._is_openai else "max_tokens"
         return {"messages": history, limit: self._max_tokens}
 
     def _rebuild(self, message: Message) -> Json:
@@ -60,7 +77,7 @@ class OpenAIChat(Adapter):
             calls[0]["extra_content"] = _UNSIGNED
         return {"role": "assistant", "content": message.text or None, "tool_calls": calls}
 
-    def _decode(self, body: Json) -> Reply:
+    def _decode(self, body: Json, shown: Shown) -> Reply:
         choice = body["choices"][0]
         message = choice.get("message") or {}
         entries = message.get("tool_calls") or []
@@ -84,9 +101,9 @@ class OpenAIChat(Adapter):
                 for entry, call in zip(entries, calls, strict=True)
             ]
         refusal = message.get("refusal")
-        stop = "refusal" if refusal else _STOPS.get(choice.get("finish_reason"), "end")
+        reason = "refusal" if refusal else choice.get("finish_reason")
         text = refusal or _text_of(message.get("content"))
-        return make_reply(text, calls, Native(self.name, echo), _usage(body), stop)
+        return make_reply(text, calls, Native(self.name, echo), _usage(body), reason)
 
     def _assembler(self) -> _Chunks:
         return _Chunks()
@@ -94,6 +111,12 @@ class OpenAIChat(Adapter):
     def _schema_fields(self, schema: Json) -> dict[str, Json]:
         shape = {"name": "answer", "schema": schema}
         return {"response_format": {"type": "json_schema", "json_schema": shape}}
+
+
+class OllamaChat(OpenAIChat):
+    """Ollama reads schemas into a type of its own, which has no place for `$ref`."""
+
+    inline_references = True
 
 
 class _Chunks:
@@ -109,17 +132,21 @@ class _Chunks:
         if not event.get("choices"):
             return ""
         choice = event["choices"][0]
-        self._finish = choice.get("finish_reason") or self._finish
+        self._finish = later_reason(self._finish, choice.get("finish_reason"))
         delta = dict(choice.get("delta") or {})
         for piece in delta.pop("tool_calls", None) or ():
             _accumulate(self._call_for(piece), piece)
+        text = _text_of(delta.get("content")) or delta.get("refusal") or ""
+        held, new = self._message.get("content"), delta.get("content")
+        if isinstance(held, list) or isinstance(new, list):
+            self._message["content"] = _joined_parts(held, delta.pop("content", None))
         _accumulate(self._message, delta)
-        return _text_of(delta.get("content")) or delta.get("refusal") or ""
+        return text
 
     def body(self) -> Json | None:
         if self._finish is None and self._usage is None:
             return None
-        message = {**self._message, "tool_calls": self._calls}
+        message = {**self._message, "tool_calls": _without_repeats(self._calls)}
         choice = {"message": message, "finish_reason": self._finish}
         return {"choices": [choice], "usage": self._usage}
 
@@ -134,6 +161,46 @@ class _Chunks:
             self._calls.append(call)
         self._open[index] = call
         return call
+
+
+def _without_repeats(entries: list[Json]) -> list[Json]:
+    """Some servers end a stream by sending each call again, whole. It is still one call.
+
+    Equal calls are both meant only if their ids differ or, without ids, their indexes.
+    """
+    kept: list[Json] = []
+    for entry in entries:
+        if not any(_repeats(entry, earlier) for earlier in kept):
+            kept.append(entry)
+    return kept
+
+
+def _repeats(entry: Json, earlier: Json) -> bool:
+    label = "id" if entry.get("id") and earlier.get("id") else "index"
+    new, old = entry["function"], earlier["function"]
+    return (
+        entry.get(label) == earlier.get(label)
+        and new.get("name") == old.get("name")
+        and read_arguments(new.get("arguments")) == read_arguments(old.get("arguments"))
+    )
+
+
+def _joined_parts(held: Any, new: Any) -> list[Json]:
+    """Content may change between text and a list of parts in the middle of a stream."""
+    parts = _as_parts(held)
+    for part in _as_parts(new):
+        is_plain_text = part.keys() == {"type", "text"}
+        if is_plain_text and parts and parts[-1].get("type") == part["type"]:
+            parts[-1] = parts[-1] | {"text": parts[-1]["text"] + part["text"]}
+        else:
+            parts.append(part)
+    return parts
+
+
+def _as_parts(content: Any) -> list[Json]:
+    if isinstance(content, list):
+        return content
+    return [{"type": "text", "text": content}] if content else []
 
 
 def _starts_again(so_far: Json, piece: Json) -> bool:

@@ -3,36 +3,58 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
-from toolhone.core import Json, ToolResult
+from toolhone.core import Json, ToolCall, ToolResult
 from toolhone.models.adapter import Adapter
-from toolhone.models.protocol import Message, Native, Reply, Stop, Usage
+from toolhone.models.deferral import Shown
+from toolhone.models.protocol import Message, Native, Reply, Usage
 from toolhone.models.wire import (
     arguments_text,
     make_reply,
     read_calls,
+    replayed_arguments,
     replayed_name,
+    responses_reason,
     result_images,
 )
 
-_STOPS: dict[Any, Stop] = {"max_output_tokens": "max_tokens", "content_filter": "refusal"}
+_SEARCH_TOOL: Json = {"type": "tool_search", "execution": "client"}
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 
 
 class OpenAIResponses(Adapter):
     path = "/responses"
     dialect = "openai-responses"
+    can_defer = True
 
-    def _encode(self, messages: Sequence[Message], system: str | None) -> Json:
+    def _tools(self, shown: Shown) -> list[Json]:
+        """Deferred tools are left out: declared here, each would still show its description."""
+        return [
+            _SEARCH_TOOL | {key: definition[key] for key in ("description", "parameters")}
+            if definition["name"] == shown.search
+            else definition
+            for definition in shown.definitions
+        ]
+
+    def _encode(self, messages: Sequence[Message], system: str | None, shown: Shown) -> Json:
         items: list[Json] = []
+        searches: set[str] = set()
         for message in messages:
             if message.role == "user":
                 items.append({"role": "user", "content": message.text})
             elif message.role == "assistant":
-                items += message.payload_for(self.name) or _rebuild(message)
+                said = message.payload_for(self.name)
+                if not said or (not shown.search and any(map(_is_our_search, said))):
+                    said = _rebuild(message, shown)
+                searches = {item["call_id"] for item in said if _is_our_search(item)}
+                items += said
             else:
-                items += map(_output_item, message.tool_results)
+                items += [
+                    _search_output(result, shown)
+                    if result.call_id in searches
+                    else _output_item(result)
+                    for result in message.tool_results
+                ]
         # Reasoning comes back encrypted, so the server need store nothing for a later turn.
         request: Json = {"input": items, "store": False}
         if system:
@@ -41,22 +63,28 @@ class OpenAIResponses(Adapter):
             request["max_output_tokens"] = self._max_tokens
         return request
 
-    def _decode(self, body: Json) -> Reply:
+    def _decode(self, body: Json, shown: Shown) -> Reply:
         items = [dict(item) for item in body["output"] or ()]
-        entries = [item for item in items if item["type"] == "function_call"]
-        calls = read_calls((e.get("call_id"), e.get("name"), e.get("arguments")) for e in entries)
+        entries = [i for i in items if i["type"] == "function_call" or _is_our_search(i)]
+        calls = read_calls(
+            (entry.get("call_id"), entry.get("name", shown.search), entry.get("arguments"))
+            for entry in entries
+        )
         for entry, call in zip(entries, calls, strict=True):
-            arguments = arguments_text(call, entry.get("arguments"))
-            entry.update(call_id=call.id, name=replayed_name(call), arguments=arguments)
+            if _is_our_search(entry):
+                entry.update(call_id=call.id, arguments=replayed_arguments(call))
+                entry.pop("created_by", None)  # only a reply has it
+            else:
+                arguments = arguments_text(call, entry.get("arguments"))
+                entry.update(call_id=call.id, name=replayed_name(call), arguments=arguments)
         parts = [p for item in items if item["type"] == "message" for p in item["content"] or ()]
         text = "".join(part.get("text") or part.get("refusal") or "" for part in parts)
-        stop = _STOPS.get((body.get("incomplete_details") or {}).get("reason"), "end")
-        if any(part["type"] == "refusal" for part in parts):
-            stop = "refusal"
+        refused = any(part["type"] == "refusal" for part in parts)
+        reason = "refusal" if refused else responses_reason(body)
         # A reply cut off while reasoning leaves an item that is refused without its successor.
         while items and items[-1]["type"] == "reasoning":
             items.pop()
-        return make_reply(text, calls, Native(self.name, items), _usage(body), stop)
+        return make_reply(text, calls, Native(self.name, items), _usage(body), reason)
 
     def _assembler(self) -> _Events:
         return _Events()
@@ -76,12 +104,18 @@ class _Events:
         if kind in ("response.output_text.delta", "response.refusal.delta"):
             return str(event["delta"])
         if kind == "response.output_item.done":
-            self._items.append(event["item"])
+            self._keep(event["item"])
         elif kind in _LAST_EVENTS:
-            self._response = event["response"]
+            self._response = {"status": kind.removeprefix("response."), **event["response"]}
         elif kind == "error":
             self._response = {"error": event}
         return ""
+
+    def _keep(self, item: Json) -> None:
+        """An item that a stream sends twice is one item, and its call runs once."""
+        keys = ("call_id", "name", "arguments") if item.get("call_id") else tuple(item)
+        if not any(all(kept.get(key) == item.get(key) for key in keys) for kept in self._items):
+            self._items.append(item)
 
     def body(self) -> Json | None:
         if self._response is None:
@@ -90,17 +124,34 @@ class _Events:
         return {**self._response, "output": self._items or self._response.get("output")}
 
 
-def _rebuild(message: Message) -> list[Json]:
+def _is_our_search(item: Json) -> bool:
+    return item.get("type") == "tool_search_call" and item.get("execution") == "client"
+
+
+def _rebuild(message: Message, shown: Shown) -> list[Json]:
     items: list[Json] = [{"role": "assistant", "content": message.text}] if message.text else []
-    return items + [
-        {
-            "type": "function_call",
-            "call_id": call.id,
-            "name": replayed_name(call),
-            "arguments": arguments_text(call),
-        }
-        for call in message.calls
-    ]
+    return items + [_call_item(call, shown) for call in message.calls]
+
+
+def _call_item(call: ToolCall, shown: Shown) -> Json:
+    if call.name == shown.search:
+        search = {"type": "tool_search_call", "execution": "client", "call_id": call.id}
+        return search | {"status": "completed"} | {"arguments": replayed_arguments(call)}
+    name = replayed_name(call)
+    item = {"type": "function_call", "call_id": call.id, "name": name}
+    if call.name in shown.deferred:  # A function that was loaded alone is its own namespace.
+        item["namespace"] = name
+    return item | {"arguments": arguments_text(call)}
+
+
+def _search_output(result: ToolResult, shown: Shown) -> Json:
+    return {
+        "type": "tool_search_output",
+        "execution": "client",
+        "call_id": result.call_id,
+        "status": "completed",
+        "tools": shown.found_by(result),
+    }
 
 
 def _output_item(result: ToolResult) -> Json:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Literal, Protocol, runtime_checkable
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Protocol, get_args, runtime_checkable
 
 from toolhone.core import ToolCall, ToolResult, ToolSpec
 from toolhone.core.errors import InputError, ToolhoneError
 
-Stop = Literal["end", "tool_calls", "max_tokens", "refusal", "pause", "context_window"]
+Stop = Literal["end", "tool_calls", "max_tokens", "refusal", "pause", "context_window", "unknown"]
+_UNDERSTOOD = frozenset(get_args(Stop)) - {"unknown"}
 OnText = Callable[[str], object]
 
 
@@ -97,6 +98,9 @@ class Reply:
     message: Message
     usage: Usage = Usage()
     stop: Stop = "end"
+    """`unknown` is a failure: the text may be unfinished, and any calls were dropped."""
+    reason: str | None = field(default=None, compare=False)
+    """The provider's own word for why it stopped."""
 
     @property
     def text(self) -> str:
@@ -106,6 +110,13 @@ class Reply:
     def calls(self) -> tuple[ToolCall, ...]:
         """Arguments that are not a JSON object stay text, and the executor refuses them."""
         return self.message.calls
+
+    @property
+    def problem(self) -> str | None:
+        """A sentence for a reply whose stop is not understood, which is never a success."""
+        if self.stop in _UNDERSTOOD:
+            return None
+        return f"The model stopped without finishing, for the reason '{self.reason or self.stop}'."
 
 
 @runtime_checkable

@@ -13,8 +13,8 @@ from toolhone.core.errors import require_extra
 from toolhone.core.secrets import register_secret
 from toolhone.models.adapter import Adapter
 from toolhone.models.anthropic_messages import AnthropicMessages
-from toolhone.models.endpoint import Endpoint
-from toolhone.models.openai_chat import OpenAIChat
+from toolhone.models.endpoint import SAMPLING, Endpoint, no_sampling
+from toolhone.models.openai_chat import OllamaChat, OpenAIChat
 from toolhone.models.openai_responses import OpenAIResponses
 from toolhone.models.protocol import SetupError
 
@@ -36,6 +36,7 @@ class Settings:
     max_retries: int
     max_tokens: int | None
     options: Mapping[str, Any]
+    defer_tools: bool = False
 
     @property
     def name(self) -> str:
@@ -44,7 +45,18 @@ class Settings:
 
 def connect(settings: Settings) -> Adapter:
     adapter, endpoint = PROVIDERS[settings.provider]
-    return adapter(settings.model, endpoint(settings), settings.max_tokens, settings.options)
+    if settings.defer_tools and not adapter.can_defer:
+        raise SetupError(
+            f"{settings.name} cannot defer tools: only 'anthropic:' and 'openai:' can. "
+            "Leave out defer_tools; the search layout works with any model."
+        )
+    return adapter(
+        settings.model,
+        endpoint(settings),
+        settings.max_tokens,
+        settings.options,
+        settings.defer_tools,
+    )
 
 
 def _openai(settings: Settings) -> Endpoint:
@@ -85,7 +97,17 @@ def _compatible(settings: Settings, url: str, key: str | None, variable: str) ->
     make_client = partial(
         sdk.AsyncOpenAI, api_key=key or _NO_KEY, base_url=_checked(url), **_patience(settings)
     )
+    if not settings.provider.startswith("openai"):
+        make_client = partial(_without_openai_headers, make_client)
     return Endpoint(settings.name, sdk, make_client, url, variable, settings.max_retries)
+
+
+def _without_openai_headers(make_client: Callable[[], Any]) -> Any:
+    """The SDK reads an organisation, a project and more headers from OpenAI's variables."""
+    client = make_client()
+    client.organization = client.project = None
+    client._custom_headers = {}  # Even a copy of the client would read the variable again.
+    return client
 
 
 def _anthropic(settings: Settings) -> Endpoint:
@@ -108,6 +130,10 @@ def _anthropic(settings: Settings) -> Endpoint:
         make_client = partial(make_client, api_key=_NO_KEY)
     register_secret(key or "")
     url = str(probe.base_url)
+    refused = [option for option in SAMPLING if option in settings.options]
+    # Another server that speaks this protocol may well take them.
+    if refused and urlsplit(url).hostname == "api.anthropic.com":
+        raise SetupError(f"{settings.name} would refuse every request. {no_sampling(refused[0])}")
     return Endpoint(settings.name, sdk, make_client, url, "ANTHROPIC_API_KEY", settings.max_retries)
 
 
@@ -150,5 +176,5 @@ PROVIDERS: dict[str, tuple[type[Adapter], Callable[[Settings], Endpoint]]] = {
     "openai-chat": (OpenAIChat, _openai),
     "anthropic": (AnthropicMessages, _anthropic),
     "gemini": (OpenAIChat, _gemini),
-    "ollama": (OpenAIChat, _ollama),
+    "ollama": (OllamaChat, _ollama),
 }

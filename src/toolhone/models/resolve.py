@@ -22,6 +22,7 @@ def resolve_model(
     max_retries: int = 2,
     max_tokens: int | None = None,
     options: Mapping[str, Any] | None = None,
+    defer_tools: bool = False,
 ) -> Model:
     """Make a model from `provider:name`. A `Model` or a LangChain chat model keeps its settings.
 
@@ -34,8 +35,14 @@ def resolve_model(
         max_retries: Further attempts after a connection failure, a 429 or a 5xx.
         max_tokens: The longest reply.
         options: More fields for every request body, such as `{"temperature": 0}`.
+        defer_tools: Under an agent with a search tool, let the provider load the tools that are
+            found, to be called directly. Only for `anthropic` and `openai`.
     """
     if not isinstance(model, str):
+        if defer_tools:
+            raise SetupError(
+                "defer_tools needs a model given as 'anthropic:NAME' or 'openai:NAME'."
+            )
         return _adopt(model)
     from toolhone.models.providers import PROVIDERS, Settings, connect
 
@@ -48,7 +55,17 @@ def resolve_model(
             f"'ollama:llama3.2'. The providers are {', '.join(PROVIDERS)}."
         )
     return connect(
-        Settings(provider, name, base_url, api_key, timeout, max_retries, max_tokens, options or {})
+        Settings(
+            provider,
+            name,
+            base_url,
+            api_key,
+            timeout,
+            max_retries,
+            max_tokens,
+            options or {},
+            defer_tools,
+        )
     )
 
 

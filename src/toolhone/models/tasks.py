@@ -22,7 +22,7 @@ async def ask(model: ModelLike, prompt: str, *, system: str | None = None) -> st
     """The model's answer to one prompt."""
     resolved = resolve_model(model)
     reply = await resolved.complete([Message.user(prompt)], system=system)
-    _raise_if_refused(resolved, reply)
+    _raise_if_failed(resolved, reply)
     return reply.text
 
 
@@ -68,7 +68,7 @@ async def extract(
             # This server cannot enforce the schema; the prompt still carries it.
             speaker = plain
             reply = await plain.complete(messages, system=system)
-        _raise_if_refused(plain, reply)
+        _raise_if_failed(plain, reply)
         outcome = _validate(reply, shape)
         if not isinstance(outcome, str):
             return outcome
@@ -89,7 +89,9 @@ def _constrained(model: Model, schema: dict[str, Any]) -> Model:
     return model
 
 
-def _raise_if_refused(model: Model, reply: Reply) -> None:
+def _raise_if_failed(model: Model, reply: Reply) -> None:
+    if reply.problem:
+        raise ModelError(f"{model.name} failed. {reply.problem}")
     if reply.stop == "refusal":
         raise ModelError(f"{model.name} refused the request. {reply.text}".rstrip())
 

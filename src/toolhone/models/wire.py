@@ -12,8 +12,19 @@ from toolhone.core import Json, ToolCall, ToolResult, ToolSpec
 from toolhone.core.names import portable
 from toolhone.models.protocol import Message, Native, Reply, Stop, Usage
 from toolhone.schema import Format, export_tools
+from toolhone.schema.flatten import with_references_inlined
 
 _IMAGE_TYPES = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp"})
+# One table for all protocols, since a compatible server passes on its backend's own word.
+_REASONS: dict[Stop, str] = {
+    "end": "stop end_turn stop_sequence eos eos_token complete completed "
+    "tool_calls tool_call tool_use function_call",
+    "max_tokens": "length max_tokens max_output_tokens",
+    "refusal": "refusal content_filter content_filtered guardrail_intervened safety",
+    "pause": "pause_turn",
+    "context_window": "model_context_window_exceeded model_length",
+}
+_STOPS = {reason: stop for stop, reasons in _REASONS.items() for reason in reasons.split()}
 
 
 def new_call_id() -> str:
@@ -75,13 +86,32 @@ def result_images(result: ToolResult) -> list[tuple[str, str]]:
     ]
 
 
+def stop_for(reason: object) -> Stop:
+    """Some compatible servers give no reason at all, also when nothing is wrong."""
+    return _STOPS.get(str(reason).lower(), "unknown") if reason else "end"
+
+
+def later_reason(held: Any, new: Any) -> Any:
+    """The reason that stands when a stream gives several: a plain stop hides no failure."""
+    return new if new and stop_for(held) == "end" else held
+
+
+def responses_reason(fields: Json) -> Any:
+    """The Responses API gives a status, and a reason only for some statuses."""
+    return (fields.get("incomplete_details") or {}).get("reason") or fields.get("status")
+
+
 def make_reply(
-    text: str, calls: tuple[ToolCall, ...], native: Native, usage: Usage, stop: Stop
+    text: str, calls: tuple[ToolCall, ...], native: Native, usage: Usage, reason: object
 ) -> Reply:
+    stop, word = stop_for(reason), str(reason) if reason else None
+    if stop == "unknown":
+        # Nothing says that these calls are whole or meant, so nobody gets the chance to run them.
+        return Reply(Message("assistant", text), usage, stop, word)
     # Some servers report a plain stop beside calls, so the calls decide.
-    if stop in ("end", "tool_calls"):
-        stop = "tool_calls" if calls else "end"
-    return Reply(Message("assistant", text, calls, native=native), usage, stop)
+    if stop == "end" and calls:
+        stop = "tool_calls"
+    return Reply(Message("assistant", text, calls, native=native), usage, stop, word)
 
 
 class Offer(NamedTuple):
@@ -102,14 +132,17 @@ class Offer(NamedTuple):
 class Exporter:
     """Exports a list of tools once, for as long as it stays the same."""
 
-    def __init__(self, dialect: Format) -> None:
-        self._dialect = dialect
+    def __init__(self, dialect: Format, *, inline_references: bool = False) -> None:
+        self._dialect, self._inline = dialect, inline_references
         self._last = Offer((), [], {})
 
     def offer(self, tools: Sequence[ToolSpec]) -> Offer:
         specs, last = tuple(tools), self._last
         if specs is not last.specs and specs != last.specs:
             definitions = export_tools(specs, self._dialect)
+            if self._inline:
+                for function in (definition["function"] for definition in definitions):
+                    function["parameters"] = with_references_inlined(function["parameters"])
             shown = (definition.get("function", definition)["name"] for definition in definitions)
             pairs = zip(shown, specs, strict=True)
             renamed = {name: spec.name for name, spec in pairs if name != spec.name}

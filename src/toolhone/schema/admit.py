@@ -33,6 +33,7 @@ _TYPE_WORDS = {name: name for name in JSON_TYPES} | {
 }
 _COUNTS = ("minItems", "maxItems", "minLength", "maxLength", "minProperties", "maxProperties")
 _NUMBERS = (*_COUNTS, "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf")
+_MAY_REFUSE_NULL = ("$ref", "allOf", "anyOf", "oneOf", "not", "const")
 _NUMBER = re.compile(r"-?\d{1,19}(\.\d+)?")
 # Gemini's Python SDK writes these in snake case.
 _SNAKE_CASE = {"any_of": "anyOf"} | {f"{key[:3]}_{key[3:].lower()}": key for key in _COUNTS}
@@ -114,7 +115,7 @@ def _over_expansion_limit(root: Json) -> str | None:
 
 def normalise(schema: Json) -> Json:
     """A tool's input schema in standard form. A standard one comes back equal."""
-    standard: Json = transform(schema, _standard)
+    standard: Json = transform({k: v for k, v in schema.items() if k != "nullable"}, _standard)
     return standard if "type" in standard else {"type": "object"} | standard
 
 
@@ -132,6 +133,8 @@ def _standard(node: Json) -> Json:
             node[keyword] = float(number) if "." in number else int(number)
     if "type" in node:
         _standard_type(node)
+    if _is_nullable(node):
+        _admit_null(node)
     if "properties" in node:
         _standard_properties(node)
     return node
@@ -143,13 +146,31 @@ def _standard_type(node: Json) -> None:
     if _ANY in names:
         del node["type"]
         return
-    if node.get("nullable") is True:
-        del node["nullable"]
-        names.append("null")
-        if isinstance(node.get("enum"), list) and None not in node["enum"]:
-            node["enum"] = [*node["enum"], None]
     names = list({repr(name): name for name in names}.values())
     node["type"] = names if isinstance(declared, list) or len(names) > 1 else names[0]
+
+
+def _is_nullable(node: Json) -> bool:
+    """Nothing may stand beside a `$ref` in OpenAPI 3.0, so the mark may be a part of `allOf`."""
+    parts = node["allOf"] if isinstance(node.get("allOf"), list) else []
+    return any(isinstance(each, dict) and each.get("nullable") is True for each in [node, *parts])
+
+
+def _admit_null(node: Json) -> None:
+    """Widen every keyword that would refuse null. With none, the mark stays for a parent."""
+    if not node.keys() & {"type", "enum", *_MAY_REFUSE_NULL}:
+        return
+    node.pop("nullable", None)
+    if "type" in node:
+        names = node["type"] if isinstance(node["type"], list) else [node["type"]]
+        if "null" not in names:
+            node["type"] = [*names, "null"]
+    if isinstance(node.get("enum"), list) and None not in node["enum"]:
+        node["enum"] = [*node["enum"], None]
+    if rest := {key: node.pop(key) for key in _MAY_REFUSE_NULL if key in node}:
+        is_union = [*rest] == ["anyOf"] and isinstance(rest["anyOf"], list)
+        options, null = rest["anyOf"] if is_union else [rest], {"type": "null"}
+        node["anyOf"] = options if null in options else [*options, null]
 
 
 def _type_name(word: Any) -> Any:

@@ -7,9 +7,12 @@ from typing import Any
 
 from toolhone.core.jsontext import Json
 from toolhone.schema.admit import resolve_reference
+from toolhone.schema.walk import DEFINITIONS, references, with_children
 
 COMBINING = ("$ref", "allOf", "anyOf", "oneOf")
 _NOT_INHERITED = ("$defs", "definitions", "$id", "$anchor", "$schema")
+_MOST_INLINED = 2000
+_DEEPEST_INLINED = 40
 
 
 def flat_root(root: Json) -> Json:
@@ -17,6 +20,26 @@ def flat_root(root: Json) -> Json:
     if not any(keyword in root for keyword in COMBINING):
         return root
     return Flattener(root).flat(root)
+
+
+def with_references_inlined(root: Json) -> Json:
+    """The schema without any `$ref`. Where it recurs or grows too large, only the type is left."""
+    if not any(references(root)):
+        return root
+    flattener, written = Flattener(root), 0
+
+    def inline(node: Any, above: tuple[int, ...]) -> Any:
+        nonlocal written
+        if not isinstance(node, dict):
+            return node
+        flat = {k: v for k, v in flattener.flat(node, ()).items() if k not in DEFINITIONS}
+        written += 1
+        if id(node) in above or len(above) > _DEEPEST_INLINED or written > _MOST_INLINED:
+            return {key: flat[key] for key in ("type", "description", "enum") if key in flat}
+        return with_children(flat, lambda child: inline(child, (*above, id(node))))
+
+    inlined: Json = inline(root, ())
+    return inlined
 
 
 class Flattener:

@@ -42,15 +42,20 @@ def transform(schema: Any, change: Callable[[Json], Json]) -> Any:
     """
     if not isinstance(schema, dict):
         return schema
+    return change(with_children(schema, lambda child: transform(child, change)))
+
+
+def with_children(schema: Json, change: Callable[[Any], Any]) -> Json:
+    """A copy with `change` applied to whatever stands for a schema directly inside this one."""
     node = dict(schema)
     for keyword, value in schema.items():
         if keyword in _MAPS and isinstance(value, dict):
-            node[keyword] = {name: transform(child, change) for name, child in value.items()}
+            node[keyword] = {name: change(child) for name, child in value.items()}
         elif keyword in _DIRECT and isinstance(value, list):
-            node[keyword] = [transform(child, change) for child in value]
+            node[keyword] = [change(child) for child in value]
         elif keyword in _DIRECT:
-            node[keyword] = transform(value, change)
-    return change(node)
+            node[keyword] = change(value)
+    return node
 
 
 def references(schema: Json) -> Iterator[str]:
