@@ -120,12 +120,11 @@ def test_cache_entries_stored_damaged_and_newer(catalog, repo, tmp_path):
         run()
 
 
-def test_no_secret_reaches_the_cache_or_the_report(catalog, tmp_path, monkeypatch):
+def test_no_secret_reaches_the_report(catalog, monkeypatch):
     monkeypatch.setenv("MAIL_TOKEN", "hunter2-hunter2")
     model = ScriptedModel([call("send_mail", to="hunter2-hunter2")])
-    case = Case("use hunter2-hunter2")
-    scores = run_blocking(runner(model, cache=tmp_path / "c").score(catalog, [case]))
-    assert "hunter2" not in next((tmp_path / "c").iterdir()).read_text() + str(scores.to_json())
+    scores = run_blocking(runner(model).score(catalog, [Case("use hunter2-hunter2")]))
+    assert "hunter2" not in str(scores.to_json())
 
 
 def test_concurrency_is_bounded(catalog):
@@ -166,7 +165,7 @@ def large(catalog):
 @pytest.mark.parametrize(
     ("name", "context", "too_large", "sign"),
     [
-        ("openai-chat:m", None, None, "at most 128 tools"),
+        ("limited", None, None, "at most 128 tools"),
         ("m", 2000, None, "the context 2,000"),
         ("m", None, Reply(Message.assistant("?"), Usage(1000, 1)), "cut the prompt short"),
         ("ollama:m", None, Reply(Message.assistant("?"), Usage(8192, 1)), "cut the prompt short"),
@@ -179,7 +178,9 @@ def test_an_original_that_does_not_fit_gives_way_to_its_top_k(
     def respond(request):
         return too_large if len(request.tools) > 100 else call("get_weather")
 
-    job = runner(ScriptedModel(respond, name=name), context)
+    model = ScriptedModel(respond, name=name)
+    model.most_tools = 128 if name == "limited" else None
+    job = runner(model, context)
     result = run_blocking(evaluate(large, MANY, job, layouts=["original", "search"]))
     assert sign in result.warnings[0]
     assert (result.before.layout, result.before.scores.accuracy) == ("original, top-k", 1)

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from toolhone import Catalog
 from toolhone.core import Route
 from toolhone.plan import Absorb, Hide, Merge, Plan, Slim, apply_plan, check_lossless
+from toolhone.schema import slim
 from toolhone.schema.sampling import sample_arguments
-from toolhone.schema.slim import compact
 from toolhone.schema.validate import compile_schema
 
 NAMES = st.sampled_from(["id", "title", "type", "action", "query", "properties", "$top", "a_id"])
@@ -81,7 +81,7 @@ def test_any_valid_call_arrives_unchanged_through_a_merge(echo, call, schemas, s
 @settings(max_examples=100)
 @given(SCHEMAS, SCHEMAS, st.integers())
 def test_a_slimmed_schema_passes_and_fails_the_same_arguments(schema, other, seed):
-    before, after = compile_schema(schema), compile_schema(compact(schema))
+    before, after = compile_schema(schema), compile_schema(slim(schema))
     random = Random(seed)
     for source in (schema, other, schema, other):
         arguments = sample_arguments(source, random, 0.7)

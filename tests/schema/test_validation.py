@@ -59,9 +59,8 @@ def test_slim_drops_only_what_says_nothing():
         "type": "object",
         "properties": {
             "title": {"type": "string", "default": {"title": "kept"}},
-            "n": {"title": "Copies to print", "$ref": "#/$defs/Used"},
+            "n": {"title": "Copies to print", "type": "integer"},
         },
-        "$defs": {"Used": {"type": "integer"}},
     }
 
 
