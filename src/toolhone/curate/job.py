@@ -31,7 +31,12 @@ from toolhone.plan import (
     write_plan,
 )
 from toolhone.plan.drift import under_planned_names
+from toolhone.plan.model import Target
+from toolhone.search.finder import finder_of
 from toolhone.sources import aload, declare
+from toolhone.sources.find import find_sources
+from toolhone.sources.servers import Server
+from toolhone.sources.source import each_source
 
 PathLike = str | os.PathLike[str]
 
@@ -56,12 +61,14 @@ def curate(
     namespace: Literal["prefix", "suffix"] = "prefix",
     limits: Limits | None = None,
     skip: Collection[str] = (),
+    target: Target | None = None,
+    precedents: int | None = None,
 ) -> Curation:
     """Do what `toolhone curate` does. Without `output`, nothing is written.
 
     `sources` are what `load` takes. Only files, modules and servers can go into a written plan.
     """
-    settings = Settings(max_tools, layout, namespace, limits or Limits())
+    settings = Settings(max_tools, layout, namespace, limits or Limits(), target, precedents)
     return run_blocking(acurate(sources, settings, output=output, cases=cases, skip=skip))
 
 
@@ -86,6 +93,7 @@ async def acurate(
             raise InputError(
                 "the sources have no tools", remedy="Check them with 'toolhone export'."
             )
+        settings = settings.aimed(_default_target(earlier, sources, skip))
         catalog = under_planned_names(earlier, loaded)
         splits = None if cases is None else split_cases(read_cases(Path(cases), catalog))
         refresh = source_plan is not None and settings.max_tools is None
@@ -96,6 +104,8 @@ async def acurate(
     if source_plan is not None and not path.exists():
         write_atomic(path, read_text(source_plan))  # its comments come along
     write_plan(plan, path)
+    if plan.layout.kind != "flat" or plan.layout.precedents:
+        finder_of(curation.catalog).warm()  # so that the first request does not wait for vectors
     proposal = replace(curation.proposal, plan=plan)
     return replace(curation, proposal=proposal, variables=list(declared.variables))
 
@@ -110,8 +120,6 @@ async def _curated(
 ) -> Curation:
     drift = find_drift(earlier, catalog)
     base = inherited(earlier, catalog, drift, refresh=refresh)
-    if settings.layout is not None:
-        base = base.replace(layout=base.layout.model_copy(update={"kind": settings.layout}))
     dropped = [merge for merge in earlier.edits_of(Merge) if merge not in base.edits]
     proposal = propose(catalog, base, settings, splits, dropped, restore=refresh)
     evaluation = None
@@ -137,6 +145,13 @@ async def _curated(
     return Curation(
         catalog, curated, proposal, settings, coverage, evaluation, drift, (), warnings, report
     )
+
+
+def _default_target(earlier: Plan, sources: Sequence[Any], skip: Collection[str]) -> Target:
+    if earlier.target or earlier.layout.kind == "top-k":
+        return earlier.target or "agent"
+    found = each_source(find_sources(sources, skip))
+    return "mcp" if any(isinstance(source, Server) for source in found) else "agent"
 
 
 def _plan_at(path: Path | None) -> Plan:
