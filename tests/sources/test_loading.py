@@ -6,6 +6,7 @@ import pytest
 from toolhone import Catalog, Executor, InputError, ToolCall, ToolSpec, aload, load
 from toolhone.core import run_blocking
 from toolhone.core.errors import SourceError
+from toolhone.plan.lock import Lock, write_lock
 from toolhone.schema import SchemaTool
 
 NOTES = """
@@ -173,3 +174,43 @@ def test_a_loop_hidden_in_a_script_stops_at_the_second_turn(write):
     entry = {"command": sys.executable, "args": ["start.py"]}
     with pytest.raises(InputError, match="would load itself"):
         load(write("mcp.json", {"mcpServers": {"me": entry}}))
+
+
+def plan_with_profiles(write, policy="{}"):
+    return write(
+        "toolhone.yaml",
+        f"""
+        version: 1
+        sources: [{{name: shop, command: shop}}, {{name: down, command: down}}]
+        policy: {policy}
+        profiles: {{support: {{sources: [shop]}}}}
+        """,
+    )
+
+
+def test_a_profile_starts_only_its_own_servers(write):
+    servers = Servers(1)
+    catalog = asyncio.run(aload(plan_with_profiles(write), connect=servers, profile="support"))
+    assert [tool.source for tool in catalog] == ["shop"]
+    assert servers.open == 1 and not catalog.failures
+
+
+def test_a_rule_on_a_prefixed_name_holds_in_a_profile_without_the_clash(write):
+    plan = plan_with_profiles(write, "{deny: [shop_ping]}")
+    assert not asyncio.run(aload(plan, connect=Servers(1), profile="support")).names
+
+
+@pytest.mark.parametrize("option", [{"profile": "support"}, {"locked": True}])
+def test_a_profile_or_a_lock_is_refused_for_what_is_not_a_plan(write, option):
+    with pytest.raises(InputError, match="'notes' is not a plan"):
+        load(plan_with_profiles(write), write("notes.py", NOTES.format("a")), **option)
+
+
+def test_a_locked_plan_loads_with_no_source(write):
+    notes = write("notes.py", NOTES.format("a"))
+    path = write("toolhone.yaml", "version: 1\nsources: [{path: notes.py}]\nedits: [{hide: erase}]")
+    with pytest.raises(InputError, match="plan accept"):
+        load(path, locked=True)
+    write_lock(Lock({tool.spec.name: tool for tool in load(notes)}), path)
+    notes.unlink()
+    assert list(load(path, locked=True).names) == ["read"]

@@ -3,6 +3,7 @@
 import asyncio
 import shlex
 from collections.abc import Awaitable, Callable, Iterable, Sequence
+from dataclasses import replace
 
 from toolhone import mcp
 from toolhone.core import Catalog, Tool, ToolSpec, run_blocking
@@ -15,12 +16,18 @@ from toolhone.sources.find import find_sources
 from toolhone.sources.plans import PlanFile
 from toolhone.sources.python import Given
 from toolhone.sources.servers import Server, server_config
-from toolhone.sources.source import Skipped, Source, each_source
+from toolhone.sources.source import Broken, Skipped, Source, each_source
 
 Connect = Callable[[ServerConfig], Awaitable[Catalog]]
 
 
-def load(*sources: object, skip: Iterable[str] = (), strict: bool = True) -> Catalog:
+def load(
+    *sources: object,
+    skip: Iterable[str] = (),
+    strict: bool = True,
+    profile: str | None = None,
+    locked: bool = False,
+) -> Catalog:
     """One catalog of all the sources. Close it, or use `with`, if any is an MCP server.
 
     A plan or a config starts the programs that it names.
@@ -31,28 +38,46 @@ def load(*sources: object, skip: Iterable[str] = (), strict: bool = True) -> Cat
         skip: Names of sources, or of servers in a config or plan, to leave out.
         strict: If False, a source that fails goes to `catalog.failures` and the rest load,
             unless it is marked `required`.
+        profile: One of the plan's `profiles`. The servers that it leaves out are not started.
+        locked: Take the plan's tools from its lock, and open no source. They cannot be called.
 
     Raises:
         InputError: A source did not load. Nothing is left running.
     """
-    loading = _Loading(sources, skip, strict)
+    loading = Loading(sources, skip, strict, profile, locked)
     return run_blocking(loading.finish(None)) if loading.servers else loading.catalog()
 
 
 async def aload(
-    *sources: object, skip: Iterable[str] = (), strict: bool = True, connect: Connect | None = None
+    *sources: object,
+    skip: Iterable[str] = (),
+    strict: bool = True,
+    connect: Connect | None = None,
+    profile: str | None = None,
+    locked: bool = False,
 ) -> Catalog:
     """The async form of `load`. `connect` replaces `toolhone.mcp.connect` for every server."""
     # In a thread, since a module may take long to import, or call asyncio.run as it does.
-    loading = await in_thread(_Loading, sources, skip, strict)
+    loading = await in_thread(Loading, sources, skip, strict, profile, locked)
     return await loading.finish(connect)
 
 
-class _Loading:
+class Loading:
     """Everything local is opened first, so that a typo is reported before a server starts."""
 
-    def __init__(self, given: Sequence[object], skip: Iterable[str], strict: bool) -> None:
+    def __init__(
+        self,
+        given: Sequence[object],
+        skip: Iterable[str],
+        strict: bool,
+        profile: str | None = None,
+        locked: bool = False,
+    ) -> None:
         self._sources, self._strict = find_sources(given, skip), strict
+        self._profile, self._locked = profile, locked
+        if profile is not None or locked:
+            self._sources = [_narrowed(each, profile, locked) for each in self._sources]
+        self.plans = [each for each in each_source(self._sources) if isinstance(each, PlanFile)]
         self._found: dict[Source, Catalog | list[Tool]] = {}
         self._failed: dict[Source, SourceError] = {}
         self._opened: list[Catalog] = []
@@ -70,6 +95,11 @@ class _Loading:
         self._raise_failures()
 
     async def finish(self, connect: Connect | None) -> Catalog:
+        """Connect to the servers. Doing it again reads no file, and gives their tools anew."""
+        for server in self.servers:
+            self._found.pop(server, None)
+            self._failed.pop(server, None)
+        self._opened = []
         try:
             starts = [self._start(server, connect) for server in self.servers]
             # With return_exceptions, a cancelled gather waits for every start to clean up.
@@ -108,6 +138,7 @@ class _Loading:
 
     def _curated(self, source: PlanFile) -> Catalog:
         from toolhone.plan import apply_plan
+        from toolhone.plan.lock import require_lock
 
         # The tools of a source that is down or skipped have not drifted.
         absent = [
@@ -115,7 +146,14 @@ class _Loading:
             for each in each_source(source.sources)
             if each in self._failed or isinstance(each, Skipped)
         ]
-        return apply_plan(source.plan, self._combined(source.sources).replace(failures=absent))
+        if self._locked:
+            skipped = {error.source for error in absent}
+            accepted = require_lock(source.plan).catalog()
+            tools = Catalog(tool for tool in accepted if tool.source not in skipped)
+        else:
+            tools = self._combined(source.sources)
+        profile = self._profile if source in self._sources else None
+        return apply_plan(source.plan, tools.replace(failures=absent), profile=profile)
 
     def _fail(self, source: Source, error: Exception) -> None:
         if not isinstance(error, SourceError) or error.source != source.name:
@@ -138,6 +176,31 @@ class _Loading:
             flags = " ".join(f"--skip-source {shlex.quote(error.source)}" for error in fatal)
             others += f"\nTo go on without {'them' if fatal[1:] else 'it'}, add {flags}"
         raise SourceError(problem + others, source=first.source) from first.__cause__
+
+
+def _narrowed(source: Source, profile: str | None, locked: bool) -> Source:
+    """A plan with only the sources that have to be opened."""
+    if isinstance(source, Broken):
+        raise source.error
+    if isinstance(source, Skipped):
+        return source
+    if not isinstance(source, PlanFile):
+        # Beside a plan, it would be served whole under a profile that reads as a restriction.
+        what = "lock" if locked else "profiles"
+        problem = f"'{source.name or 'a source'}' is not a plan, so it has no {what}"
+        raise InputError(problem, remedy="Name only the plan that 'toolhone curate' writes.")
+    if locked:
+        skipped = [each for each in each_source(source.sources) if isinstance(each, Skipped)]
+        return replace(source, sources=list(skipped))
+    wanted = source.plan.profile(profile).sources
+
+    def kept(each: Source) -> Source:
+        if isinstance(each, PlanFile):
+            return replace(each, sources=list(map(kept, each.sources)))
+        left_out = wanted is not None and isinstance(each, Server) and each.name not in wanted
+        return Skipped(each.name) if left_out else each
+
+    return kept(source)
 
 
 class _Normalised(SchemaTool):
