@@ -231,3 +231,33 @@ def test_ray_stays_on_loopback_dies_with_its_driver_and_shares_the_checkpoint(cl
     (folder / "hold-2500").unlink()
     assert 0 < cli(*COMMAND, "square", "--json").json["resumed"] <= 2500
     assert [row["value"] for row in rows(folder)] == [n * n for n in range(3000)]
+
+
+@pytest.mark.parametrize(
+    "error",
+    ["asyncio.CancelledError()", "SystemExit(0)", "GeneratorExit()", "BaseException('odd')"],
+)
+@pytest.mark.parametrize("kind", ["async def", "def"])
+def test_whatever_a_tool_lets_out_fails_its_row_alone(cli, folder, kind, error):
+    body = f"import asyncio\n{kind} f(n: int):\n    if n == 1: raise {error}\n    return n\n"
+    (folder / "batched.py").write_text(body)
+    write_numbers(folder, 3)
+    assert cli(*COMMAND, "f").code == 1
+    rows = map(json.loads, (folder / "out.jsonl").read_text().splitlines())
+    assert [row.get("value", row.get("failure")) for row in rows] == [0, "exception", 2]
+
+
+def test_a_full_disk_names_the_output_and_the_run_resumes(cli, folder):
+    resource = pytest.importorskip("resource")
+    write_numbers(folder, 200)
+    stopped = subprocess.run(
+        [sys.executable, "-B", "-m", "toolhone", *COMMAND, "square"],
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3000)),
+    )
+    assert stopped.returncode == 2
+    assert stopped.stderr.startswith("error: out.jsonl: cannot be written (File too large)")
+    summary = cli(*COMMAND, "square", "--json").json
+    assert (summary["rows"], summary["errors"]) == (200, 0)
+    assert summary["resumed"] > 0

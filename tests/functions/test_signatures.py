@@ -1,5 +1,6 @@
 import asyncio
 import functools
+import sys
 import warnings
 from dataclasses import dataclass
 from enum import Enum
@@ -8,7 +9,7 @@ from typing import Annotated, Literal
 import pytest
 from pydantic import BaseModel, Field
 
-from toolhone import ArgumentError, BaseTool, DefinitionError, Hints, tool
+from toolhone import ArgumentError, BaseTool, DefinitionError, Hints, load, tool
 
 
 @dataclass
@@ -227,3 +228,16 @@ def test_base_tool_keeps_configuration_and_state():
     assert [counter.invoke(), counter.invoke({"step": 2})] == ["A1", "A3"]
     with pytest.raises(DefinitionError, match="run"):
         type("Empty", (BaseTool,), {})()
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="annotations are lazy from Python 3.14")
+def test_a_return_type_that_only_type_checkers_import_is_no_obstacle(tmp_path):
+    (tmp_path / "lazy.py").write_text(
+        "from typing import TYPE_CHECKING\n"
+        "if TYPE_CHECKING:\n    from decimal import Decimal\n"
+        "def price(item: str) -> Decimal:\n    return 3\n"
+        "def today() -> list[Decimal]:\n    return [3]\n"
+    )
+    catalog = load(tmp_path / "lazy.py")
+    assert catalog["price"].invoke({"item": "tea"}) == 3
+    assert catalog["today"].result_schema() is None

@@ -26,6 +26,7 @@ from toolhone.core.errors import ToolError
 from toolhone.core.tool import current_invocation
 from toolhone.execution.tracing import Span, agent_span
 from toolhone.models import Message, Model, ModelError, Reply, Usage
+from toolhone.models.prompt_fit import CutWatch
 from toolhone.models.protocol import OnText
 
 current_loop: ContextVar[Loop | None] = ContextVar("toolhone_run", default=None)
@@ -52,6 +53,7 @@ class Loop:
         self._name = self._opening.agent
         self._messages = list(shown)
         self._watch = RepeatWatch(scopes.repeats())
+        self._cuts = CutWatch(model.name, self._opening.tools, self._opening.system)
         self._caller = None if current_invocation.outlived() else current_loop.get()
         self._nested: list[AgentRun] = []
         self._text = ""
@@ -95,6 +97,7 @@ class Loop:
             on_text=self._on_text if self.scopes.listeners else None,
         )
         self.count(reply)
+        self._cuts.check(self._messages, reply)
         self._messages.append(reply.message)
         self._text = reply.text
         if self.scopes.listeners:

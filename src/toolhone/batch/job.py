@@ -13,6 +13,7 @@ from typing import Protocol
 from toolhone.batch.records import (
     Record,
     Row,
+    append,
     count_records,
     finished_rows,
     open_output,
@@ -63,8 +64,7 @@ def run_batch(
         advance(summary.rows)
 
         def write(rows: Sequence[Row]) -> None:
-            output.write(b"".join(row.data for row in rows))
-            output.flush()
+            append(output, output_path, rows)
             summary.rows += len(rows)
             summary.errors += sum(row.is_error for row in rows)
             advance(summary.rows)

@@ -6,8 +6,8 @@ Rows are appended in the input's order, so whatever survives a kill is a prefix 
 import json
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -139,11 +139,33 @@ def open_output(path: str | Path) -> Iterator[BinaryIO]:
     except OSError as error:
         problem = f"cannot be written ({error.strerror})"
         raise InputError(problem, path=path, remedy="Choose another path.") from None
-    with file:
+    try:
         _lock(file, path)
         yield file
+        with _writing(path):
+            os.fsync(file.fileno())
+    finally:
+        with suppress(OSError):  # closing tries again the write that has been reported
+            file.close()
+
+
+def append(file: BinaryIO, path: str | Path, rows: Sequence[Row]) -> None:
+    with _writing(path):
+        file.write(b"".join(row.data for row in rows))
         file.flush()
-        os.fsync(file.fileno())
+
+
+@contextmanager
+def _writing(path: str | Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"cannot be written ({error.strerror}), so the run stopped",
+            path=path,
+            remedy="Make room and run the same command again. It keeps the rows that were written, "
+            "and repeats the calls of those that were not.",
+        ) from None
 
 
 def _lock(file: BinaryIO, path: str | Path) -> None:

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from itertools import chain
 
-from toolhone.cli.options import add_html, add_json, add_sources, load_sources, positive
+from toolhone.cli.options import add_html, add_json, add_sources, add_traces, load_sources, positive
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -28,13 +28,7 @@ def configure(parser: ArgumentParser) -> None:
         metavar="RULE",
         help="switch off a rule, by the id that its findings show; may be repeated",
     )
-    parser.add_argument(
-        "--traces",
-        action="append",
-        default=[],
-        metavar="FILE",
-        help="a trace file, to find oversized results in; may be repeated",
-    )
+    add_traces(parser, "to find oversized results in")
     parser.add_argument("--all", action="store_true", help="show every finding and every tool")
     add_json(parser)
     add_html(parser)

@@ -14,7 +14,7 @@ from toolhone.cli.options import (
     trace_middleware,
 )
 from toolhone.core.errors import InputError
-from toolhone.reports.terminal import note, print_json, say
+from toolhone.reports.terminal import inert, note, print_json
 
 if TYPE_CHECKING:
     from toolhone.core import ToolResult
@@ -62,7 +62,7 @@ def run(args: Namespace) -> int:
     elif result.is_error:
         note(f"error: {result.text}")
     else:
-        say(result.text)
+        print(inert(result.text))
         if costs is not None:
             listed = ", ".join(f"{count:,} as {format}" for format, count in costs.items())
             note(f"Tokens: {listed}." if costs else "The result is not JSON, so it has one form.")

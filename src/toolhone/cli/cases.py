@@ -14,13 +14,7 @@ def configure(parser: ArgumentParser) -> None:
     options.add_sources(parser)
     options.add_model(parser, "the model that drafts the cases")
     add_draft_options(parser)
-    parser.add_argument(
-        "--traces",
-        action="append",
-        default=[],
-        metavar="FILE",
-        help="take cases from agent runs that were traced with their content; may be repeated",
-    )
+    options.add_traces(parser, "with content, to take cases from")
     parser.add_argument(
         "-o", "--output", metavar="FILE", help="a new JSON Lines file (default: stdout)"
     )

@@ -13,6 +13,7 @@ from queue import Empty, SimpleQueue
 from typing import NamedTuple
 
 from toolhone.agent import Agent, AgentRun, Conversation, Event, RunFailed, Scope
+from toolhone.cli.process import nobody_reads
 from toolhone.core import Risk
 from toolhone.core.loops import background_loop
 from toolhone.execution import ApprovalRequest
@@ -43,6 +44,8 @@ class ChatSession:
         while (line := _read("> " if sys.stdin.isatty() else "")) is not None and line not in _EXIT:
             if line:
                 ok = self.answer(line).ok
+            if nobody_reads():
+                break
         return ok
 
     def answer(self, prompt: str) -> AgentRun:

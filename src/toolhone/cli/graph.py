@@ -2,14 +2,14 @@
 
 from argparse import ArgumentParser, Namespace
 
-from toolhone.cli.options import add_json, add_sources, load_sources, positive
+from toolhone.cli.options import add_json, add_sources, add_traces, load_sources, positive
 
 
 def configure(parser: ArgumentParser) -> None:
     add_sources(parser)
     add = parser.add_argument
     add("--format", choices=["text", "mermaid"], default="text", help="how to print the graph")
-    add("--traces", action="append", default=[], metavar="FILE", help="add the calls in a trace")
+    add_traces(parser, "whose calls are added")
     add("--max-steps", type=positive, metavar="N", help="report composites with more (default 7)")
     add("--strict", action="store_true", help="exit with 1 if there are findings")
     add_json(parser)

@@ -1,7 +1,6 @@
 """Finds the command, runs it, and turns errors into messages and exit codes."""
 
 import argparse
-import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -32,24 +31,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     debug = "--debug" in words
     try:
         args = _parser(words).parse_args(words)
-        from toolhone.cli.process import command_process
+        from toolhone.cli.process import run_command
 
-        with command_process(debug):
-            code: int = args.run(args)
-            sys.stdout.flush()
-        return code
+        return run_command(lambda: args.run(args), debug)
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         return 130
-    except BrokenPipeError:  # such as `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
-    except Exception as error:
-        if debug:
-            raise
-        from toolhone.cli.process import report_error
-
-        return report_error(error)
 
 
 def _parser(words: list[str]) -> argparse.ArgumentParser:

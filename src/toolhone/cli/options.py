@@ -118,6 +118,18 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def add_traces(parser: ArgumentParser, purpose: str, *, required: bool = False) -> None:
+    """For a command that reads traces."""
+    parser.add_argument(
+        "--traces",
+        action="append",
+        default=[],
+        required=required,
+        metavar="FILE",
+        help=f"a file that --trace or a Tracer wrote, {purpose}; may be repeated",
+    )
+
+
 def add_trace_options(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--trace", metavar="FILE", help="append a span for each call to this JSON Lines file"

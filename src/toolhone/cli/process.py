@@ -1,13 +1,16 @@
-"""What every command needs around it: logging, signals and a last word on errors."""
+"""What every command needs around it: logging, signals, pipes and a last word on errors."""
 
 import io
 import logging
+import os
 import signal
+import stat
 import sys
 import threading
 from collections import deque
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
 
 from toolhone.core.errors import DefinitionError, InputError, ToolhoneError
 from toolhone.core.secrets import redact
@@ -30,8 +33,72 @@ class _NoteHandler(logging.Handler):
         note(f"{record.levelname.lower()}: {record.getMessage()}")
 
 
+class _Pipe(io.FileIO):
+    """Drops what is written once its reader has left, as `head` does.
+
+    The command then runs to its end, and its exit code is the one it would have had.
+    """
+
+    is_unread = False
+
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except BrokenPipeError:
+            self.is_unread = True
+            # A tool's child processes write to the descriptors themselves.
+            same = [number for number in (1, 2) if os.path.sameopenfile(number, self.fileno())]
+            with open(os.devnull, "wb") as nothing:
+                for number in same:
+                    os.dup2(nothing.fileno(), number)
+            return len(data)
+
+
+def _outlast_readers() -> None:
+    for name in ("stdout", "stderr"):
+        stream = getattr(sys, name)
+        if stream is None or stream is not getattr(sys, f"__{name}__"):
+            continue
+        mode = os.fstat(stream.fileno()).st_mode
+        if stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode):
+            stream.flush()
+            pipe = io.BufferedWriter(_Pipe(stream.fileno(), "w", closefd=False))
+            by_line = stream.line_buffering or stream.write_through
+            setattr(
+                sys, name, io.TextIOWrapper(pipe, stream.encoding, stream.errors, None, by_line)
+            )
+
+
+def nobody_reads() -> bool:
+    """Whether stdout is a pipe that has been closed, for a command with no end of its own."""
+    raw = getattr(getattr(sys.stdout, "buffer", None), "raw", None)
+    return isinstance(raw, _Pipe) and raw.is_unread
+
+
+def run_command(command: Callable[[], int], debug: bool) -> int:
+    """The command's exit code, which is 0 only if it ran to its end and says so."""
+    _outlast_readers()
+    try:
+        with _logs_and_signals(debug):
+            code = command()
+            sys.stdout.flush()
+        return code
+    except SystemExit as stop:
+        if stop.code:
+            raise
+        note("error: code that toolhone was running called exit() before the command had finished.")
+        return 1
+    except Exception as error:
+        if debug:
+            raise
+        return report_error(error)
+    finally:
+        with suppress(OSError, ValueError):
+            sys.stdout.flush()
+
+
 @contextmanager
-def command_process(debug: bool) -> Iterator[None]:
+def _logs_and_signals(debug: bool) -> Iterator[None]:
     """Send logs to stderr without tracebacks, and clean up on SIGTERM as on Ctrl-C."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

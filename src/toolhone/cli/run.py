@@ -2,6 +2,7 @@
 
 import os
 from argparse import ArgumentParser, Namespace
+from contextlib import ExitStack
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -62,7 +63,11 @@ def _executor(args: Namespace) -> "Executor":
     from toolhone.execution import Executor, restrict
 
     middleware = trace_middleware(args)
-    return Executor(restrict(load_sources(args), policy_from(args)), middleware)
+    with ExitStack() as on_failure:
+        catalog = on_failure.enter_context(load_sources(args))
+        executor = Executor(restrict(catalog, policy_from(args, catalog)), middleware)
+        on_failure.pop_all()
+    return executor
 
 
 def _engine(args: Namespace, executor: "Executor") -> "Engine":

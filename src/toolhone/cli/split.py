@@ -10,8 +10,8 @@ _PATTERNS = ["supervisor", "pipeline", "fan_out", "handoff", "blackboard"]
 def configure(parser: ArgumentParser) -> None:
     options.add_sources(parser)
     parser.add_argument("--cases", metavar="FILE", help="labelled requests")
+    options.add_traces(parser, "to see which tools work together")
     for flag, kind, metavar, explanation in (
-        ("--traces", str, "FILE", "a file that --trace or a Tracer wrote"),
         ("--request", str, "TEXT", "a request, whose operations search will guess"),
         ("--group", _group, "NAME=A,B", "judge your own group of tools, globs or sources"),
     ):

@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, PydanticUserError, TypeAdapter, Vali
 from toolhone.core.errors import DefinitionError, Problem, ToolError
 from toolhone.core.jsontext import Json, to_json, to_text
 from toolhone.core.spec import ToolSpec
+from toolhone.functions.signature import signature_of
 
 Outputs = Mapping[str, Any]
 _CUT = "…"
@@ -39,7 +40,7 @@ class Reader:
 
 def _required_positionals(function: Callable[..., Any]) -> int:
     try:
-        parameters = inspect.signature(function).parameters.values()
+        parameters = signature_of(function).parameters.values()
     except ValueError:  # a built-in such as `dict`
         return 1
     return sum(p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters)

@@ -100,6 +100,17 @@ def left_by_fork(loop: Loop) -> bool:
     return _processes.setdefault(loop, os.getpid()) != os.getpid()
 
 
+def stops_the_caller(error: BaseException) -> bool:
+    """Whether the running task is being stopped, as against code in it having failed.
+
+    A tool can let out `SystemExit`, or the `CancelledError` of a task of its own.
+    """
+    if not isinstance(error, asyncio.CancelledError):
+        return isinstance(error, KeyboardInterrupt)
+    task = asyncio.current_task()
+    return task is None or task.cancelling() > 0
+
+
 async def all_of(works: Iterable[Awaitable[T]]) -> list[T]:
     """Await them at once. If one raises, the others end first, so that none runs on unseen."""
     results = []

@@ -24,6 +24,7 @@ _WORD_BREAK = re.compile(r"(?<=[a-z\d])(?=[A-Z])|[\W_]+")
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s]+)@")
 _URL_PARAMETER = re.compile(r"[?&]([^=&\s]+)=([^&#\s]+)")
 _ASSIGNMENT = re.compile(r"([\w-]+)\s*[=:]\s*(.+)")
+_PLAIN_WORD = re.compile(r"[a-z]{,14}")
 # Shorter values ("1", "true") would blank out ordinary text.
 _SHORTEST = 6
 _SHORTEST_UNNAMED = 8
@@ -61,7 +62,13 @@ def register_secret(value: str) -> None:
 def redact(text: str) -> str:
     """`text` without registered secrets or the values of secret-looking variables."""
     for secret in _secrets():
-        text = text.replace(secret, "[redacted]")
+        if secret not in text:
+            continue
+        if _PLAIN_WORD.fullmatch(secret):
+            # With the password `postgres`, a model must still be able to read `postgres_query`.
+            text = re.sub(rf"(?<![a-z]_){secret}(?!_+[a-z])", "[redacted]", text)
+        else:
+            text = text.replace(secret, "[redacted]")
     return text
 
 

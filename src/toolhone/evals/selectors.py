@@ -16,6 +16,7 @@ from toolhone.evals.prompt_fit import DoesNotFit, check_limits, check_whole, is_
 from toolhone.execution import Executor
 from toolhone.execution.call_shapes import read_call
 from toolhone.files.python import import_object
+from toolhone.functions.signature import signature_of
 from toolhone.models import Message, ModelError, Reply, Usage
 from toolhone.search import SearchTool
 
@@ -178,14 +179,14 @@ class FunctionSelector:
 
 def _names_history(function: Callable[..., Any]) -> bool:
     try:
-        return "history" in list(inspect.signature(function).parameters)[1:]
+        return "history" in list(signature_of(function).parameters)[1:]
     except (TypeError, ValueError):
         return False
 
 
 def _accepts(function: Callable[..., Any], count: int, named: Sequence[str]) -> bool:
     try:
-        inspect.signature(function).bind(*range(count), **dict.fromkeys(named))
+        signature_of(function).bind(*range(count), **dict.fromkeys(named))
     except (TypeError, ValueError):
         return False
     return True

@@ -11,6 +11,7 @@ from toolhone.core.call import Arguments, ToolCall, ToolResult, parse_arguments
 from toolhone.core.catalog import Catalog
 from toolhone.core.errors import ArgumentError, DefinitionError, ToolError, UnknownTool
 from toolhone.core.jsontext import Json
+from toolhone.core.loops import stops_the_caller
 from toolhone.core.router import Router, Target
 from toolhone.core.spec import ToolSpec
 from toolhone.core.tool import (
@@ -223,7 +224,9 @@ async def _execute(invocation: Invocation) -> ToolResult:
     tool, call_id, name = invocation.tool, invocation.call_id, invocation.called_as
     try:
         prepared = tool.prepare(invocation.arguments)
-    except Exception as error:
+    except BaseException as error:
+        if stops_the_caller(error):
+            raise
         return ToolResult.from_exception(error, call_id, name)
     follow_langchain()
     if invocation.execution is not None:  # a retry: the first attempt may still be running
@@ -234,7 +237,9 @@ async def _execute(invocation: Invocation) -> ToolResult:
         value = await tool.execute(prepared)
         execution.ended = True
         return value if type(value) is ToolResult else ToolResult.of(value, call_id, name)
-    except (Exception, SystemExit) as error:
+    except BaseException as error:
+        if stops_the_caller(error):
+            raise
         execution.ended = True
         result = ToolResult.from_exception(error, call_id, name)
         if result.failure == "invalid_arguments" and isinstance(error, ArgumentError):

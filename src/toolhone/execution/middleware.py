@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from toolhone.core.call import ToolResult
 from toolhone.core.catalog import matches
+from toolhone.core.loops import stops_the_caller
 from toolhone.core.tool import Invocation, Middleware, Proceed, Stage, stage_of
 from toolhone.execution.policy import Policy
 
@@ -61,7 +62,9 @@ def _wrapped(layer: Middleware, inner: Proceed) -> Proceed:
     async def proceed(invocation: Invocation) -> ToolResult:
         try:
             return await layer(invocation, inner)
-        except Exception as error:
+        except BaseException as error:
+            if stops_the_caller(error):
+                raise
             return ToolResult.from_exception(error, invocation.call_id, invocation.called_as)
 
     return proceed

@@ -15,7 +15,13 @@ from toolhone.core.loops import in_thread, run_blocking
 from toolhone.core.names import portable, split_words
 from toolhone.core.spec import Hints, ToolSpec
 from toolhone.core.tool import Tool, current_invocation
-from toolhone.functions.signature import Signature, defining_function, read_docstring, return_schema
+from toolhone.functions.signature import (
+    Signature,
+    defining_function,
+    read_docstring,
+    return_schema,
+    signature_of,
+)
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -167,7 +173,7 @@ def _is_unbound_method(function: object) -> bool:
     if not inspect.isfunction(function):
         return False
     owner = function.__qualname__.rpartition(".")[0]
-    first = next(iter(inspect.signature(function).parameters), None)
+    first = next(iter(signature_of(function).parameters), None)
     return bool(owner) and not owner.endswith("<locals>") and first in ("self", "cls")
 
 

@@ -113,6 +113,15 @@ def defining_function(function: Any) -> Any:
             function = function.__call__
 
 
+def signature_of(function: Callable[..., Any]) -> inspect.Signature:
+    """Its signature, also when an annotation names what is imported only for type checkers."""
+    if sys.version_info >= (3, 14):
+        from annotationlib import Format
+
+        return inspect.signature(function, annotation_format=Format.FORWARDREF)
+    return inspect.signature(function)
+
+
 def return_schema(function: Callable[..., Any]) -> Json | None:
     """The schema of the return annotation, or None if it has none that JSON can describe."""
     try:
@@ -191,7 +200,7 @@ class Signature:
 def _open_parameters(name: str, function: Callable[..., Any]) -> list[Parameter]:
     """The parameters that a model may set. What a partial has fixed stays fixed."""
     try:
-        parameters = inspect.signature(function).parameters.values()
+        parameters = signature_of(function).parameters.values()
     except (TypeError, ValueError) as error:
         raise DefinitionError(f"Tool '{name}' has no signature. Wrap it in a function.") from error
     for parameter in parameters:

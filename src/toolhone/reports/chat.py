@@ -3,7 +3,7 @@
 from toolhone.agent import AgentRun, CallFinished, CallStarted, Event, Scope, TextDelta
 from toolhone.core.jsontext import to_json, to_text
 from toolhone.execution import ApprovalRequest
-from toolhone.reports.terminal import excerpt, note, printable
+from toolhone.reports.terminal import excerpt, inert, note, printable
 
 _PREVIEW_CHARS = 160
 
@@ -18,7 +18,7 @@ class ChatView:
         if isinstance(event, TextDelta):
             # Text that comes while a call runs is a nested agent's, and no answer to the user.
             if self._show_text and not self._calls_running:
-                print(printable(event.text), end="", flush=True)
+                print(inert(event.text), end="", flush=True)
                 self._line_is_open = not event.text.endswith("\n")
             return
         if self._line_is_open:

@@ -20,7 +20,12 @@ _SECONDS_BETWEEN_LINES = 15
 
 def printable(text: str) -> str:
     """The text without secrets, and with control characters spelt out."""
-    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], redact(text))
+    return inert(redact(text))
+
+
+def inert(text: str) -> str:
+    """The text with control characters spelt out. For a result, which is never redacted."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def excerpt(text: str, longest: int = 70) -> str:

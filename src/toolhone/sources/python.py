@@ -13,6 +13,7 @@ from typing import Any
 from toolhone.core import Catalog, Json, Tool, ToolSpec
 from toolhone.core.errors import InputError
 from toolhone.files.python import attribute_of, import_file, import_named
+from toolhone.functions.signature import signature_of
 from toolhone.langchain import from_langchain, is_langchain_tool
 from toolhone.schema import SchemaTool
 from toolhone.sources.source import FileSource, Reference, Source, written_from
@@ -156,12 +157,12 @@ def _is_unused_tool_class(value: Any, others: list[Any]) -> bool:
 def _is_factory(value: Any) -> bool:
     if not inspect.isfunction(value) or inspect.iscoroutinefunction(value) or not _binds(value):
         return False
-    return re.search(r"Tool\b|Catalog\b", str(value.__annotations__.get("return"))) is not None
+    return re.search(r"Tool\b|Catalog\b", str(signature_of(value).return_annotation)) is not None
 
 
 def _binds(function: Any, *arguments: object) -> bool:
     try:
-        inspect.signature(function).bind(*arguments)
+        signature_of(function).bind(*arguments)
     except TypeError:
         return False
     return True
