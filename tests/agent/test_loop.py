@@ -270,3 +270,20 @@ def test_a_tool_that_cancels_itself_loses_no_other_result():
     model = ScriptedModel([[call("give_up", "1"), call("add", "2", a=1, b=1)], "Two."])
     run = Agent(model, [give_up, add]).run("Go")
     assert (run.text, run.errors, results_of(run)[1].value) == ("Two.", 1, 2)
+
+
+@pytest.mark.parametrize("calls", [(), (ToolCall("1", "charge"),)])
+def test_an_unknown_stop_is_no_answer_and_runs_nothing(calls):
+    ran = []
+    reply = Reply(Message("assistant", "Half a sen", calls=calls), stop="unknown", reason="abort")
+    run = Agent(ScriptedModel([reply]), [tool(lambda: ran.append(1), name="charge")]).run("Pay")
+    assert (run.ok, run.stop, ran) == (False, "unknown_stop", [])
+    assert "'abort'" in run.reason
+
+
+@pytest.mark.parametrize(("counted", "warned"), [(2050, True), (11_100, False)])
+def test_a_prompt_that_the_server_cut_is_warned_of(caplog, counted, warned):
+    model = ScriptedModel([Reply(Message("assistant", "Yes."), usage=Usage(counted, 2))])
+    model.name = "ollama:small"
+    Agent(model).run("word " * 11_000)
+    assert ("cut the prompt short: it read 2,050 tokens" in caplog.text) == warned

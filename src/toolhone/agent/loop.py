@@ -37,7 +37,6 @@ _FINAL_STOPS = {
     "context_window": Stop("truncated", "The conversation filled the model's context window."),
     "refusal": Stop("refused", "The model refused the request."),
 }
-_KNOWN_STOPS = {"end", "tool_calls", "pause", *_FINAL_STOPS}
 _NO_ANSWER = Stop("no_answer", "The model's reply had no text and no tool call.")
 _ANSWERED = Stop("answered", "The model answered.")
 
@@ -110,7 +109,7 @@ class Loop:
 
     async def _act(self, reply: Reply) -> Stop | None:
         calls = reply.calls
-        if reply.stop == "refusal" or reply.stop not in _KNOWN_STOPS:
+        if reply.stop == "refusal" or reply.problem:
             granted, stop = 0, _early_stop(reply)
         else:
             granted, stop = self.scopes.take_calls(len(calls))
@@ -185,9 +184,7 @@ class Loop:
 
 
 def _early_stop(reply: Reply) -> Stop | None:
-    if reply.stop in _KNOWN_STOPS:
-        return _FINAL_STOPS.get(reply.stop)
-    return Stop("unknown_stop", f"The model stopped for an unknown reason: {reply.stop}.")
+    return Stop("unknown_stop", reply.problem) if reply.problem else _FINAL_STOPS.get(reply.stop)
 
 
 def _unfinished(call: ToolCall, refusal: Stop | None) -> ToolResult:
