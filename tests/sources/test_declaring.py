@@ -137,13 +137,26 @@ def test_a_plan_curated_again_keeps_its_sources(write):
     assert declare(["plan.yaml"], "plan.yaml") == first
 
 
+@pytest.mark.parametrize("skip", [[], ["toolhone"]])
+@pytest.mark.parametrize(
+    "gateway",
+    [
+        {"command": "toolhone", "args": ["serve", "plan.yaml", "--trace", "calls.jsonl"]},
+        {"command": "/opt/bin/python", "args": ["-m", "toolhone", "serve", "./plan.yaml"]},
+        {"command": "uvx", "args": ["toolhone", "serve", "${workspaceFolder}/plan.yaml"]},
+    ],
+)
+def test_the_gateway_in_a_config_stands_for_its_plans_servers(write, gateway, skip):
+    write("plan.yaml", "sources:\n- {name: git, command: git, disabled_tools: [push]}")
+    write(".mcp.json", {"mcpServers": {"toolhone": gateway, "new": {"command": "new"}}})
+    git, new = declare([".mcp.json"], "plan.yaml", skip).entries
+    assert (git.name, git.disabled_tools, new.name) == ("git", ["push"], "new")
+
+
 def test_the_plan_about_to_be_written_cannot_be_its_own_source(write):
     gateway = {"command": "toolhone", "args": ["serve", "plan.yaml"]}
     write("mcp.json", {"mcpServers": {"gateway": gateway, "git": {"command": "git"}}})
-    with pytest.raises(InputError, match=r"plan\.yaml: would load itself"):
-        declare(["mcp.json"], "plan.yaml")
-    declared = planned(["mcp.json"], "plan.yaml", skip=["gateway"])
-    assert [entry.name for entry in declared.entries] == ["git"]
+    assert [entry.name for entry in planned(["mcp.json"], "plan.yaml").entries] == ["git"]
     with pytest.raises(InputError, match="would load itself"):
         declare(["plan.yaml", write("tools.py", "def a(): ...")], "plan.yaml")
 

@@ -17,7 +17,7 @@ from toolhone.plan.edits import (
 from toolhone.plan.file import is_plan, read_plan, write_plan
 from toolhone.plan.lossless import Coverage, check_lossless
 from toolhone.plan.model import LayoutSettings, Plan, PolicySettings, Profile
-from toolhone.plan.sections import SourceEntry
+from toolhone.plan.source_entry import SourceEntry
 
 __all__ = [
     "Absorb", "Annotate", "Coverage", "Describe", "Drift", "Edit", "Hide", "KeepApart",

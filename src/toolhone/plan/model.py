@@ -17,8 +17,8 @@ from toolhone.plan.sections import (
     ResilienceSettings,
     ResultSettings,
     Section,
-    SourceEntry,
 )
+from toolhone.plan.source_entry import SourceEntry
 
 PLAN_VERSION = 1
 Target = Literal["agent", "mcp"]

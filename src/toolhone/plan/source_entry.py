@@ -1,5 +1,8 @@
 """One entry of a plan's `sources`."""
 
+import re
+from collections.abc import Callable, Mapping, Sequence
+from fnmatch import fnmatchcase
 from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -20,6 +23,8 @@ class SourceEntry(Section):
     env: dict[str, str] = Field(default_factory=dict)
     pass_env: list[str] = Field(default_factory=list)
     """Names or globs of the variables that the server gets from our environment, if set."""
+    env_file: str | None = None
+    """A `.env` file whose variables the server gets, under those of `env`."""
     cwd: str | None = None
     """Where a command starts or a module is found, relative to the plan."""
     url: str | None = None
@@ -48,6 +53,61 @@ class SourceEntry(Section):
         if sum(bool(place) for place in (self.path, self.module, self.command, self.url)) != 1:
             raise ValueError("a source needs exactly one of path, module, command and url")
         return self
+
+    def restricted(self, enabled: Sequence[str] | None, disabled: Sequence[str]) -> Self:
+        """With only the tools that both it and these lists allow."""
+        own = self.enabled_tools
+        if own is not None and enabled is not None:
+            enabled = [*_among(own, enabled), *_among(enabled, own)]
+        changes = {
+            "enabled_tools": own if enabled is None else list(dict.fromkeys(enabled)),
+            "disabled_tools": list(dict.fromkeys([*self.disabled_tools, *disabled])),
+        }
+        return self.model_copy(update=changes)
+
+    def offers(self, tool: str) -> bool:
+        is_enabled = self.enabled_tools is None or _among([tool], self.enabled_tools)
+        return bool(is_enabled) and not _among([tool], self.disabled_tools)
+
+    def with_places(self, places: Mapping[str, str]) -> Self:
+        """With these texts in the place of variables such as `workspaceFolder`."""
+        variable = re.compile(r"(?<!\$)\$\{(\w+)\}")
+        return self.rewritten(lambda text: variable.sub(lambda m: places.get(m[1], m[0]), text))
+
+    def texts(self) -> list[str]:
+        """Every text in which variables are expanded."""
+        places = [self.path, self.module, self.command, self.url, self.cwd, self.env_file]
+        oauth = self.oauth if isinstance(self.oauth, dict) else {}
+        settings = [*self.env.values(), *self.headers.values(), *map(str, oauth.values())]
+        return [*filter(None, places), *self.args, *settings]
+
+    def rewritten(self, change: Callable[[str], str]) -> Self:
+        """With each of those texts changed."""
+
+        def changed(value: Any) -> Any:
+            if isinstance(value, dict):
+                return {key: changed(each) for key, each in value.items()}
+            if isinstance(value, list):
+                return list(map(changed, value))
+            return change(value) if isinstance(value, str) else value
+
+        keys = (
+            "path",
+            "module",
+            "command",
+            "url",
+            "cwd",
+            "env_file",
+            "args",
+            "env",
+            "headers",
+            "oauth",
+        )
+        return self.model_copy(update={key: changed(getattr(self, key)) for key in keys})
+
+
+def _among(names: Sequence[str], patterns: Sequence[str]) -> list[str]:
+    return [name for name in names if any(fnmatchcase(name, each) for each in patterns)]
 
 
 def _text(value: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Finds the servers in a config of Claude Desktop, Claude Code, Cursor, VS Code or Codex."""
+"""An MCP client's config as a source: the servers that the client would start."""
 
 import logging
 import os
@@ -8,63 +8,74 @@ from typing import Any
 
 from toolhone.core.errors import InputError, did_you_mean
 from toolhone.core.jsontext import Json
-from toolhone.files.document import Document, Step, find_key
-from toolhone.sources.servers import Server
-from toolhone.sources.source import Broken, Reference, Source
+from toolhone.files.document import Document
+from toolhone.sources.clients import CLIENT_FOLDERS, client_of_config, servers_section
+from toolhone.sources.restrictions import Setting, client_settings, restrictions_of
+from toolhone.sources.servers import Server, variables_left_behind
+from toolhone.sources.source import Broken, Reference, Skipped, Source
 
-_SECTIONS = ("mcpServers", "servers", "context_servers", "mcp.servers")
-CLIENT_FOLDERS = (".vscode", ".cursor", ".codex", ".gemini", ".claude")
-_Listed = dict[str, tuple[Any, tuple[Step, ...]]]
+_Listed = dict[str, Setting]
 
 
 def find(reference: Reference) -> list[Source] | None:
     document = reference.document
-    if document and (_section(document.value) is not None or _projects(document.value)):
+    if document and (servers_section(document.value) is not None or _projects(document.value)):
         return read_config(document, reference.selector)
     return None
 
 
 def read_config(document: Document, selector: str = "") -> list[Source]:
     """The enabled servers. `selector` picks one of them, or a project of `~/.claude.json`."""
-    listed = _listed(document, _section(document.value))
-    folder = _workspace(document.path)
+    root = Setting(document, (), document.value)
+    listed, folder, settings = _listed(root), project_of(document.path) or Path.cwd(), []
     if project := _chosen_project(document, selector, bool(listed)):
-        settings = _projects(document.value)[project]
-        listed |= _listed(document, ("projects", project, *(_section(settings) or ())))
-        for name in settings.get("disabledMcpServers") or ():
-            listed.pop(name, None)
+        settings = [root.at("projects", project)]
+        listed |= _listed(settings[0])
         folder = Path(project) if Path(project).is_dir() else folder
     if selector and not (project and selector not in listed and _is_path(selector)):
         if selector not in listed:
             remedy = did_you_mean(selector, listed) or f"It has: {', '.join(listed)}."
             raise document.error(f"has no server named '{selector}'", remedy=remedy)
         listed = {selector: listed[selector]}
-    if not (servers := list(_servers(document, listed, folder))):
-        raise document.error("lists no enabled server", remedy="Add one, or give another file.")
+    servers = list(_servers(document, listed, folder, settings))
+    _note_variables(document, servers)
+    if all(isinstance(server, Skipped) for server in servers):
+        reasons = "".join(f" ({note.rstrip('.')})" for server in servers for note in server.notes)
+        remedy = "Add one, or give another file."
+        raise document.error(f"lists no enabled server{reasons}", remedy=remedy)
     return servers
 
 
-def _section(value: Any) -> tuple[str, ...] | None:
-    """The keys that lead to the servers, if there are any."""
-    if not isinstance(value, dict):
-        return None
-    if (key := find_key(value, *_SECTIONS)) and isinstance(value[key], dict | None):
-        return (key,)
-    if isinstance(inner := value.get("mcp"), dict) and isinstance(inner.get("servers"), dict):
-        return ("mcp", "servers")
-    entries = value.values()
-    is_bare = all(isinstance(each, dict) and find_key(each, "command", "url") for each in entries)
-    return () if value and is_bare else None
+def _note_variables(document: Document, sources: list[Source]) -> None:
+    """Most clients give a server the whole environment, so it may rely on more than `env`."""
+    client = client_of_config(document.path, document.value)
+    if client and not client.passes_environment:
+        return
+    local = [each for each in sources if isinstance(each, Server) and each.entry.command]
+    missed = {server: variables_left_behind(server.entry) for server in local}
+    if names := sorted({name for each in missed.values() for name in each}):
+        note = (
+            f"{document.path}: its servers do not get these variables of your shell: "
+            f"{', '.join(names)}. If one needs any, name it in that server's 'env', or add "
+            f"'pass_env: [{names[0]}]' to the server in the plan."
+        )
+        for server in filter(missed.get, local):
+            server.notes = [*server.notes, note]
 
 
-def _listed(document: Document, steps: tuple[str, ...] | None) -> _Listed:
-    section = document.value
-    for step in steps or ():
-        section = section[step]
-    if steps is None or not section:
+def _listed(holder: Setting) -> _Listed:
+    if (steps := servers_section(holder.value)) is None:
         return {}
-    named = {name: entry for name, entry in section.items() if not name.startswith(("//", "$"))}
-    return {name.strip(): (entry, (*steps, name)) for name, entry in named.items()}
+    listed: _Listed = {}
+    for server in holder.at(*steps).members():
+        key = server.steps[-1]
+        # Continue keeps a list, in which each server names itself.
+        name = key if isinstance(key, str) else str(server.at("name").value or f"server{key + 1}")
+        if name.strip() in listed:
+            raise server.error(f"has two servers named '{name.strip()}'", "Rename one.")
+        if not name.startswith(("//", "$")):
+            listed[name.strip()] = server
+    return listed
 
 
 def _projects(value: Any) -> dict[str, Json]:
@@ -100,33 +111,57 @@ def _chosen_project(document: Document, selector: str, has_own_servers: bool) ->
     return None
 
 
-def _workspace(config: Path) -> Path:
-    """The folder that a client would start the servers in. A user's own config has none."""
+def project_of(config: Path) -> Path | None:
+    """The folder of the project that a config is part of. A user's own config has none."""
     folder = config.absolute().parent
+    folder = folder.parent if folder.parts[-2:] == (".continue", "mcpServers") else folder
     folder = folder.parent if folder.name in CLIENT_FOLDERS else folder
-    is_personal = folder == Path.home() or folder.name in ("Claude", "User")
-    return Path.cwd() if is_personal or not config.is_file() else folder
+    is_personal = folder in (Path.home(), Path.home() / ".config/opencode")
+    is_personal |= folder.name in ("Claude", "User")
+    return None if is_personal or not config.is_file() else folder
 
 
-def _servers(document: Document, listed: _Listed, folder: Path) -> Iterator[Source]:
+def _servers(
+    document: Document, listed: _Listed, folder: Path, project: list[Setting]
+) -> Iterator[Source]:
     from toolhone.sources.dialects import ServerReader
 
-    for name, (given, steps) in listed.items():
+    client = client_of_config(document.path, document.value)
+    settings = client_settings(document, client, folder)
+    settings += [setting for setting in project if setting not in settings]
+    for name, given in listed.items():
+        if not isinstance(given.value, dict):
+            remedy = "Give it a 'command' or a 'url'."
+            error = document.error("this is not a server", *given.steps, remedy=remedy)
+            yield Broken(name, error, origin=document.path)
+            continue
+        limits = restrictions_of(name, given, settings, client)
+        if limits.excluded:
+            yield Skipped(name, origin=document.path, notes=[str(limits.excluded)])
+            continue
+        reader = ServerReader(given, folder, client)
         try:
-            entry = ServerReader(document, steps, folder).read(name, given)
+            entry = reader.read(name)
         except InputError as error:
             yield Broken(name, error, origin=document.path)
             continue
         if entry is not None:
             start = _start_folder([entry.command or "", *entry.args], folder)
-            yield Server(name, folder if entry.cwd else start, origin=document.path, entry=entry)
+            yield Server(
+                name,
+                folder if entry.cwd else start,
+                folder,
+                origin=document.path,
+                entry=entry.restricted(limits.enabled, limits.disabled),
+                restrictions=limits,
+                notes=list(map(str, reader.notes + limits.notes)),
+            )
 
 
 def _start_folder(words: list[str], workspace: Path) -> Path:
     """The current folder instead, if the command line names files that are only there."""
 
     def count_in(folder: Path) -> int:
-
         return sum(os.path.exists(folder / word) for word in words if "." in word or "/" in word)
 
     return max((workspace, Path.cwd()), key=count_in)

@@ -1,7 +1,6 @@
 """Translates one server of any client's config into a plan's form."""
 
 import json
-import logging
 import os
 import re
 import shlex
@@ -11,9 +10,11 @@ from typing import Any
 from toolhone.core.errors import InputError, nearest
 from toolhone.core.jsontext import Json
 from toolhone.files import read_text
-from toolhone.files.document import Document, Step, fold_key
+from toolhone.files.document import fold_key
 from toolhone.plan import SourceEntry
-from toolhone.sources.variables import escaped, variable_name
+from toolhone.sources.clients import Client
+from toolhone.sources.restrictions import Setting
+from toolhone.sources.variables import WORKSPACE, escaped, variable_name
 
 # Each field under all the names that clients give it.
 _KEYS = {
@@ -30,9 +31,12 @@ _KEYS = {
         "enabled_tools": "includeTools",
         "disabled_tools": "excludeTools",
         "envFile": "",
-        **dict.fromkeys(("env_vars", "env_http_headers", "bearer_token_env_var"), ""),
+        "startup_timeout_ms": "connectionTimeout",
+        **dict.fromkeys(("scopes", "requestOptions", "apiKey"), ""),
+        **dict.fromkeys(("env_http_headers", "bearer_token_env_var"), ""),
+        "env_vars": "pass_env",
         **dict.fromkeys(("timeout", "tool_timeout_sec", "startup_timeout_sec"), ""),
-        **dict.fromkeys(("startup_timeout_ms", "enabled", "disabled", "required"), ""),
+        **dict.fromkeys(("enabled", "disabled", "required"), ""),
         **dict.fromkeys(("bearer_token", "headersHelper"), ""),
     }.items()
     for spelling in (field, *spellings.split())
@@ -46,26 +50,32 @@ _OAUTH_KEYS = {
     "callbackport": "callback_port",
 }
 _PLACEHOLDER = re.compile(r"(?<!\$)\$\{([^{}]*)\}")
-_DOTENV = re.compile(
-    r"^[ \t]*(?:export[ \t]+)?([\w.]+)[ \t]*=[ \t]*"
-    r"""(?:"([^"]*)"|'([^']*)'|(.*?)(?:[ \t]+#.*)?$)""",
-    re.M,
-)
+_BARE_VARIABLE = re.compile(r"(?<!\$)\$([A-Za-z_]\w*)", re.ASCII)
+_CONTINUES = re.compile(r"\$\{\{\s*(?:secrets|inputs|env)\.(\w+)\s*\}\}", re.ASCII)
+_OPENCODES = re.compile(r"(?<!\$)\{(env|file):([^{}]+)\}")
+_PLACES = {
+    **dict.fromkeys(("workspaceFolder", "workspaceRoot", "cwd", "CLAUDE_PROJECT_DIR"), WORKSPACE),
+    **dict.fromkeys(("pathSeparator", "/"), "/"),
+}
 
 
 class ServerReader:
-    """Reads the server at `steps` of a config whose project is in `workspace`."""
+    """Reads one server of a config whose project is in `workspace`."""
 
-    def __init__(self, document: Document, steps: tuple[Step, ...], workspace: Path) -> None:
-        self._document, self._steps, self._workspace = document, steps, workspace
+    def __init__(self, server: Setting, workspace: Path, client: Client | None) -> None:
+        self._document, self._steps, self._given = server.document, server.steps, server.value
+        self._workspace, self._client = workspace, client.name if client else ""
         self._fields: Json = {}
         self._spelt: dict[str, str] = {}
+        self._inputs: dict[str, Json] = {}
+        self.notes: list[InputError] = []
 
-    def read(self, name: str, given: Any) -> SourceEntry | None:
+    def read(self, name: str) -> SourceEntry | None:
         """None for a server that is switched off."""
-        if not isinstance(given, dict):
-            raise self._error("", "this is not a server", "Give it a 'command' or a 'url'.")
-        self._take(given)
+        self._take(self._given)
+        if isinstance(limits := self._fields.get("timeout"), dict):  # opencode's, by phase
+            self._fields["timeout"] = limits.get("execution") or limits.get("request") or 0
+            self._fields["startup_timeout_ms"] = limits.get("startup") or 0
         if self._flag("disabled", False) or not self._flag("enabled", True):
             return None
         command, args = self._command_line()
@@ -76,7 +86,9 @@ class ServerReader:
             name=name,
             command=command or None,
             args=args,
-            env=self._env(),
+            env=self._mapping("env"),
+            pass_env=self._passed_on(),
+            env_file=self._text("envFile").strip() or None,
             cwd=self._text("cwd").strip() or None,
             url=url or None,
             transport=self._transport(is_remote=bool(url)),
@@ -87,6 +99,7 @@ class ServerReader:
             call_timeout=self._seconds("tool_timeout_sec", "timeout"),
             enabled_tools=self._list("enabled_tools") if "enabled_tools" in self._fields else None,
             disabled_tools=self._list("disabled_tools"),
+            inputs=self._inputs,
         )
 
     def _take(self, given: Json) -> None:
@@ -98,7 +111,7 @@ class ServerReader:
                 error = self._document.error(
                     f"'{key}' is ignored", *self._steps, key, remedy=advice
                 )
-                logging.getLogger("toolhone").warning("%s", error)
+                self.notes.append(error)
         for field in self._fields.keys() & {"bearer_token", "headersHelper"}:
             remedy = (
                 "Put the token in a variable, and name it in 'bearer_token_env_var' or a header."
@@ -121,9 +134,24 @@ class ServerReader:
             raise self._error(field, f"'{self._spelt[field]}' must hold text", "Put it in quotes.")
         text = json.dumps(value) if isinstance(value, bool) else str(value)
         # Codex expands nothing, so there `${x}` in an argument is meant for a shell.
-        if field == "args" and self._document.path.suffix == ".toml":
+        if field == "args" and self._client == "codex":
             return escaped(text)
+        text = _CONTINUES.sub(r"${\1}", text)
+        if self._client == "opencode":
+            text = _OPENCODES.sub(self._opencodes, text)
+        elif self._client == "gemini":
+            # In a script, a name that is not set is the script's own.
+            is_script = field == "args" and " " in text
+            text = _BARE_VARIABLE.sub(r"${\1:-$\1}" if is_script else r"${\1}", text)
+        elif field in ("env", "headers") and (bare := re.search(r"(?:^| )\$([A-Z_]{2}\w*)$", text)):
+            remedy = f"To use the variable, write ${{{bare[1]}}}."
+            self.notes.append(self._error(field, f"${bare[1]} is passed on as it is", remedy))
         return _PLACEHOLDER.sub(lambda match: self._translated(field, match), text)
+
+    def _opencodes(self, match: re.Match[str]) -> str:
+        if match[1] == "env":
+            return f"${{{match[2].strip()}}}"
+        return escaped(read_text(self._document.path.parent / os.path.expanduser(match[2])).strip())
 
     def _text(self, field: str) -> str:
         return self._scalar(field, self._typed(field, str, "text"))
@@ -159,14 +187,7 @@ class ServerReader:
         if kind in ("command", "config") and not rest.startswith("-"):
             problem = f"only an editor can fill in {match[0]}"
             raise self._error(field, problem, "Write the value, or ${env:NAME}.")
-        known = {
-            **dict.fromkeys(("workspaceFolder", "workspaceRoot", "cwd"), self._workspace),
-            **dict.fromkeys(("pathSeparator", "/"), os.sep),
-            "CLAUDE_PROJECT_DIR": self._workspace,
-            "workspaceFolderBasename": self._workspace.name,
-            "userHome": Path.home(),
-        }
-        return escaped(str(known[kind])) if kind in known else match[0]
+        return _PLACES.get(kind, match[0])
 
     def _input(self, identifier: str) -> str:
         """VS Code would prompt for it. A server has nobody to ask, so a variable holds it."""
@@ -174,8 +195,11 @@ class ServerReader:
         inputs = (settings["mcp"] if self._steps[0] == "mcp" else settings).get("inputs")
         name = variable_name("TOOLHONE_INPUT", identifier)
         for each in inputs if isinstance(inputs, list) else ():
-            if isinstance(each, dict) and each.get("id") == identifier and "default" in each:
-                return f"${{{name}}}" if each.get("password") else f"${{{name}:-{each['default']}}}"
+            if isinstance(each, dict) and each.get("id") == identifier:
+                hidden = ("default",) if each.get("password") else ()
+                prompt = self._inputs[name] = {k: v for k, v in each.items() if k not in hidden}
+                if "default" in prompt:
+                    return f"${{{name}:-{prompt['default']}}}"
         return f"${{{name}}}"
 
     def _command_line(self) -> tuple[str, list[str]]:
@@ -195,6 +219,7 @@ class ServerReader:
 
     def _transport(self, *, is_remote: bool) -> Any:
         declared = fold_key(self._text("type"))
+        declared = declared or ("http" if self._spelt.get("url") == "httpUrl" else "")
         transport = _TRANSPORTS.get(declared)
         if transport is None and declared not in ("", "local", "remote"):
             raise self._error("type", f"unknown type '{declared}'", "Use stdio, http or sse.")
@@ -203,18 +228,18 @@ class ServerReader:
             raise self._error("type", f"a server of type {transport} needs a '{needed}'")
         return transport if is_remote else None
 
-    def _env(self) -> dict[str, str]:
-        env = {}
-        for each in self._typed("env_vars", list, "a list"):
-            name = str(each.get("name") if isinstance(each, dict) else each)
-            env[name] = f"${{{name}:-}}"
-        if file := self._text("envFile"):
-            for name, *forms in _DOTENV.findall(read_text(self._workspace / file)):
-                env[name] = forms[0] or escaped(forms[1]) or forms[2].strip()
-        return env | self._mapping("env")
+    def _passed_on(self) -> list[str]:
+        listed = self._typed("env_vars", list, "a list")
+        return [str(each.get("name") if isinstance(each, dict) else each) for each in listed]
 
     def _headers(self) -> dict[str, str]:
+        options = self._typed("requestOptions", dict, "a mapping")
+        if "headers" in options:
+            self._fields.setdefault("headers", options["headers"])
+            self._spelt.setdefault("headers", "requestOptions")
         headers = self._mapping("headers")
+        if key := self._text("apiKey"):
+            headers["Authorization"] = f"Bearer {key}"
         headers |= {
             key: f"${{{name}:-}}" for key, name in self._mapping("env_http_headers").items()
         }
@@ -224,6 +249,8 @@ class ServerReader:
 
     def _oauth(self) -> bool | dict[str, str | int] | None:
         given = self._fields.get("oauth")
+        if given is not False and (scopes := self._fields.get("scopes")):
+            given = (given if isinstance(given, dict) else {}) | {"scopes": scopes}
         if not isinstance(given, dict):
             return given if isinstance(given, bool) else None
         return {

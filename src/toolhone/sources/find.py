@@ -12,9 +12,11 @@ from typing import TYPE_CHECKING, Any
 
 from toolhone.core.errors import InputError, did_you_mean, nearest
 from toolhone.files.document import Document
+from toolhone.sources.clients import path_and_selector
 from toolhone.sources.kinds import KINDS
+from toolhone.sources.plans import PlanFile
 from toolhone.sources.python import Given
-from toolhone.sources.servers import Server, served_by, started_this_process
+from toolhone.sources.servers import Server, served_by, serves, started_this_process
 from toolhone.sources.source import Broken, Reference, Skipped, Source, distinguish
 from toolhone.sources.variables import Expander
 
@@ -51,8 +53,11 @@ class Loop(InputError):
 def find_sources(
     given: Iterable[object], skip: Iterable[str] = (), writing: Path | None = None
 ) -> list[Source]:
-    """`writing` is a plan about to be written, which none of the sources may lead back to."""
-    finder = _Finder([skip] if isinstance(skip, str) else skip)
+    """`writing` is a plan about to be written, which none of the sources may lead back to.
+
+    A server that is that plan's gateway stands for the sources that the plan has now.
+    """
+    finder = _Finder([skip] if isinstance(skip, str) else skip, writing)
     chain = () if writing is None else (writing.resolve(),)
     sources = distinguish([each for one in _flat(given) for each in finder.given(one, chain)])
     if unknown := sorted(finder.skip - finder.seen.keys()):
@@ -70,14 +75,17 @@ def _flat(given: Iterable[object]) -> list[object]:
 
 
 class _Finder:
-    def __init__(self, skip: Iterable[str]) -> None:
+    def __init__(self, skip: Iterable[str], writing: Path | None = None) -> None:
         self.skip = set(skip)
+        self._writing = writing
         self.seen: dict[str, bool] = {}
         self.unread = False
         """Whether a file that may list other sources was skipped or is broken."""
         self._count = 0
 
     def given(self, value: object, chain: Chain) -> list[Source]:
+        if isinstance(value, Source):
+            return [value]
         if not isinstance(value, str | os.PathLike):
             return [Given("", value)]
         text = os.fspath(value).strip()
@@ -108,7 +116,7 @@ class _Finder:
     def _file(
         self, text: str, name: str, folder: Path, chain: Chain, entry: SourceEntry | None = None
     ) -> list[Source]:
-        path, selector = _path_and_selector(text, folder)
+        path, selector = path_and_selector(text, folder)
         name = name or (path.absolute().parent.name if path.stem == "__init__" else path.stem)
         name = name.lstrip(".")
         if self._skips(name, text, str(path), path.name):
@@ -129,7 +137,9 @@ class _Finder:
         except InputError as error:
             self.unread = True
             return [Broken(name, error)]
-        return [self._listed(each, chain) if each.origin else each for each in found]
+        return [
+            one for each in found for one in (self._listed(each, chain) if each.origin else [each])
+        ]
 
     def _of_its_kind(self, name: str, folder: Path, chain: Chain, **place: Any) -> list[Source]:
         def find_entry(entry: SourceEntry) -> list[Source]:
@@ -149,8 +159,8 @@ class _Finder:
             name = entry.name or (name_of_url(entry.url) if entry.url else _program(entry))
             entry = entry.model_copy(update={"name": name})
             found = _from(plan, entry, self._of_its_kind(name, folder, chain, entry=entry))
-            return [self._listed(source, chain) for source in found]
-        expand = Expander()
+            return [each for source in found for each in self._listed(source, chain)]
+        expand = Expander(folder)
         text = expand(entry.path or entry.module or "").strip()
         folder = folder / os.path.expanduser(expand(entry.cwd or ""))
         try:
@@ -162,13 +172,28 @@ class _Finder:
             return _from(plan, entry, self._module(text, entry.name, folder, entry))
         return _from(plan, entry, self._file(text, entry.name, folder, chain, entry))
 
-    def _listed(self, source: Source, chain: Chain) -> Source:
+    def _listed(self, source: Source, chain: Chain) -> list[Source]:
         url = source.entry and source.entry.url
-        if self._skips(source.name, *([url] if url else [])):
-            return Skipped(source.name)
+        is_skipped = self._skips(source.name, *([url] if url else []))
+        if self._writing and isinstance(source, Server) and serves(source, self._writing):
+            return self._behind_gateway(source, self._writing)
+        if is_skipped:
+            return [Skipped(source.name)]
         if isinstance(source, Server) and source.entry.command:
             self._refuse_loop(source, chain)
-        return source
+        return [source]
+
+    def _behind_gateway(self, gateway: Server, plan: Path) -> list[Source]:
+        """The plan may be the only copy of them, so skipping its gateway does not drop them."""
+        if not plan.is_file():
+            note = f"The server '{gateway.name}' serves {plan}, which does not exist yet."
+            return [Skipped(gateway.name, notes=[note])]
+        self._writing = None
+        found = self._file(str(plan), "", Path(), ())
+        self._writing = plan
+        return [
+            each for one in found for each in (one.inner if isinstance(one, PlanFile) else [one])
+        ]
 
     def _refuse_loop(self, server: Server, chain: Chain) -> None:
         remedy = f"Take that server out, or add --skip-source {server.name}."
@@ -212,15 +237,6 @@ def _is_module(text: str) -> bool:
     except ValueError:
         return False
     return spec is not None and bool(spec.submodule_search_locations if rest else spec.origin)
-
-
-def _path_and_selector(text: str, folder: Path) -> tuple[Path, str]:
-    """`file` or `file:name`. A colon may also be part of a file's name, or follow a drive."""
-    split = re.fullmatch(r"(.+?\.\w{2,6}):(.+)", text)
-    whole = folder / os.path.expanduser(text)
-    if split and not os.path.exists(whole):
-        return folder / os.path.expanduser(split[1]), split[2]
-    return whole / "__init__.py" if os.path.isfile(whole / "__init__.py") else whole, ""
 
 
 def _check_is_file(path: Path) -> None:

@@ -1,6 +1,7 @@
 """Opens sources and makes one catalog of them."""
 
 import asyncio
+import logging
 import shlex
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import replace
@@ -15,7 +16,7 @@ from toolhone.sources.combine import Part, admit, combine
 from toolhone.sources.find import find_sources
 from toolhone.sources.plans import PlanFile
 from toolhone.sources.python import Given
-from toolhone.sources.servers import Server, server_config
+from toolhone.sources.servers import Server
 from toolhone.sources.source import Broken, Skipped, Source, each_source
 
 Connect = Callable[[ServerConfig], Awaitable[Catalog]]
@@ -81,13 +82,17 @@ class Loading:
         self._found: dict[Source, Catalog | list[Tool]] = {}
         self._failed: dict[Source, SourceError] = {}
         self._opened: list[Catalog] = []
-        self.servers: dict[Server, ServerConfig] = {}
+        self.servers: dict[Source, ServerConfig] = {}
+        for note in dict.fromkeys(n for each in each_source(self._sources) for n in each.notes):
+            logging.getLogger("toolhone").warning("%s", note)
         for source in each_source(self._sources):
             try:
-                if isinstance(source, Server):
-                    self.servers[source] = server_config(source)
-                elif not isinstance(source, PlanFile | Skipped):
-                    self._found[source] = source.open()
+                if isinstance(source, PlanFile | Skipped):
+                    continue
+                if isinstance(opened := source.open(), ServerConfig):
+                    self.servers[source] = opened
+                else:
+                    self._found[source] = opened
             except (InputError, DefinitionError) as error:
                 if isinstance(source, Given):
                     raise
@@ -112,7 +117,7 @@ class Loading:
             await Catalog(upstreams=self._opened).aclose()
             raise
 
-    async def _start(self, server: Server, connect: Connect | None) -> None:
+    async def _start(self, server: Source, connect: Connect | None) -> None:
         try:
             self._opened.append(catalog := await (connect or mcp.connect)(self.servers[server]))
             self._found[server] = _admitted(catalog.tools, server.name)

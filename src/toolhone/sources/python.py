@@ -20,6 +20,11 @@ from toolhone.sources.source import FileSource, Reference, Source, written_from
 
 # A second load must keep the state of the first one's tools.
 _made: dict[object, object] = {}
+_FRAMEWORKS = {
+    "langchain_core": "LangGraph",
+    "pydantic_ai": "pydantic-ai",
+    "agents": "openai-agents",
+}
 
 
 def find(reference: Reference) -> list[Source] | None:
@@ -45,8 +50,11 @@ class Given(Source):
 
 
 class PythonFile(FileSource):
+    def imported(self) -> ModuleType:
+        return import_file(self.path)
+
     def open(self) -> Catalog | list[Tool]:
-        return catalog_in(import_file(self.path), self.selector)
+        return catalog_in(self.imported(), self.selector)
 
 
 @dataclass(eq=False)
@@ -59,8 +67,11 @@ class PythonModule(Source):
     def identity(self) -> Hashable:
         return self.module, self.selector
 
+    def imported(self) -> ModuleType:
+        return import_named(self.module, self.folder)
+
     def open(self) -> Catalog | list[Tool]:
-        return catalog_in(import_named(self.module, self.folder), self.selector)
+        return catalog_in(self.imported(), self.selector)
 
     def written(self, folder: Path) -> Json:
         top = self.folder / self.module.partition(".")[0]
@@ -69,6 +80,18 @@ class PythonModule(Source):
             "module": f"{self.module}:{self.selector}".removesuffix(":"),
             "cwd": None if is_installed else written_from(folder, self.folder),
         }
+
+
+def framework_of(source: Source) -> str:
+    """The package of the agent framework that a source's tools were written for, if any."""
+    if not isinstance(source, PythonFile | PythonModule):
+        return ""
+    module = source.imported()
+    values = [attribute_of(module, source.selector)] if source.selector else vars(module).values()
+    values = [_made.get(value, value) if _is_factory(value) else value for value in values]
+    classes = [base for value in values for each in _members(value) for base in type(each).__mro__]
+    packages = {str(base.__module__).partition(".")[0] for base in classes}
+    return next((name for package, name in _FRAMEWORKS.items() if package in packages), "")
 
 
 def catalog_in(module: ModuleType, attribute: str = "") -> Catalog | list[Tool]:

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from toolhone.core.names import split_words
 from toolhone.core.secrets import is_secret_name
-from toolhone.sources.variables import VARIABLE, needed_variables, variable_name
+from toolhone.sources.variables import PLACES, VARIABLE, variable_name, variables_in
 
 if TYPE_CHECKING:
     from toolhone.plan import SourceEntry
@@ -68,6 +68,8 @@ def in_setting(name: str, value: str) -> list[Span]:
     """The secrets in the value of an environment variable or a header."""
     text = _without_variables(value)
     if not text.strip(f"{HOLE} ") or _SWITCH.fullmatch(text):
+        return []
+    if value.startswith(tuple(f"${{{place}}}/" for place in PLACES)):
         return []
     if _holds_secret(name) and not _is_local_path(text):
         return _whole(text, name)
@@ -220,26 +222,24 @@ _VAGUE = re.compile(
 _SHORTEST_REPEAT = 6
 
 
-def texts_of(entry: SourceEntry) -> list[str]:
-    """Every text of an entry that is expanded."""
-    places = [entry.path, entry.module, entry.command, entry.url, entry.cwd]
-    oauth = entry.oauth if isinstance(entry.oauth, dict) else {}
-    settings = [*entry.env.values(), *entry.headers.values(), *map(str, oauth.values())]
-    return [*filter(None, places), *entry.args, *settings]
-
-
 def variables_to_set(entry: SourceEntry) -> list[str]:
-    in_args = [name for text in entry.args for name in needed_variables(text)]
-    elsewhere = texts_of(entry.model_copy(update={"args": []}))
-    names = [name for text in elsewhere for name in needed_variables(text)]
-    names += [name for name in in_args if name not in entry.env]
+    def needed(texts: list[str]) -> list[str]:
+        return [name for text in texts for name, is_needed in variables_in(text) if is_needed]
+
+    names = needed(entry.model_copy(update={"args": []}).texts())
+    names += [name for name in needed(entry.args) if name not in entry.env]
     return [name for name in names if name not in ("HOME", "PATH", "USER")]
 
 
-def without_secrets(entries: list[SourceEntry]) -> list[SourceEntry]:
-    """The entries with a variable for each secret. Equal secrets share one."""
-    in_use = (VARIABLE.finditer(text) for entry in entries for text in texts_of(entry))
-    masker = _Masker({match["name"] for match in chain.from_iterable(in_use)})
+def without_secrets(
+    entries: list[SourceEntry], beside: Iterable[SourceEntry] = ()
+) -> list[SourceEntry]:
+    """The entries with a variable for each secret, and none that those `beside` them use.
+
+    Equal secrets share one.
+    """
+    texts = [text for entry in (*entries, *beside) for text in entry.texts()]
+    masker = _Masker({name for text in texts for name, _ in variables_in(text)})
     # A secret that is marked in one place may stand unmarked in another, so go over them twice.
     masked = [masker.entry(entry) for entry in entries]
     return [masker.entry(entry) for entry in masked]
@@ -315,7 +315,7 @@ def _without_secret_defaults(text: str, find: _Finder) -> str:
     secrets = [filled[start:end] for start, end, _ in find(filled)] if filled != text else []
 
     def checked(match: re.Match[str]) -> str:
-        if not (default := match["default"]):
+        if not (default := match["default"]) or default == f"${match['name']}":
             return match[0]
         in_context = any(default in secret or secret in default for secret in secrets)
         by_name = is_secret_name(match["name"]) and in_setting(match["name"], default)

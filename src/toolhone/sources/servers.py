@@ -6,19 +6,22 @@ import os
 import re
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from hashlib import sha256
 from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
-from toolhone.core.errors import InputError
+from toolhone.core.catalog import is_glob
+from toolhone.core.errors import InputError, SourceError
 from toolhone.core.jsontext import Json
 from toolhone.core.secrets import register_secret
 from toolhone.mcp.config import ServerConfig
+from toolhone.sources.restrictions import Restrictions
 from toolhone.sources.secrets import in_argument, in_setting
 from toolhone.sources.source import Reference, Source, written_from
-from toolhone.sources.variables import VARIABLE, Expander
+from toolhone.sources.variables import VARIABLE, WORKSPACE, Expander, read_dotenv, variables_in
 
 if TYPE_CHECKING:
     from toolhone.plan import SourceEntry
@@ -27,11 +30,22 @@ if TYPE_CHECKING:
 # a script hides the command.
 _STARTED_BY = "TOOLHONE_STARTED_BY"
 _SHELL_WORD = re.compile(r""""([^"]*)"|'([^']*)'|([^\s"';&|]+)""")
+_HOME = re.compile(r"^(--?[\w.-]+=)?~(?=/|$)")
+# What follows these runs on another machine, which has its own home.
+_REMOTE = ("ssh", "wsl", "kubectl")
+# Each chooses an account or a machine, whatever the server is called.
+_OF_A_PLATFORM = re.compile(
+    r"AWS_(PROFILE|(DEFAULT_)?REGION|\w*ACCESS_KEY\w*|SESSION_TOKEN|CONFIG_FILE|ENDPOINT_URL)"
+    r"|AZURE_(TENANT|CLIENT|SUBSCRIPTION)_\w+|GOOGLE_(APPLICATION_CREDENTIALS|CLOUD_PROJECT)"
+    r"|KUBECONFIG|DOCKER_(HOST|CONTEXT)|PG(HOST|PORT|USER|PASSWORD|DATABASE|SERVICE)|DATABASE_URL"
+)
+_TOO_COMMON = {"MCP", "NODE", "NPM", "PIP", "PYTHON", "SERVER", "SSL", "TOOLHONE", "HTTP", "HTTPS"}
+_SOURCE_FILES = (".py", ".json", ".jsonc", ".yaml", ".yml", ".toml")
 
 
 def find(reference: Reference) -> list[Source] | None:
     if reference.entry and (reference.entry.command or reference.entry.url):
-        return [Server(reference.name, reference.folder, entry=reference.entry)]
+        return [Server(reference.name, reference.folder, reference.folder, entry=reference.entry)]
     return None
 
 
@@ -40,22 +54,78 @@ class Server(Source):
     entry: SourceEntry = field(kw_only=True, repr=False)
     folder: Path
     """Where it starts, and what a relative `cwd` is relative to."""
+    workspace: Path
+    """What `${workspaceFolder}` stands for."""
+    restrictions: Restrictions = field(default_factory=Restrictions)
 
     @property
     def identity(self) -> Hashable:
-        return self.entry.model_dump_json(), self.entry.command and self.folder.resolve()
+        if self.restrictions.unkept:
+            return id(self)
+        definition = self.entry.model_dump_json(exclude={"copied"})
+        return definition, self.entry.command and self.folder.resolve()
+
+    def open(self) -> ServerConfig:
+        if self.restrictions.refusal:
+            raise self.restrictions.refusal
+        return _server_config(self)
 
     def written(self, folder: Path) -> Json:
-        cwd = self.entry.cwd
-        is_fixed = cwd is not None and (os.path.isabs(cwd) or cwd.startswith(("~", "$")))
-        if self.entry.command and not is_fixed and self.folder.resolve() != folder:
+        if self.restrictions.unkept:
+            raise SourceError("\n".join(map(str, self.restrictions.unkept)), source=self.name)
+        entry = self.seen_from(folder)
+        return entry.model_dump(exclude_defaults=True)
+
+    def seen_from(self, folder: Path) -> SourceEntry:
+        """Its entry with paths that hold for a file in `folder`."""
+        entry = self.entry
+        if way := written_from(folder, self.workspace):
+            if entry.env_file and not _is_fixed(entry.env_file):
+                entry = entry.model_copy(update={"env_file": f"{WORKSPACE}/{entry.env_file}"})
+            place = way if os.path.isabs(way) else f"{WORKSPACE}/{way}"
+            moved = {"workspaceFolder": place, "workspaceFolderBasename": self.workspace.name}
+            entry = entry.with_places(moved)
+        cwd = entry.cwd
+        if entry.command and not _is_fixed(cwd or "") and self.folder.resolve() != folder:
             cwd = "/".join(filter(None, [written_from(folder, self.folder), cwd]))
-        return self.entry.model_dump(exclude_defaults=True) | {"cwd": cwd}
+        return entry.model_copy(update={"name": self.name, "cwd": cwd})
 
 
-def server_config(server: Server) -> ServerConfig:
+def _is_fixed(path: str) -> bool:
+    return os.path.isabs(path) or path.startswith(("~", "$"))
+
+
+def variables_left_behind(entry: SourceEntry) -> list[str]:
+    """The shell's variables that the server may well read, and is not given."""
+    words = [entry.name, *(os.path.basename(w) for w in (entry.command or "", *entry.args))]
+    prefixes = {word.upper() for word in re.findall(r"[A-Za-z]{3,}", " ".join(words))} - _TOO_COMMON
+    given = {*entry.env, *passed_variables(entry)}
+    given |= {name for text in entry.texts() for name, _ in variables_in(text)}
+    given |= {name for name in os.environ if re.search(r"_CA_|CAINFO|CERT|_PROXY$", name)}
+    return sorted(
+        name
+        for name in os.environ.keys() - given
+        if _OF_A_PLATFORM.fullmatch(name) or ("_" in name and name.partition("_")[0] in prefixes)
+    )
+
+
+def at_home(entry: SourceEntry, text: str) -> str:
+    """With `${userHome}` for a leading `~`, as a shell would read it."""
+    if Path(entry.command or "").stem in _REMOTE:
+        return text
+    return _HOME.sub(lambda match: (match[1] or "") + "${userHome}", text)
+
+
+def passed_variables(entry: SourceEntry) -> list[str]:
+    """The names in `pass_env`, with each glob matched against our environment."""
+    plain = [name for name in entry.pass_env if not is_glob(name)]
+    found = [name for name in os.environ if any(fnmatchcase(name, p) for p in entry.pass_env)]
+    return list(dict.fromkeys([*plain, *sorted(found)]))
+
+
+def _server_config(server: Server) -> ServerConfig:
     """Raises `InputError` if a variable is not set."""
-    entry, expand = server.entry, Expander()
+    entry, expand = server.entry, Expander(server.workspace)
 
     def settings(given: Mapping[str, str | int]) -> dict[str, str]:
         expanded = {name: expand(str(value)) for name, value in given.items()}
@@ -64,8 +134,11 @@ def server_config(server: Server) -> ServerConfig:
 
     command = os.path.expanduser(expand(entry.command or ""))
     # A launcher such as mcp-remote fills these in from its own environment.
-    args = tuple(expand(argument, keep=entry.env) for argument in entry.args)
-    url, env, headers = expand(entry.url or ""), settings(entry.env), settings(entry.headers)
+    args = tuple(expand(at_home(entry, argument), keep=entry.env) for argument in entry.args)
+    url, headers = expand(entry.url or ""), settings(entry.headers)
+    env = {name: os.environ[name] for name in passed_variables(entry) if name in os.environ}
+    env |= settings(variables_of_file(server, expand))
+    env |= settings({name: at_home(entry, value) for name, value in entry.env.items()})
     oauth = settings(entry.oauth) if isinstance(entry.oauth, dict) else entry.oauth
     folder = start_folder(server, expand)
     _register([*env.items(), *headers.items(), *expand.used], [url, *args])
@@ -97,13 +170,21 @@ def server_config(server: Server) -> ServerConfig:
         raise InputError(str(error), path=server.origin) from None
 
 
+def variables_of_file(server: Server, expand: Expander) -> dict[str, str]:
+    if not server.entry.env_file:
+        return {}
+    path = server.workspace / os.path.expanduser(expand(server.entry.env_file))
+    expand.check()
+    return read_dotenv(path)
+
+
 def start_folder(server: Server, expand: Expander) -> Path:
     return server.folder / os.path.expanduser(expand(server.entry.cwd or "."))
 
 
 def served_by(server: Server) -> tuple[Path, list[str], list[str]]:
     """If the server runs `toolhone serve`: its folder, its files, and the sources that it skips."""
-    expand = Expander()
+    expand = Expander(server.workspace)
     folder, words = start_folder(server, expand), []
     for word in map(expand, [server.entry.command or "", *server.entry.args]):
         is_script = re.search(r"toolhone\S*\s.*serve", word) and not os.path.exists(word)
@@ -119,6 +200,14 @@ def served_by(server: Server) -> tuple[Path, list[str], list[str]]:
     skipped = [value for flag, value in pairwise(rest) if flag == "--skip-source"]
     files = [word for word in rest if not word.startswith("-") and "://" not in word]
     return folder, [word for word in files if word not in skipped], skipped
+
+
+def serves(server: Server, plan: Path) -> bool:
+    """Whether the server is a gateway to that plan, and to no other file."""
+    folder, served, _ = served_by(server)
+    files = {(folder / os.path.expanduser(word)).resolve() for word in served}
+    others = [file for file in files - {plan.resolve()} if file.suffix in _SOURCE_FILES]
+    return plan.resolve() in files and not others
 
 
 def started_this_process(server: Server) -> bool:

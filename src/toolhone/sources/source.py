@@ -17,6 +17,7 @@ from toolhone.files.document import Document, parse_document
 from toolhone.sources.variables import escaped
 
 if TYPE_CHECKING:
+    from toolhone.mcp.config import ServerConfig
     from toolhone.plan import SourceEntry
 
 # A path that climbs further says less than an absolute one, and breaks when the plan moves.
@@ -61,6 +62,8 @@ class Source:
     """The config or plan that lists it."""
     entry: SourceEntry | None = field(default=None, kw_only=True, repr=False)
     """Its definition there."""
+    notes: Sequence[str] = field(default=(), kw_only=True)
+    """Warnings from reading it, which are logged when it is loaded."""
 
     @property
     def identity(self) -> Hashable:
@@ -72,8 +75,11 @@ class Source:
         """The sources that it lists."""
         return ()
 
-    def open(self) -> Catalog | list[Tool]:
-        """Its tools. It may block. A catalog's `upstreams` are closed with the loaded one."""
+    def open(self) -> Catalog | list[Tool] | ServerConfig:
+        """Its tools, or the server that has them. It may block.
+
+        A catalog's `upstreams` are closed with the loaded one.
+        """
         return []
 
     def written(self, folder: Path) -> Json:

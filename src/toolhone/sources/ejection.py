@@ -1,0 +1,89 @@
+"""A plan's servers as a client's config, for going on without the gateway."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from toolhone.core.catalog import is_glob
+from toolhone.core.errors import InputError
+from toolhone.execution.policy import Policy
+from toolhone.plan import Plan, SourceEntry, apply_plan
+from toolhone.plan.lock import Lock, read_lock
+from toolhone.plan.model import PolicySettings
+from toolhone.sources.clients import Client
+from toolhone.sources.config_writer import ConfigWriter
+from toolhone.sources.find import find_sources
+from toolhone.sources.plans import PlanFile
+from toolhone.sources.servers import Server
+from toolhone.sources.source import Broken, Skipped, Source
+
+
+def eject(plan_path: Path, client: Client, project: Path | None) -> ConfigWriter:
+    """Each server keeps its own restrictions, and gains those of the plan's policy."""
+    writer = ConfigWriter(client, project and project.resolve())
+    for server in _servers(plan_file(plan_path), writer):
+        writer.add(server)
+    return writer
+
+
+def plan_file(path: Path) -> PlanFile:
+    first = find_sources([path])[0]
+    if isinstance(first, Broken) and first.origin is None:
+        raise first.error
+    if not isinstance(first, PlanFile):
+        raise InputError("is not a plan", path=path, remedy="'toolhone curate' writes one.")
+    return first
+
+
+def _servers(source: Source, writer: ConfigWriter) -> list[Server]:
+    if isinstance(source, Broken):
+        raise source.error
+    if isinstance(source, Server):
+        writer.unkept += map(str, source.restrictions.unkept)
+        return [source]
+    if not isinstance(source, PlanFile):
+        if not isinstance(source, Skipped):
+            writer.notes.append(f"'{source.name}' is not an MCP server, so it is left out.")
+        return []
+    servers = [server for each in source.sources for server in _servers(each, writer)]
+    plan, lock = source.plan, read_lock(source.plan)
+    refused = _refused(plan, lock)
+    if refused is None:
+        writer.unkept.append(
+            f"The policy of {source.path} is left out, since no lock says which tools it refuses. "
+            f"Run 'toolhone plan accept {source.path}', and eject again."
+        )
+    return [
+        replace(server, entry=_limited(server, (refused or {}).get(server.name, []), lock, writer))
+        for server in servers
+    ]
+
+
+def _refused(plan: Plan, lock: Lock | None) -> dict[str, list[str]] | None:
+    """By source, its own names for the tools that the policy refuses. None if that is unknown."""
+    if not (plan.policy.read_only or plan.policy.allow or plan.policy.deny):
+        return {}
+    if lock is None:
+        return None
+    tools = lock.catalog()
+    policy = Policy(plan.policy.read_only, plan.policy.allow, plan.policy.deny)
+    unruled = apply_plan(plan.replace(policy=PolicySettings()), tools)
+    allowed = apply_plan(plan, tools).routes
+    refused: dict[str, list[str]] = {}
+    for name, tool in lock.operations.items():
+        # A hidden tool has no route either way, so the policy is asked about it directly.
+        if name not in allowed and (name in unruled.routes or not policy.allows(tool)):
+            refused.setdefault(tool.source, []).append(tool.original_name)
+    return refused
+
+
+def _limited(
+    server: Server, refused: list[str], lock: Lock | None, writer: ConfigWriter
+) -> SourceEntry:
+    entry = server.entry.restricted(None, refused)
+    specs = lock and lock.specs_of(server.name)
+    has_globs = any(map(is_glob, [*(entry.enabled_tools or ()), *entry.disabled_tools]))
+    # These two take whole names only.
+    if specs and has_globs and writer.client.name in ("codex", "gemini"):
+        names = [spec.name for spec in specs if entry.offers(spec.name)]
+        return entry.model_copy(update={"enabled_tools": names, "disabled_tools": []})
+    return entry
