@@ -3,8 +3,9 @@ import re
 
 import pytest
 
-from toolhone import Agent, Executor, InputError, ToolCall, load
+from toolhone import Agent, Executor, InputError, ToolCall, ToolResult, load, tool
 from toolhone.core import count_tokens
+from toolhone.execution.lean import ResultRule, with_lean_results
 from toolhone.models import ScriptedModel
 from toolhone.search import present
 
@@ -80,7 +81,6 @@ def test_the_call_that_a_page_offers_works_as_written(planned, layout):
 
 
 def test_a_plans_own_cap_holds_beside_another_source(planned, tmp_path):
-    from toolhone.execution.lean import with_lean_results
     from toolhone.stdtools import calculator
 
     planned("results: {list_rooms: {max_tokens: 0}}")
@@ -105,3 +105,41 @@ def test_an_agents_model_reads_the_capped_result(planned):
 def test_a_mistake_is_reported_with_its_line(planned, rule, message):
     with pytest.raises(InputError, match=message):
         planned(f"results:\n  {rule}")
+
+
+def test_top_k_cuts_a_merged_tool_s_list_and_a_model_can_ask_for_more(planned):
+    catalog = planned(MERGED + "results: {list: {top_k: 2, fields: [id]}}")
+    assert catalog["list"].spec.parameters["top_k"]["default"] == 2
+    rooms = {"what": "rooms", "limit": 9}
+    assert call(catalog, "list", rooms) == {
+        "items": [{"id": 0}, {"id": 1}],
+        "left_out": "7 of 9 items. To see more, raise top_k.",
+    }
+    assert len(call(catalog, "list", rooms | {"top_k": "4"})["items"]) == 4
+    assert len(call(catalog, "list_rooms", {"limit": 9, "top_k": 9})) == 9
+    assert call(catalog, "list", {"what": "floors"}) == [{"id": 1}]
+
+
+@pytest.mark.parametrize("count", [0, -1, True, "many", 2.5])
+def test_a_top_k_that_is_no_count_is_refused(planned, count):
+    executor = Executor(planned("results: {list_floors: {top_k: 2}}"))
+    [result] = executor.run([ToolCall("1", "list_floors", {"top_k": count})])
+    assert "top_k: must be a whole number above 0" in result.text
+
+
+def test_top_k_cuts_the_structured_part_and_leaves_a_tool_its_own_parameter():
+    @tool
+    def buscar(top_k: int):
+        """Busca en los documentos de la base."""
+        found = [{"etiquetas": ["a", "b", "c"]}] * top_k
+        text = "\n".join(map(json.dumps, found))
+        return ToolResult(text=text, value=found, structured={"result": found})
+
+    catalog = with_lean_results([buscar], {"buscar": ResultRule(top_k=2)})
+    many, one = Executor(catalog).run([ToolCall("1", "buscar", {"top_k": n}) for n in (5, 1)])
+    assert catalog["buscar"].spec.parameters["_top_k"]["description"].startswith("Cuántos")
+    assert (len(many.structured["result"]), len(many.value)) == (2, 5)
+    assert json.loads(many.text) == many.structured | {
+        "left_out": "3 of 5 items. To see more, raise _top_k."
+    }
+    assert json.loads(one.text) == {"etiquetas": ["a", "b", "c"]}

@@ -140,6 +140,7 @@ class ResultSettings(Section):
     max_tokens: int | None = None
     handles: bool | None = None
     page_tool: bool | None = None
+    top_k: int | None = None
 
 
 class StepSettings(Section):

@@ -95,18 +95,19 @@ def _after(key: str, path: list[str]) -> list[str] | None:
     return None
 
 
+def with_parameter(tool: Tool, name: str, schema: Json) -> tuple[Tool, str]:
+    """The tool with one more optional parameter, and the free name that it got."""
+    while any(name in each.spec.parameters for each in (tool, *operations_of(tool))):
+        name = f"_{name}"
+    properties = {"properties": tool.spec.parameters | {name: schema}}
+    return tool.relabelled(input_schema=tool.spec.input_schema | properties), name
+
+
 def with_choice(tool: Tool) -> tuple[Tool, str]:
     """The tool with a parameter that asks for a concise or a detailed result, and its name."""
-    parameter = "response_format"
-    while any(parameter in each.spec.parameters for each in (tool, *operations_of(tool))):
-        parameter = f"_{parameter}"
-    choice = {
-        "type": "string",
-        "enum": _CHOICES,
-        "description": "concise (the default) gives the main fields, detailed all of them.",
-    }
-    schema = tool.spec.input_schema | {"properties": tool.spec.parameters | {parameter: choice}}
-    return tool.relabelled(input_schema=schema), parameter
+    description = "concise (the default) gives the main fields, detailed all of them."
+    choice = {"type": "string", "enum": _CHOICES, "description": description}
+    return with_parameter(tool, "response_format", choice)
 
 
 def take_choice(tool: str, arguments: Json, parameter: str) -> tuple[Json, bool]:

@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 
 from toolhone.core.call import ToolResult
 from toolhone.core.catalog import Catalog
-from toolhone.core.jsontext import Json
+from toolhone.core.jsontext import Json, to_json
 from toolhone.core.loops import in_own_thread
 from toolhone.core.router import operations_of
 from toolhone.core.spec import Hints, ToolSpec, count_tokens
 from toolhone.core.tool import Invocation, Proceed, Stage, Tool
 from toolhone.execution.lean.formats import (
     data_of,
+    echo_key,
     exceeds,
     render,
     select_fields,
@@ -22,6 +23,7 @@ from toolhone.execution.lean.formats import (
 from toolhone.execution.lean.handles import HANDLES
 from toolhone.execution.lean.pages import PAGE_ARGUMENT, PAGES, Page, PageStyle, StructuredShape
 from toolhone.execution.lean.rules import ResultRule, rule_for
+from toolhone.execution.lean.top_k import first_items, take_top_k, with_note, with_top_k
 from toolhone.schema.validate import SchemaTool
 
 # Text with more characters than this to each token of the cap is not worth counting.
@@ -29,6 +31,7 @@ _SURELY_OVER = 12
 
 PAGE_TOOL = "read_result_page"
 _DEFAULT = ResultRule()
+_UNTREATED = (None, _DEFAULT, "", "")
 
 
 def plainly_fits(result: ToolResult, cap: int) -> bool:
@@ -45,9 +48,13 @@ class Shaper:
     reader: str
     """The tool that a model is told to call for the next page."""
     output_schema: Json | None
+    top_k_name: str = ""
 
     def apply(self, result: ToolResult) -> ToolResult:
-        data = self._chosen_data(result)
+        if (shortened := self._first_items(result)) is not None:
+            result, data = shortened
+        else:
+            data = self._chosen_data(result)
         text = self._whole_text(result.text, data)
         if text is None:
             data = data_of(result) if data is None else data
@@ -61,6 +68,23 @@ class Shaper:
     @property
     def _rewrite(self) -> Callable[[str], str]:
         return HANDLES.shorten if self.rule.handles else str
+
+    def _first_items(self, result: ToolResult) -> tuple[ToolResult, Json] | None:
+        """The result with its list cut, and the data that its text now holds."""
+        count, structured = self.rule.top_k, result.structured
+        if count is None or result.is_error:
+            return None
+        # A server may write each item as a block, so that a list of one reads as an object.
+        is_data = isinstance(structured, dict | list) and (echo_key(result) is None)
+        if (cut := first_items(structured if is_data else data_of(result), count)) is None:
+            return None
+        kept = select_fields(cut.data, self.rule.fields) if self.rule.fields else cut.data
+        data = with_note(kept, count, cut.total, self.top_k_name)
+        if (echo := echo_key(result)) is not None:
+            structured = structured | {echo: to_json(data)}
+        elif is_data or self.output_schema is not None:
+            structured = cut.data
+        return _showing(result, Page(to_json(data), structured)), data
 
     def _chosen_data(self, result: ToolResult) -> Any:
         """The data to write in place of the tool's own text, if the rule asks for that."""
@@ -105,6 +129,8 @@ class Treatment(NamedTuple):
     rule: ResultRule
     choice: str
     """The parameter that asks for a concise or a detailed result, if its tool has one."""
+    top_k: str
+    """The same, for how many items of a list to show."""
 
 
 class _Finished(ToolResult):
@@ -134,7 +160,10 @@ class LeanResults:
             return await proceed(invocation)
         if PAGE_ARGUMENT in arguments and _asks_for_page(invocation):
             return await read_page(arguments[PAGE_ARGUMENT])
-        _, rule, choice = self._treatments.get(id(invocation.tool.base), (None, _DEFAULT, ""))
+        _, rule, choice, top_k = self._treatments.get(id(invocation.tool.base), _UNTREATED)
+        if top_k:
+            arguments, count = take_top_k(invocation.called_as, arguments, top_k)
+            rule = replace(rule, top_k=count or rule.top_k)
         if choice:
             arguments, detailed = take_choice(invocation.called_as, arguments, choice)
             rule = replace(rule, fields=None) if detailed else rule
@@ -144,10 +173,10 @@ class LeanResults:
             invocation = replace(invocation, arguments=arguments)
         result = await proceed(invocation)
         short = plainly_fits(result, rule.cap or _DEFAULT.cap)
-        if isinstance(result, _Finished) or (short and not rule.reshapes):
+        if isinstance(result, _Finished) or (short and not rule.reshapes and not rule.top_k):
             return result
         reader = PAGE_TOOL if self._has_page_tool else invocation.called_as
-        shaper = Shaper(rule, reader, invocation.tool.spec.output_schema)
+        shaper = Shaper(rule, reader, invocation.tool.spec.output_schema, top_k)
         shaped = shaper.apply(result) if short else await in_own_thread(shaper.apply, result)
         if shaped is result and rule.cap == _DEFAULT.cap:
             return result
@@ -196,12 +225,15 @@ def _declared(tool: Tool, rules: Mapping[str, ResultRule]) -> tuple[Tool, list[T
     """The tool with a spec that tells the truth about its results, and its operations' rules."""
     operations = operations_of(tool)
     applied = [rule_for(operation, tool.spec.name, rules) for operation in operations]
-    choice = ""
+    choice = top_k = ""
     if tool.spec.output_schema is not None and any(rule.reshapes for rule in applied):
         tool = tool.relabelled(output_schema=None)
     if any(rule.fields for rule in applied):
         tool, choice = with_choice(tool)
-    return tool, [Treatment(*pair, choice) for pair in zip(operations, applied, strict=True)]
+    if any(rule.top_k for rule in applied):
+        tool, top_k = with_top_k(tool, [rule.top_k for rule in applied])
+    pairs = zip(operations, applied, strict=True)
+    return tool, [Treatment(*pair, choice, top_k) for pair in pairs]
 
 
 class _PageTool(SchemaTool):

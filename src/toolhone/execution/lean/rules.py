@@ -26,6 +26,8 @@ class ResultRule:
         max_tokens: A longer result is cut into pages. The default is 20,000, and 0 means no cap.
         handles: Show short handles in place of UUIDs, and translate them back in arguments.
         page_tool: List a tool for reading pages, for clients that refuse an unlisted argument.
+        top_k: Show only the first items of a list. The tool gains a `top_k` parameter with this
+            default.
     """
 
     fields: Sequence[str] | None = None
@@ -33,10 +35,13 @@ class ResultRule:
     max_tokens: int | None = None
     handles: bool | None = None
     page_tool: bool | None = None
+    top_k: int | None = None
 
     def __post_init__(self) -> None:
         if self.max_tokens and self.max_tokens < SMALLEST_CAP:
             raise DefinitionError(f"max_tokens must be at least {SMALLEST_CAP}, or 0 for no cap")
+        if self.top_k is not None and self.top_k < 1:
+            raise DefinitionError("top_k must be at least 1")
         if self.format not in (None, *get_args(TextFormat)):
             raise DefinitionError(f"format must be json, markdown or xml, not '{self.format}'")
         if isinstance(self.fields, str) or any("" in path.split(".") for path in self.fields or ()):
