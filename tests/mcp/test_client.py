@@ -194,6 +194,13 @@ def test_the_id_of_an_oversized_reply_is_found_at_either_end(line):
     assert short == b"next"
 
 
+def test_a_result_that_is_too_deep_fails_at_once_and_says_so(bench):
+    with opened(bench.fake("one").config()) as catalog:
+        assert call(catalog, "deep", levels=100).text.count("{") == 100
+        for levels in (260, 1100, 100_000):
+            assert "nested too deeply" in call(catalog, "deep", levels=levels).text
+
+
 def test_noise_and_bad_replies_cost_no_more_than_their_own_call(bench):
     server = bench.fake("one")
     with opened(server.config()) as catalog:

@@ -147,6 +147,12 @@ def malformed(request):
 
 
 @tool
+def deep(request, levels):
+    result = b'{"content":[],"structuredContent":%s1%s}' % (b'{"a":' * levels, b"}" * levels)
+    write(b'{"jsonrpc":"2.0","id":%d,"result":%s}\n' % (request["id"], result))
+
+
+@tool
 def slow(request, steps=3, pause=0.0):
     for step in range(1, steps + 1):
         time.sleep(pause)

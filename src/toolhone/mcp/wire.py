@@ -30,6 +30,7 @@ _EDGE_BYTES = 200
 
 _ID_FIRST = re.compile(rb'\s*\{\s*(?:"jsonrpc"\s*:\s*"2.0"\s*,\s*)?"id"\s*:\s*(\d+|"[\w.:-]+")\s*,')
 _ID_LAST = re.compile(rb'"id"\s*:\s*(\d+|"[\w.:-]+")\s*(?:,\s*"jsonrpc"\s*:\s*"2.0"\s*)?\}\s*$')
+_REPLY_START = re.compile(rb'\s*\{(?:\s*"(?:jsonrpc|id)"\s*:[^,]+,)*\s*"(?:result|error)"\s*:')
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -176,6 +177,13 @@ def parse_object(line: bytes) -> dict[str, Any] | None:
         except (ValueError, RecursionError):
             return None
     return value if isinstance(value, dict) else None
+
+
+def unreadable_reply(line: bytes) -> Oversized | None:
+    """The ends of a line that did not parse, if they show that it answers a request."""
+    ends = Oversized(line[:_EDGE_BYTES], line[-_EDGE_BYTES:])
+    is_reply = _REPLY_START.match(ends.head) and b'"jsonrpc"' in ends.head + ends.tail
+    return ends if is_reply and id_of(ends) is not None else None
 
 
 def well_formed(text: str) -> str:

@@ -32,6 +32,7 @@ from toolhone.mcp.wire import (
     error_reply,
     id_of,
     parse_object,
+    unreadable_reply,
 )
 
 _TERMINATE_GRACE = 0.75
@@ -254,6 +255,8 @@ class ServerProcess(asyncio.SubprocessProtocol):
                 return as_message(data)
             if "jsonrpc" in data and "method" not in data:
                 return self._refuse(data, "its reply was not valid JSON-RPC")
+        elif ends := unreadable_reply(line):
+            return self._refuse(ends, "its reply was nested too deeply to read, or was not JSON")
         self._note("stdout", line)
         return None
 

@@ -74,6 +74,13 @@ class ServerTool(SchemaTool):
             if error.code == types.MISSING_REQUIRED_CLIENT_CAPABILITY:
                 raise MissingCapability(redact(text), error.data) from None
             raise ToolError(redact(text)) from None
+        except ValueError as error:
+            if "depth exceeded" not in str(error):  # pydantic has no class for it
+                raise
+            raise ToolError(
+                f"The MCP server '{upstream.name}' ran the call, but its result is nested too "
+                "deeply to be read. Ask for less."
+            ) from None
         return _result_of(reply)
 
     def _check_unchanged(self, connection: Connection) -> None:
