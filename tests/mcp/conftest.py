@@ -10,6 +10,8 @@ from collections import defaultdict
 from contextlib import ExitStack
 from pathlib import Path
 from queue import SimpleQueue
+from urllib.error import HTTPError
+from urllib.request import Request, urlopen
 
 import psutil
 import pytest
@@ -51,6 +53,9 @@ class Fake:
 
     def config(self, **options):
         return ServerConfig(self.name, sys.executable, tuple(self.args), **options)
+
+    def source(self, **options):
+        return {"name": self.name, "command": sys.executable, "args": self.args, **options}
 
     def entry(self, **options):
         return {self.name: {"command": sys.executable, "args": self.args, **options}}
@@ -96,6 +101,9 @@ class Gateway:
     @property
     def url(self):
         return wait_until(lambda: re.search(r"listening on (\S+)", self.log))[1]
+
+    def client(self, token=None):
+        return HttpClient(self.url, token)
 
     def greet(self):
         if self.revision == MODERN:
@@ -189,6 +197,42 @@ class Gateway:
             waiting.put(None)
 
 
+class HttpClient:
+    """One caller of a gateway on HTTP, with a connection for each request."""
+
+    def __init__(self, url, token=None):
+        self.url = url
+        self.headers = {"Accept": "application/json, text/event-stream"}
+        if token:
+            self.headers["Authorization"] = f"Bearer {token}"
+
+    def ask(self, method, **params):
+        body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
+        headers = self.headers | {"Content-Type": "application/json"}
+        with self._open(Request(self.url, body.encode(), headers)) as response:
+            reply = json.loads(response.read().decode().rpartition("data: ")[2])
+        return reply.get("result", reply)
+
+    def get(self, path):
+        with self._open(Request(self.url.replace("/mcp", path), headers=self.headers)) as response:
+            return response.read().decode()
+
+    def tools(self):
+        return [tool["name"] for tool in self.ask("tools/list")["tools"]]
+
+    def call(self, tool, /, **arguments):
+        return self.ask("tools/call", name=tool, arguments=arguments)
+
+    def text(self, tool, /, **arguments):
+        return self.call(tool, **arguments)["content"][0]["text"]
+
+    def _open(self, request):
+        try:
+            return urlopen(request, timeout=PATIENCE)
+        except HTTPError as refusal:  # It has a JSON-RPC error for a body.
+            return refusal
+
+
 class Bench:
     """A folder in which to set up servers and gateways, all ended afterwards."""
 
@@ -208,6 +252,10 @@ class Bench:
     def config(self, *entries):
         servers = {name: server for entry in entries for name, server in entry.items()}
         return self.file("mcp.json", json.dumps({"mcpServers": servers}))
+
+    def plan(self, *sources, **sections):
+        plan = {"version": 1, "sources": sources, **sections}
+        return self.file("toolhone.yaml", json.dumps(plan, indent=1))
 
     def start(self, *words, revision="2025-11-25", capabilities=None, env=None):
         options = {"revision": revision, "capabilities": capabilities or {}, "env": env or {}}

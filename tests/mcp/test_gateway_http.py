@@ -19,6 +19,7 @@ def replicas(shared_bench):
     bench = shared_bench()
     server = bench.fake("one", "child")
     words = [bench.config(server.entry()), "--http", "0", "--allow-origin", "https://app.example"]
+    words += ["--allow-origin", "https://dev.example:*"]
     gateways = [bench.start(*words), bench.start(*words, env={"TOOLHONE_TOKEN": TOKEN})]
     yield server, *(gateway.url for gateway in gateways)
     for gateway in gateways:
@@ -127,7 +128,36 @@ def test_a_token_is_demanded_of_all_but_the_health_check(replicas):
     assert post(url, Authorization="Bearer wrong").status_code == 401
     assert post(url, Authorization=f"Bearer {TOKEN}", Host="proxy.example").status_code == 200
     assert post(url, Authorization=f"Bearer {TOKEN}", Origin="https://x.example").status_code == 403
-    assert httpx2.get(url.replace("/mcp", "/health")).json() == {"status": "ok"}
+    assert httpx2.get(url.replace("/mcp", "/metrics")).status_code == 401
+    assert httpx2.get(url.replace("/mcp", "/health")).json()["status"] == "ok"
+
+
+def test_metrics_are_not_for_a_page_of_another_site(replicas):
+    url = replicas[1].replace("/mcp", "/metrics")
+    assert httpx2.get(url).status_code == 200
+    assert httpx2.get(url, headers={"Host": "elsewhere.example"}).status_code == 421
+
+
+@pytest.mark.parametrize(
+    ("origin", "allowed"),
+    [
+        ("https://app.example", True),
+        ("https://dev.example:5173", True),
+        ("https://app.example.org", False),
+        ("https://appxexample", False),
+        ("http://localhost:3000", False),
+    ],
+)
+def test_a_browser_may_call_from_an_allowed_origin(replicas, origin, allowed):
+    asks = {
+        "Access-Control-Request-Method": "POST",
+        "Access-Control-Request-Headers": "authorization, mcp-param-region",
+    }
+    preflight = httpx2.options(replicas[2], headers={"Origin": origin, **asks})
+    answer = post(replicas[2], Origin=origin, Authorization=f"Bearer {TOKEN}")
+    assert preflight.is_success == allowed
+    for response in (preflight, answer):
+        assert response.headers.get("Access-Control-Allow-Origin") == (origin if allowed else None)
 
 
 @pytest.mark.parametrize("host", ["0.0.0.0", "::", "gateway.example"])

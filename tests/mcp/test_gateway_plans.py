@@ -1,7 +1,6 @@
 """Plans, policy and the search layout, as a client of the gateway meets them."""
 
 import json
-import sys
 
 import pytest
 
@@ -39,11 +38,7 @@ def note_tools(key="id"):
 def write_plan(bench, *servers, **sections):
     with load(bench.config(*(server.entry() for server in servers))) as catalog:
         marks = {name: mark.model_dump() for name, mark in fingerprints_of(catalog).items()}
-    sources = [
-        {"name": each.name, "command": sys.executable, "args": each.args} for each in servers
-    ]
-    plan = {"version": 1, "sources": sources, "fingerprints": marks, **sections}
-    return bench.file("toolhone.yaml", json.dumps(plan, indent=1))
+    return bench.plan(*(each.source() for each in servers), fingerprints=marks, **sections)
 
 
 def refused(gateway, tool, /, **arguments):
@@ -71,7 +66,7 @@ def test_drift_takes_only_the_changed_operation_out_of_its_merge(bench):
     assert json.loads(gateway.text("note", action="list"))["tool"] == "note_list"
     assert json.loads(gateway.text("note_get", path="a"))["path"] == "a"
     bench.wait_until(lambda: "toolhone curate" in gateway.log)
-    assert "note_get has other parameters" in gateway.log
+    assert "note_get has another schema" in gateway.log
 
 
 def test_a_plan_keeps_its_names_and_rules_while_a_server_is_down(bench):
@@ -86,7 +81,7 @@ def test_a_plan_keeps_its_names_and_rules_while_a_server_is_down(bench):
 
 @pytest.mark.parametrize(
     "flags",
-    [["--read-only"], ["--deny", "*_delete", "--deny", "misspelt"]],
+    [["--read-only"], ["--deny", "*_delete"]],
     ids=["read-only", "deny"],
 )
 def test_policy_acts_on_operations_under_every_name(bench, flags):
@@ -106,14 +101,20 @@ def test_policy_acts_on_operations_under_every_name(bench, flags):
     assert refused(gateway, "tidy")
     assert "call note_delete" not in notes.events
     assert gateway.text("note", action="get", id="7") == gateway.text("note_get", id="7")
-    assert ("'misspelt' matches no operation" in gateway.log) == ("misspelt" in flags)
+
+
+def test_a_deny_rule_that_matches_nothing_stops_the_gateway(bench):
+    notes = bench.fake("notes", "bare", tools=note_tools())
+    gateway = bench.start(bench.config(notes.entry()), "--deny", "note_delet")
+    assert gateway.process.wait(30) == 2
+    assert "'note_delet' matches no operation" in gateway.log and "note_delete" in gateway.log
 
 
 def test_a_top_k_plan_is_served_by_search_and_policy_holds_there(bench):
     notes = bench.fake("notes", "bare", tools=note_tools())
     plan = write_plan(bench, notes, layout={"kind": "top-k", "pinned": ["note_list"]})
     gateway = bench.serve(plan, "--allow", "note_get", "--allow", "note_list")
-    assert "search layout" in gateway.log
+    assert "top-k, which MCP cannot run" in gateway.log
     assert {"search_tools", "call_read_tool", "note_list"} <= gateway.tools().keys()
     found = json.loads(gateway.text("search_tools", query="get or delete a note"))["tools"]
     assert {tool["name"] for tool in found} == {"note_get", "note_list"}

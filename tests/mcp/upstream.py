@@ -42,6 +42,7 @@ RICH = {
     "_meta": {"example.com/cost": 2},
 }
 TOOLS = {}
+THREADED = ("hang", "gated", "slow", "ask", "roots")
 writing, ids, replies, listeners = threading.Lock(), itertools.count(), {}, []
 
 
@@ -127,6 +128,19 @@ def big(request, size=0, letter="x"):
 @tool
 def rich(request):
     return RICH
+
+
+@tool
+def reply(request, **result):
+    return result
+
+
+@tool
+def gated(request):
+    record("gated")
+    while not (FOLDER / "open").exists():
+        time.sleep(0.02)
+    return text("through")
 
 
 @tool
@@ -219,7 +233,7 @@ def call_tool(request):
 
 
 def read_resource(uri):
-    if not uri.startswith((f"note://{NAME}", f"unlisted://{NAME}", "shared://")):
+    if not uri.startswith((f"note://{NAME}", f"unlisted://{NAME}", "shared://", "ui://app/")):
         raise LookupError(-32602, "Resource not found")
     return {"contents": [{"uri": uri, "text": f"{uri} of {NAME}"}]}
 
@@ -303,7 +317,7 @@ def main():
             replies.pop(message["id"]).put(message)
         elif "id" not in message:
             record(message["method"])
-        elif (message.get("params") or {}).get("name") in ("hang", "slow", "ask", "roots"):
+        elif (message.get("params") or {}).get("name") in THREADED:
             threading.Thread(target=answer, args=[message], daemon=True).start()
         else:
             answer(message)

@@ -16,6 +16,9 @@ from toolhone.core.errors import DefinitionError, InputError, ToolhoneError
 from toolhone.core.secrets import redact
 from toolhone.reports.terminal import note
 
+# These tell of what happens to a running server, and a second crash is news too.
+_EVENT_LOGS = ("toolhone.mcp", "toolhone.resilience")
+
 
 class _NoteHandler(logging.Handler):
     def __init__(self) -> None:
@@ -24,6 +27,8 @@ class _NoteHandler(logging.Handler):
 
     def filter(self, record: logging.LogRecord) -> bool:
         """Say a thing once, since a command may apply one plan many times."""
+        if record.name in _EVENT_LOGS:
+            return True
         if (message := record.getMessage()) in self._said:
             return False
         self._said.append(message)

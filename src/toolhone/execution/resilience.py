@@ -37,7 +37,7 @@ FAULTS: tuple[Failure, ...] = (*NO_ANSWER, "exception")
 
 _held: ContextVar[tuple[object, ...]] = ContextVar("toolhone_slots", default=())
 
-_log = logging.getLogger("toolhone")
+_log = logging.getLogger("toolhone.resilience")
 # These never reached the tool, so they say nothing of its health.
 _NOT_CALLED = ("invalid_arguments", "unknown_tool", "denied")
 

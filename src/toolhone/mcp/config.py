@@ -5,11 +5,9 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
-if TYPE_CHECKING:
-    from toolhone.core import Catalog
+from toolhone.core.catalog import Catalog, fits
 
 Transport = Literal["stdio", "http", "sse"]
 
@@ -75,7 +73,7 @@ class ServerConfig:
         """Whether the config lets this tool be loaded."""
 
         def among(patterns: tuple[str, ...]) -> bool:
-            return any(tool_name == each or fnmatchcase(tool_name, each) for each in patterns)
+            return any(fits(tool_name, each) for each in patterns)
 
         enabled = self.enabled_tools is None or among(self.enabled_tools)
         return enabled and not among(self.disabled_tools)

@@ -17,7 +17,7 @@ from toolhone.core.jsontext import to_json
 from toolhone.mcp.client.exchange import current_caller
 from toolhone.mcp.wire import on_wire
 
-logger = logging.getLogger("toolhone.mcp")
+logger = logging.getLogger("toolhone")
 
 # Some old servers never answer a method that they do not know. Giving up early is safe: a new
 # server that was only slow refuses the handshake that follows, and is then asked again.

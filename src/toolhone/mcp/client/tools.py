@@ -19,6 +19,7 @@ from toolhone.mcp.client.upstream import Upstream
 from toolhone.mcp.config import ServerConfig
 from toolhone.mcp.wire import own_meta, text_of
 from toolhone.schema import SchemaTool
+from toolhone.schema.admit import normalise
 
 _WORD = re.compile(r"-?\d+\.\d+|-?\d+\b|\w+")
 
@@ -90,7 +91,9 @@ class ServerTool(SchemaTool):
             return
         if current is not None:
             now = ToolSpec.from_mcp(current)
-            if (now.input_schema, now.hints) == (self.spec.input_schema, self.spec.hints):
+            # A lock holds the schema in its standard form.
+            same_schema = normalise(now.input_schema) == normalise(self.spec.input_schema)
+            if same_schema and now.hints == self.spec.hints:
                 self._listed = current
                 return
         change = "no longer has" if current is None else "has changed the definition of"

@@ -120,6 +120,12 @@ class Upstream:
         return max(0.0, self._not_before - self.loop.time())
 
     @property
+    def ready(self) -> Connection | None:
+        """The connection, if it is open and its tools are up to date."""
+        latest = self.latest
+        return latest if latest and latest.listed.is_set() and not latest.ended.is_set() else None
+
+    @property
     def instructions(self) -> str:
         return (self.latest.session.instructions or "").strip() if self.latest else ""
 
@@ -207,7 +213,8 @@ class Upstream:
         self._not_before = self.loop.time() + min(delay, _LONGEST_BACKOFF)
         self._failures += 1
 
-    async def _connected(self) -> Connection:
+    async def connected(self) -> Connection:
+        """Wait until it is ready, starting it again if its backoff allows. Raises ToolError."""
         if self.latest is None or self.latest.ended.is_set():
             if (wait := self.backoff_left) > _LONGEST_WAIT_FOR_BACKOFF:
                 why = f" ({self.start_error.problem})" if self.start_error else ""
@@ -216,16 +223,15 @@ class Upstream:
         try:
             connection = await self.start()
         except StartError as error:
-            raise self._error(f"could not be restarted: {error.problem}. {error.remedy}") from None
+            failed = "did not start" if self.latest is None else "could not be restarted"
+            raise self._error(f"{failed}: {error.problem}. {error.remedy}") from None
         await connection.listed.wait()
         return connection
 
     async def _request(
         self, method: str, params: dict[str, Any], check: Callable[[Connection], None] | None
     ) -> dict[str, Any]:
-        connection = self.latest
-        if connection is None or connection.ended.is_set() or not connection.listed.is_set():
-            connection = await self._connected()
+        connection = self.ready or await self.connected()
         if check is not None:
             check(connection)
         try:

@@ -11,14 +11,14 @@ from typing import Any, get_args
 from mcp import MCPError, types
 from mcp.server import ServerRequestContext
 from mcp.server.session import ServerSession
-from mcp.server.subscriptions import InMemorySubscriptionBus, ServerEvent
+from mcp.server.subscriptions import ServerEvent
 from mcp.shared.message import ServerMessageMetadata
-from mcp.shared.subscriptions import ResourceUpdated, event_from_wire, event_to_notification
+from mcp.shared.subscriptions import event_from_wire
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import BaseModel, ValidationError
 
 from toolhone.core import Json
-from toolhone.core.tool import progress_sink
+from toolhone.core.tool import caller_name, progress_sink
 from toolhone.mcp.client.exchange import Answers, Host, Questions, current_caller
 from toolhone.mcp.wire import on_wire, own_meta
 
@@ -142,9 +142,9 @@ class Callers:
     Nothing is run twice, whatever the server's era and however deep in a pipeline it asks.
     """
 
-    def __init__(self, *, one_client: bool) -> None:
-        self.log_level = "info"
-        self._client = self if one_client else None
+    def __init__(self, name: str, audience: Audience) -> None:
+        self._name, self._audience = name, audience
+        self._client = self if audience.one_client else None
         self._waiting: dict[str, tuple[ClientRequest, asyncio.Task[Json], asyncio.TimerHandle]] = {}
 
     async def run(
@@ -157,12 +157,13 @@ class Callers:
             request.take_answers()
             request.answers = {}
             return await self._next_round(request, task)
-        request = ClientRequest(ctx, self._client, self.log_level)
+        request = ClientRequest(ctx, self._client, self._audience.log_level)
         request.answers = answers
 
         async def as_caller() -> Json:
             # The SDK gives each request a task, and so a context, of its own.
             current_caller.set(request)
+            caller_name.set(self._name)
             progress_sink.set(request.progress)
             return await work()
 
@@ -222,13 +223,14 @@ class Audience(Host):
     """Given the one stdio client's first message, it speaks to servers in that client's era and
     with its capabilities, so that they behave as they would without the gateway."""
 
-    def __init__(self, callers: Callers, opening: Json | None) -> None:
-        self.bus = InMemorySubscriptionBus()
-        self.on_listed: Callable[[], object] = lambda: None
-        self.public_uri: Callable[[str, str], str] = lambda source, uri: uri
+    on_listed: Callable[[], object]
+    on_event: Callable[[str, ServerEvent], Awaitable[None]]
+
+    def __init__(self, *, one_client: bool, opening: Json | None = None) -> None:
+        self.one_client = one_client
+        self.log_level = "info"
         self.prefers_handshake = opening is not None and opening.get("method") == "initialize"
         self.capabilities = _capabilities(opening, self.prefers_handshake)
-        self._callers = callers
         self._session: asyncio.Future[ServerSession] = asyncio.Future()
 
     def greet(self, session: ServerSession) -> None:
@@ -249,22 +251,16 @@ class Audience(Host):
 
     async def notify(self, source: str, notification: types.ServerNotification) -> None:
         event = event_from_wire(notification.method, on_wire(notification).get("params"))
-        if isinstance(event, ResourceUpdated):
-            event = ResourceUpdated(self.public_uri(source, event.uri))
         if event is not None:
-            await self.publish(event)
+            await self.on_event(source, event)
         elif isinstance(notification, types.LoggingMessageNotification):
-            if loud_enough(notification.params.level, self._callers.log_level):
-                await self._tell(notification)
+            if loud_enough(notification.params.level, self.log_level):
+                await self.tell(notification)
         elif isinstance(notification, types.ElicitCompleteNotification):
-            await self._tell(notification)
+            await self.tell(notification)
 
-    async def publish(self, event: ServerEvent) -> None:
-        await self.bus.publish(event)
-        notification = event_to_notification(event, {})
-        await self._tell(notification)
-
-    async def _tell(self, notification: types.ServerNotification) -> None:
+    async def tell(self, notification: types.ServerNotification) -> None:
+        """Only a stdio client of the handshake era can be told a thing outside a request."""
         if self._session.done():
             await self._session.result().send_notification(notification)
 

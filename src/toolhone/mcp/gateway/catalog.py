@@ -1,224 +1,415 @@
-"""The served catalog, built again whenever a server joins or its tools change."""
+"""The served catalogs, built again whenever a server's tools change or the plan is saved."""
 
 from __future__ import annotations
 
 import asyncio
-import json
+import glob
 import logging
-from collections.abc import Awaitable, Callable
+import time
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Literal, Protocol
 
-from mcp import MCPError, types
-from mcp.types.version import MODERN_PROTOCOL_VERSIONS
-
-from toolhone.core import Catalog, Invocation, Json, Proceed, ToolResult, ToolSpec
-from toolhone.core.errors import InputError, SourceError, ToolError, ToolhoneError
-from toolhone.core.jsontext import to_json, to_text
-from toolhone.core.tool import progress_sink
-from toolhone.execution import Executor
-from toolhone.mcp.client.exchange import Deadline
-from toolhone.mcp.client.tools import MissingCapability, ServerTool
+from toolhone.core import Catalog, Json, Middleware, ToolSpec
+from toolhone.core.errors import InputError, SourceError, ToolhoneError
+from toolhone.core.loops import in_thread
+from toolhone.execution import Policy, restrict
+from toolhone.mcp.client.tools import tools_of
+from toolhone.mcp.client.upstream import Upstream
 from toolhone.mcp.config import ServerConfig
-from toolhone.mcp.gateway.pool import Pool, why_absent
-from toolhone.mcp.wire import text_of, well_formed
-from toolhone.schema.validate import compile_schema
+from toolhone.mcp.gateway.pool import Pool
+from toolhone.mcp.gateway.relay import Relay
+from toolhone.mcp.gateway.view import Listed, View
 
-# Revisions are dates, so they sort as text.
-_FIRST_WITH_BLOCK = {"audio": "2025-03-26", "resource_link": "2025-06-18"}
-_FIRST_WITH_ANY_STRUCTURE = "2026-07-28"
-_NO_STRUCTURE = (
-    "The call itself succeeded, so do not repeat it. It is marked as an error only because its "
-    "result does not fit the tool's output schema."
-)
-
-Connect = Callable[[ServerConfig], Awaitable[Catalog]]
-Load = Callable[[Connect], Awaitable[Catalog]]
-"""Builds the catalog to serve, reaching every live server through the function that it is given."""
+_WATCH_SECONDS = 0.2
+_MOST_NAMED = 8
 
 logger = logging.getLogger("toolhone.mcp")
 
-
-class View:
-    def __init__(self, catalog: Catalog, timeout: float) -> None:
-        self.catalog = catalog
-        self.listing = {spec.name: _listed(spec) for spec in catalog.specs}
-        self._timeout = timeout
-        self._executor = Executor(catalog.replace(middleware=(*catalog.middleware, self._in_time)))
-
-    async def call(self, name: str, arguments: Json | None, call_id: str, revision: str) -> Json:
-        """A `tools/call` result for a client that speaks `revision`."""
-        result = await self._executor.dispatch(name, arguments, call_id=call_id)
-        if isinstance(result.exception, MissingCapability) and revision in MODERN_PROTOCOL_VERSIONS:
-            code = types.MISSING_REQUIRED_CLIENT_CAPABILITY
-            raise MCPError(code, result.text, result.exception.data)
-        blocks = [_block_for(revision, block) for block in result.content] or [_text(result.text)]
-        reply: Json = {"content": blocks, "isError": result.is_error}
-        structured = result.structured
-        schema = self.listing.get(name, {}).get("outputSchema")
-        if schema is not None and structured is None and not result.is_error:
-            structured = _conforming(result, schema)
-            if structured is None:
-                # Clients throw away a success that lacks its structure, text and all.
-                reply = {"content": [*blocks, _text(_NO_STRUCTURE)], "isError": True}
-        allowed = isinstance(structured, dict) or revision >= _FIRST_WITH_ANY_STRUCTURE
-        if structured is not None and allowed:
-            reply["structuredContent"] = structured
-        if result.meta:
-            reply["_meta"] = result.meta
-        return reply
-
-    async def _in_time(self, invocation: Invocation, proceed: Proceed) -> ToolResult:
-        """The timeout of Python tools. Servers have their own, and so do a pipeline's steps."""
-        if isinstance(invocation.tool.base, ServerTool) or invocation.tool.base.delegates:
-            return await proceed(invocation)
-        deadline, outer = Deadline(self._timeout), progress_sink.get()
-
-        async def progress(done: float, total: float | None, message: str | None) -> None:
-            deadline.loop.call_soon_threadsafe(deadline.restart)
-            if outer is not None:
-                await outer(done, total, message)
-
-        token = progress_sink.set(progress)
-        try:
-            async with deadline:
-                return await proceed(invocation)
-        except TimeoutError:
-            raise ToolError(
-                f"{invocation.name} timed out: no answer or progress in {self._timeout:g} s. It "
-                "may still take effect. If it needs longer, raise the gateway's --timeout.",
-                failure="timeout",
-            ) from None
-        finally:
-            progress_sink.reset(token)
+Connect = Callable[[ServerConfig], Awaitable[Catalog]]
+ProfileName = str | None
+State = Literal["starting", "ready", "down", "failed"]
 
 
-def _listed(spec: ToolSpec) -> Json:
-    entry: Json = json.loads(well_formed(to_json(spec.to_mcp())))
-    entry["inputSchema"].setdefault("type", "object")
-    # Tasks are not forwarded, and older clients refuse any output schema but an object's.
-    entry.pop("execution", None)
-    if entry.get("outputSchema", {}).get("type") != "object":
-        entry.pop("outputSchema", None)
-    return entry
+class Setup(Protocol):
+    """The sources as they were read at one moment. Nothing here goes to the disk again."""
+
+    @property
+    def files(self) -> Sequence[Path]:
+        """The plans and their locks. Saving one makes the gateway read a new setup."""
+
+    @property
+    def sections(self) -> Mapping[str, object]:
+        """What those files say, in named parts that can be compared."""
+
+    def locked(self, source: str) -> Sequence[ToolSpec] | None:
+        """A server's tools as they were accepted, if a lock knows them."""
+
+    def instructions(self, source: str) -> str:
+        """A server's instructions, as a lock has them."""
+
+    async def load(self, profile: ProfileName, connect: Connect) -> Catalog: ...
+
+    def idle_rules(self, catalogs: Sequence[Catalog]) -> Mapping[str, Sequence[str]]:
+        """A sentence for each of the command's `allow` and `deny` rules that names nothing."""
+
+    def runnable(self, catalog: Catalog) -> Catalog:
+        """The catalog under its policy and layout. It may block."""
 
 
-def _text(text: str) -> Json:
-    return {"type": "text", "text": text if text.isascii() else well_formed(text)}
+@dataclass
+class _Build:
+    setup: Setup
+    views: dict[ProfileName, View]
+    built_from: list[tuple[Upstream, object]]
+    notes: list[str]
+    loaded: list[Catalog]
 
+    @property
+    def servers(self) -> list[Upstream]:
+        return list(dict.fromkeys(server for server, _ in self.built_from))
 
-def _block_for(revision: str, block: Json) -> Json:
-    known = revision >= _FIRST_WITH_BLOCK.get(block["type"], "")
-    return block if known else _text(text_of([block]))
+    @property
+    def failures(self) -> dict[str, SourceError]:
+        views = self.views.values()
+        return {error.source: error for view in views for error in view.catalog.failures}
 
-
-def _conforming(result: ToolResult, schema: Json) -> Json | None:
-    """A Python tool's value as structured content, unless its text had to be cut short."""
-    if to_text(result.value) != result.text:
-        return None
-    plain = json.loads(well_formed(to_json(result.value)))
-    try:
-        return plain if isinstance(plain, dict) and compile_schema(schema).is_valid(plain) else None
-    except ValueError:
-        return None
+    @property
+    def specs(self) -> dict[str, list[tuple[ProfileName, ToolSpec]]]:
+        found: dict[str, list[tuple[ProfileName, ToolSpec]]] = {}
+        for profile, view in self.views.items():
+            for tool in (*view.catalog.operations.values(), *view.catalog):
+                found.setdefault(tool.spec.name, []).append((profile, tool.spec))
+        return found
 
 
 class LiveCatalog:
-    view: View
+    """A view for each profile, all replaced in one step. A call ends on the one it began on."""
 
-    def __init__(self, load: Load, pool: Pool, timeout: float) -> None:
-        self._load = load
-        self._pool = pool
-        self._timeout = timeout
+    _build: _Build
+
+    def __init__(
+        self,
+        read: Callable[[], Setup],
+        profiles: Iterable[ProfileName],
+        pool: Pool,
+        *,
+        timeout: float,
+        middleware: Sequence[Middleware] = (),
+    ) -> None:
+        self.relays = {profile: Relay(pool) for profile in profiles}
+        self.is_open = False
+        self.on_change: Callable[[], object] = lambda: None
+        self.reloads = {"applied": 0, "refused": 0}
+        self.is_stale = False
+        """Whether the files on disk were refused, so that earlier ones are being served."""
+        self._read, self._pool = read, pool
+        self._timeout, self._middleware = timeout, middleware
         self._lock = asyncio.Lock()
-        self._built_from: list[object] | None = None
+        self._calls: dict[asyncio.Future[None], tuple[View, str, Json | None]] = {}
+        self._stamps: object = None
         self._reported: set[str] = set()
 
-    async def open(self) -> None:
-        """Build it for the first time. Raises InputError if there is no hope of serving a tool."""
+    def view(self, profile: ProfileName) -> View:
+        return self._build.views[profile]
+
+    async def call(
+        self, profile: ProfileName, name: str, arguments: Json | None, call_id: str, revision: str
+    ) -> Json:
+        view, ended = self.view(profile), asyncio.Future[None]()
+        self._calls[ended] = view, name, arguments
+        try:
+            result = await view.executor.dispatch(name, arguments, call_id=call_id)
+        finally:
+            del self._calls[ended]
+            ended.set_result(None)
+        return view.reply(name, result, revision)
+
+    async def open(self, ready_by: float) -> None:
+        """Build for the first time. Raises InputError if there is no hope of serving a tool.
+
+        Args:
+            ready_by: The loop's time after which a slow server is no longer waited for.
+        """
         async with self._lock:
-            catalog, built_from = await self._build()
+            setup, self._stamps = await self._read_setup()
+
+            async def wait(server: Upstream) -> None:
+                if server.config.required:
+                    await self._pool.settle([server])
+                elif setup.locked(server.name) is None:
+                    await self._pool.settle([server], ready_by)
+
+            build = await self._built(setup, wait)
+            if setup.idle_rules(build.loaded)["deny"]:
+                # The rule may be for a tool that is newer than the lock.
+                await self._pool.settle(self._pool, ready_by)
+                build = await self._built(setup)
+            _check_rules(build)
             hopeful = any(
                 not (each.start_error and each.start_error.needs_user) for each in self._pool
             )
-            if catalog.failures and not catalog.routes and not hopeful:
-                raise InputError("\n".join(map(str, catalog.failures)))
-            self._adopt(catalog, built_from)
+            empty = not any(view.catalog.routes for view in build.views.values())
+            if build.failures and empty and not hopeful:
+                raise InputError("\n".join(map(str, build.failures.values())))
+            self._adopt(build)
 
-    async def refresh(self) -> bool:
-        """Catch up with the servers. Returns whether the list of tools changed."""
+    async def refresh(self) -> None:
+        """Catch up with the servers, under the plan that is being served."""
         async with self._lock:
-            if not self.is_open or self._built_from == self._state():
-                return False
-            before = self.view
+            if not self.is_open:
+                return
+            old = self._build
+            now = [(server, _tools_or_problem(server)) for server, _ in old.built_from]
+            if old.built_from == now:
+                return
             try:
-                catalog, built_from = await self._build()
-                known = {each.source for each in before.catalog.failures}
-                for failure in self._other_failures(catalog):
-                    if failure.source not in known:
-                        raise failure
+                self._adopt(await self._built(old.setup))
             except ToolhoneError as error:
-                self._built_from = self._state()
+                old.built_from = now
                 logger.warning("The tools stay as they were; loading them again failed: %s", error)
-                return False
-            self._adopt(catalog, built_from)
-            return self.view.listing != before.listing
+
+    async def follow_files(self) -> None:
+        """Reload whenever a plan or its lock has been saved, and has then stayed the same."""
+        before = self._stamps
+        while files := self._build.setup.files:
+            await asyncio.sleep(_WATCH_SECONDS)
+            if (now := _stamps(files)) != self._stamps and now == before:
+                self._stamps = now
+                await self._reload()
+            before = now
+
+    def unlisted(self, profile: ProfileName) -> list[Upstream]:
+        """The servers whose tools are not known until they have started."""
+        locked = self._build.setup.locked
+        return [server for server in self.view(profile).servers if locked(server.name) is None]
 
     @property
-    def is_open(self) -> bool:
-        return self._built_from is not None
+    def states(self) -> dict[str, State]:
+        """Of each server, and of any other source that failed."""
+        failed: dict[str, State] = dict.fromkeys(self._build.failures, "failed")
+        return failed | {server.name: _state(server) for server in self._build.servers}
 
-    @property
-    def unavailable(self) -> list[SourceError]:
-        return [*map(why_absent, self._pool.absent), *self._other_failures(self.view.catalog)]
-
-    @property
-    def instructions(self) -> str | None:
+    def instructions(self, profile: ProfileName) -> str | None:
         """Each server's own, and which sources are missing."""
-        parts = [
-            f"## {upstream.name}\n{text.strip()}"
-            for upstream in self._pool
-            if upstream.latest is not None and (text := upstream.latest.session.instructions)
-        ]
+        parts = []
+        for server in self.view(profile).servers:
+            starting = _state(server) == "starting"
+            text = self._build.setup.instructions(server.name) if starting else server.instructions
+            if text:
+                parts.append(f"## {server.name}\n{text}")
         # First, because clients cut long instructions short.
-        return "\n\n".join(filter(None, [self.absence_note, *parts])) or None
+        return "\n\n".join(filter(None, [self.absence_note(profile), *parts])) or None
 
-    @property
-    def absence_note(self) -> str:
-        missing = [f"{error.source} ({error.problem[:200]})" for error in self.unavailable]
+    def absence_note(self, profile: ProfileName) -> str:
+        failures = self.view(profile).catalog.failures
+        missing = [f"{error.source} ({error.problem[:200]})" for error in failures]
         if not missing:
             return ""
         return f"These sources are unavailable, so their tools are missing: {'; '.join(missing)}."
 
-    async def _build(self) -> tuple[Catalog, list[object]]:
-        # A server can change while the build waits for another, so note what the build was given.
-        given: dict[int, object] = {}
+    async def _read_setup(self) -> tuple[Setup, object]:
+        """The setup, and the stamps of its files unless one was saved during the reading."""
+        began = time.time_ns()
+        # In a thread, since a module may take long to import, or call asyncio.run as it does.
+        setup = await in_thread(self._read)
+        stamps, ended = _stamps(setup.files), time.time_ns()
+        torn = any(stamp and began <= stamp[0] <= ended for stamp in stamps)
+        return setup, None if torn else stamps
 
-        async def connect(config: ServerConfig) -> Catalog:
-            try:
-                return await self._pool.connect(config)
-            finally:
-                for position, upstream in enumerate(self._pool):
-                    if upstream.name == config.name:
-                        given[position] = self._state()[position]
+    async def _reload(self) -> None:
+        """Serve the files as they are now, if all that they add works. Calls go on meanwhile."""
+        running = self._build.servers
+        names = ", ".join(path.name for path in self._build.setup.files if path.exists())
 
-        catalog = await self._load(connect)
-        return catalog, [given.get(position, now) for position, now in enumerate(self._state())]
+        async def wait(server: Upstream) -> None:
+            if server not in running:
+                await self._pool.settle([server])
 
-    def _state(self) -> list[object]:
-        return [
-            upstream.latest.tools if upstream.latest else why_absent(upstream).problem
-            for upstream in self._pool
-        ]
+        try:
+            setup, self._stamps = await self._read_setup()
+            if self._stamps is None:
+                return
+            new = await self._built(setup, wait)
+            # A source that was failing before is no reason to refuse an edit.
+            known = {*self._build.failures, *(each.name for each in new.servers if each in running)}
+            if failed := [str(error) for name, error in new.failures.items() if name not in known]:
+                raise InputError("\n".join(failed))
+            async with self._lock:
+                changes = _changes(self._build, new)
+                self._adopt(new)
+        except Exception as error:  # Whatever is wrong with the files, the gateway goes on.
+            self.is_stale = True
+            self.reloads["refused"] += 1
+            logger.error("not reloaded, so the earlier plan is still served: %s", error)
+        else:
+            self.is_stale = False
+            self.reloads["applied"] += 1
+            logger.info("reloaded %s: %s", names, changes)
+        finally:
+            self._retire_unused()
+        await self.refresh()
 
-    def _other_failures(self, catalog: Catalog) -> list[SourceError]:
-        servers = {upstream.name for upstream in self._pool}
-        return [failure for failure in catalog.failures if failure.source not in servers]
+    def _retire_unused(self) -> None:
+        for server in set(self._pool) - set(self._build.servers):
+            calls = self._calls.items()
+            users = [ended for ended, (view, *call) in calls if view.may_use(server, *call)]
+            self._pool.retire(server, users)
 
-    def _adopt(self, catalog: Catalog, built_from: list[object]) -> None:
-        self.view, self._built_from = View(catalog, self._timeout), built_from
-        problems = {f"{error.source}: {error.problem}": error for error in self.unavailable}
-        for key, error in problems.items():
+    async def _built(
+        self, setup: Setup, wait: Callable[[Upstream], Awaitable[None]] | None = None
+    ) -> _Build:
+        build = _Build(setup, {}, [], [], [])
+        given: dict[ProfileName, dict[Upstream, Listed]] = {name: {} for name in self.relays}
+
+        async def connect(profile: ProfileName, config: ServerConfig) -> Catalog:
+            server = self._pool.get(config)
+            given[profile][server] = {}
+            if wait is not None:
+                await wait(server)
+            # A server can change while the build waits for another, so note what it gave.
+            build.built_from.append((server, _tools_or_problem(server)))
+            listed = given[profile][server] = _listed(server, setup)
+            return Catalog(tools_of(server, listed.values()))
+
+        loads = (setup.load(profile, partial(connect, profile)) for profile in given)
+        for outcome in await asyncio.gather(*loads, return_exceptions=True):
+            if isinstance(outcome, BaseException):
+                raise outcome
+            build.loaded.append(outcome)
+        for (profile, servers), loaded in zip(given.items(), build.loaded, strict=True):
+            tasks = _task_tools(loaded, {server.name for server in servers})
+            allowed = (
+                restrict(loaded, Policy(deny=list(map(glob.escape, tasks)))) if tasks else loaded
+            )
+            view = build.views[profile] = View(
+                await in_thread(setup.runnable, allowed),
+                servers,
+                self.relays[profile],
+                timeout=self._timeout,
+                catch_up=partial(self._caught_up, profile),
+                middleware=self._middleware,
+            )
+            build.notes += view.notes
+            build.notes += [
+                f"{name} is withheld: it runs only as a task, and the gateway forwards none."
+                for name in tasks
+            ]
+        return build
+
+    async def _caught_up(self, profile: ProfileName) -> View:
+        # Shielded, or a client's cancellation would leave a build half done.
+        await asyncio.shield(self.refresh())
+        return self.view(profile)
+
+    def _adopt(self, build: _Build) -> None:
+        self._build, self.is_open = build, True
+        for profile, view in build.views.items():
+            self.relays[profile].servers = list(view.servers)
+        self._report(build)
+        self.on_change()
+
+    def _report(self, build: _Build) -> None:
+        """Log what was not so at the last build."""
+        lines = {
+            f"{name}: {e.problem}": (logging.WARNING, str(e)) for name, e in build.failures.items()
+        }
+        lines |= {note: (logging.WARNING, note) for note in build.notes}
+        for profile, view in build.views.items():
+            sources = sorted({tool.source for tool in view.catalog.operations.values()} - {""})
+            line = f"serving {len(view.listing)} tools from {', '.join(sources) or 'none'}"
+            if profile is not None:
+                line += f" in the profile {profile}"
+            lines[line] = logging.INFO, line
+        for key, (level, line) in lines.items():
             if key not in self._reported:
-                logger.warning("%s", error)
-        self._reported = set(problems)
-        sources = {operation.source for operation in catalog.operations.values()} - {""}
-        logger.info("serving %d tools from %s", len(catalog), ", ".join(sorted(sources)) or "none")
+                logger.log(level, "%s", line)
+        self._reported = set(lines)
+
+
+def _check_rules(build: _Build) -> None:
+    """A mistyped deny rule would leave its operation open."""
+    idle = build.setup.idle_rules(build.loaded)
+    if idle["deny"] and all(server.latest for server in build.servers):
+        raise InputError(" ".join(idle["deny"]), remedy="Correct the deny rule, or remove it.")
+    build.notes += [*idle["allow"], *idle["deny"]]
+
+
+def _listed(server: Upstream, setup: Setup) -> Listed:
+    """A server's tools, from the lock while it starts. Raises SourceError if they are unknown."""
+    if server.latest is not None:
+        return server.latest.tools
+    if server.start_error is not None:
+        raise server.start_error
+    if (locked := setup.locked(server.name)) is not None:
+        return {spec.name: spec.to_mcp() for spec in locked if server.config.offers(spec.name)}
+    raise SourceError(
+        "it has not answered yet", source=server.name, remedy="Its tools are added when it does."
+    )
+
+
+def _tools_or_problem(server: Upstream) -> object:
+    if server.latest is not None:
+        return server.latest.tools
+    return server.start_error and server.start_error.problem
+
+
+def _state(server: Upstream) -> State:
+    if server.latest is None:
+        return "starting" if server.start_error is None else "failed"
+    if server.latest.ended.is_set():
+        return "down" if server.start_error is None else "failed"
+    return "ready"
+
+
+def _task_tools(catalog: Catalog, servers: Collection[str]) -> list[str]:
+    return [
+        name
+        for name, tool in catalog.operations.items()
+        if tool.source in servers
+        and (tool.base.spec.extra.get("execution") or {}).get("taskSupport") == "required"
+    ]
+
+
+def _stamps(files: Iterable[Path]) -> list[tuple[int, ...] | None]:
+    """Polling sees what notifications miss: a swapped symlink, or a mounted volume."""
+    stamps: list[tuple[int, ...] | None] = []
+    for path in files:
+        try:
+            status = path.stat()
+            stamps.append((status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino))
+        except OSError:
+            stamps.append(None)
+    return stamps
+
+
+def _changes(old: _Build, new: _Build) -> str:
+    servers = ({server.name: server for server in build.servers} for build in (old, new))
+    added, removed, changed = _difference(old.setup.sections, new.setup.sections)
+    groups = [
+        ("changes in", [*changed, *added, *removed]),
+        *zip(("started", "stopped", "restarted"), _difference(*servers), strict=True),
+        *zip(
+            ("new tools", "tools gone", "tools changed"),
+            _difference(old.specs, new.specs),
+            strict=True,
+        ),
+    ]
+    parts = []
+    for label, names in groups:
+        if names:
+            more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+            parts.append(f"{label} {', '.join(names[:_MOST_NAMED])}{more}")
+    return "; ".join(parts) or "nothing changed"
+
+
+def _difference(
+    old: Mapping[str, object], new: Mapping[str, object]
+) -> tuple[list[str], list[str], list[str]]:
+    return (
+        [name for name in new if name not in old],
+        [name for name in old if name not in new],
+        [name for name in new if name in old and new[name] != old[name]],
+    )

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 
-from toolhone.core import Catalog
-from toolhone.core.errors import SourceError
+from toolhone.core.errors import ToolError
 from toolhone.mcp.client.exchange import Host
-from toolhone.mcp.client.tools import tools_of
 from toolhone.mcp.client.upstream import StartError, Upstream
 from toolhone.mcp.config import ServerConfig
 from toolhone.mcp.tasks import Tasks
 
 _SHORTEST_RETRY = 1.0
 _PATIENCE_ON_DEMAND = 5.0
+_IDLE_POLL_SECONDS = 0.1
 
 logger = logging.getLogger("toolhone.mcp")
 
@@ -25,84 +25,112 @@ class Pool:
     """Starts each server once, and keeps trying those that did not start.
 
     Args:
-        ready_by: The loop's time after which `connect` no longer waits for a slow server.
         timeout: The call timeout of servers whose config gives none.
     """
 
-    def __init__(self, host: Host, *, ready_by: float, timeout: float) -> None:
+    def __init__(self, host: Host, timeout: float) -> None:
         self._host = host
-        self._ready_by = ready_by
         self._timeout = timeout
         self._loop = asyncio.get_running_loop()
         self._first_attempts: dict[Upstream, asyncio.Task[None]] = {}
+        self._retries: dict[Upstream, asyncio.Task[None]] = {}
+        self._leaving: set[Upstream] = set()
+        self._watchers: Counter[tuple[str, str]] = Counter()
         self._tasks = Tasks()
         self._last_demand = 0.0
 
     def __iter__(self) -> Iterator[Upstream]:
         return iter(list(self._first_attempts))
 
-    @property
-    def absent(self) -> list[Upstream]:
-        """The servers that have never started, and so have no tools in the catalog."""
-        return [upstream for upstream in self if upstream.latest is None]
-
-    async def connect(self, config: ServerConfig) -> Catalog:
-        """Like `toolhone.mcp.connect`, but the connection stays the pool's."""
+    def get(self, config: ServerConfig) -> Upstream:
+        """The server with this config, which is started if it is new."""
         config = replace(config, call_timeout=config.call_timeout or self._timeout)
-        upstream = next((known for known in self if known.config == config), None)
-        if upstream is None:
-            upstream = Upstream(config, self._host, self._loop)
-            self._first_attempts[upstream] = self._tasks.start(self._first_attempt(upstream))
-        if not (attempt := self._first_attempts[upstream]).done():
-            patience = max(0.0, self._ready_by - self._loop.time())
-            await asyncio.wait([attempt], timeout=None if config.required else patience)
-        if upstream.latest is None:
-            raise why_absent(upstream)
-        return Catalog(tools_of(upstream, upstream.latest.tools.values()))
+        server = next((known for known in self if known.config == config), None)
+        if server is None:
+            server = Upstream(config, self._host, self._loop)
+            self._first_attempts[server] = self._tasks.start(self._first_attempt(server))
+        return server
 
-    async def settle(self, until: float) -> None:
-        """Wait for the servers that are still on their first start."""
-        starting = [attempt for attempt in self._first_attempts.values() if not attempt.done()]
-        if starting and (patience := until - self._loop.time()) > 0:
+    async def settle(self, servers: Iterable[Upstream], until: float | None = None) -> None:
+        """Wait for those that are still on their first start, at most until that loop time."""
+        attempts = filter(None, map(self._first_attempts.get, servers))
+        starting = [attempt for attempt in attempts if not attempt.done()]
+        patience = None if until is None else until - self._loop.time()
+        if starting and (patience is None or patience > 0):
             await asyncio.wait(starting, timeout=patience)
 
-    async def retry_now(self) -> None:
+    async def retry_now(self, servers: Iterable[Upstream]) -> None:
         """Someone is asking for a tool that is not here, so do not leave them to the backoff."""
-        failed = [upstream for upstream in self.absent if _worth_retrying(upstream)]
+        failed = list(filter(_worth_retrying, servers))
         if failed and self._loop.time() - self._last_demand > _SHORTEST_RETRY:
-            attempts = [self._tasks.start(self._attempt(upstream)) for upstream in failed]
+            attempts = [self._tasks.start(_attempt(server)) for server in failed]
             await asyncio.wait(attempts, timeout=_PATIENCE_ON_DEMAND)
             self._last_demand = self._loop.time()
 
+    async def watch(self, source: str, uri: str, wanted: bool) -> None:
+        """Count a client in or out of a resource's updates. The server hears the first and last."""
+        self._watchers[source, uri] += 1 if wanted else -1
+        if self._watchers[source, uri] <= 0:
+            del self._watchers[source, uri]
+        elif not wanted or self._watchers[source, uri] > 1:
+            return
+        for server in self:
+            if server.name == source:
+                await server.watch(uri, wanted)
+
+    def retire(self, server: Upstream, calls: Collection[asyncio.Future[None]]) -> None:
+        """Forget a server now, and stop it once these calls and its own requests have ended."""
+        self._first_attempts.pop(server).cancel()
+        if (retrying := self._retries.pop(server, None)) is not None:
+            retrying.cancel()
+        self._leaving.add(server)
+        self._tasks.start(self._stop(server, calls))
+
     async def aclose(self) -> None:
         await self._tasks.cancel()
-        await asyncio.gather(*(upstream.aclose() for upstream in self))
+        await asyncio.gather(*(server.aclose() for server in (*self, *self._leaving)))
 
-    async def _first_attempt(self, upstream: Upstream) -> None:
-        await self._attempt(upstream)
-        if upstream.latest is None:
-            self._host.listed(upstream.name)
-            self._tasks.start(self._keep_trying(upstream))
+    async def _stop(self, server: Upstream, calls: Collection[asyncio.Future[None]]) -> None:
+        if calls:
+            await asyncio.wait(calls)
+        while server.latest is not None and server.latest.exchange:
+            await asyncio.sleep(_IDLE_POLL_SECONDS)
+        await server.aclose()
+        self._leaving.discard(server)
 
-    async def _keep_trying(self, upstream: Upstream) -> None:
-        while upstream.latest is None and _worth_retrying(upstream):
-            await asyncio.sleep(max(_SHORTEST_RETRY, upstream.backoff_left))
-            await self._attempt(upstream)
-
-    async def _attempt(self, upstream: Upstream) -> None:
-        try:
-            await upstream.start()
-        except StartError as error:
-            logger.debug("%s", error)
-
-
-def why_absent(upstream: Upstream) -> SourceError:
-    return upstream.start_error or SourceError(
-        "it has not answered yet", source=upstream.name, remedy="Its tools are added when it does."
-    )
+    async def _first_attempt(self, server: Upstream) -> None:
+        for source, uri in list(self._watchers):  # of the server that this one replaces
+            if source == server.name:
+                await server.watch(uri, True)
+        await _attempt(server)
+        if server.latest is None:
+            self._host.listed(server.name)
+            self._retries[server] = self._tasks.start(_keep_trying(server))
 
 
-def _worth_retrying(upstream: Upstream) -> bool:
+async def _keep_trying(server: Upstream) -> None:
+    while _worth_retrying(server):
+        await asyncio.sleep(max(_SHORTEST_RETRY, server.backoff_left))
+        await _attempt(server)
+
+
+async def _attempt(server: Upstream) -> None:
+    try:
+        await server.start()
+    except (StartError, ToolError) as error:  # ToolError: it was retired meanwhile.
+        logger.debug("%s", error)
+
+
+def _worth_retrying(server: Upstream) -> bool:
     """Retrying a sign-in that failed would open the browser again and again."""
-    error = upstream.start_error
-    return error is not None and not (error.needs_user and upstream.config.url)
+    if server.latest is not None or server.start_error is None:
+        return False
+    return not (server.start_error.needs_user and server.config.url)
+
+
+def offering(servers: Iterable[Upstream], capability: str) -> list[Upstream]:
+    return [
+        server
+        for server in servers
+        if server.latest and getattr(server.latest.capabilities, capability) is not None
+    ]

@@ -19,7 +19,8 @@ import psutil
 
 from toolhone.mcp.client.process import end_all
 from toolhone.mcp.config import DEFAULT_CALL_TIMEOUT
-from toolhone.mcp.gateway.catalog import Load
+from toolhone.mcp.gateway.callers import Audience
+from toolhone.mcp.gateway.catalog import ProfileName, Setup
 from toolhone.mcp.gateway.server import Gateway
 from toolhone.mcp.gateway.stdio import StdioClient, claim_stdio
 
@@ -49,7 +50,7 @@ class _LogWriter(QueueListener):
     def handle(self, record: logging.LogRecord) -> None:
         for handler in self.handlers:
             with suppress(OSError, ValueError):  # stderr is closed
-                handler.emit(record)  # past any filter: a second crash is news too
+                handler.handle(record)
 
     def stop_within(self, seconds: float) -> None:
         """`stop` alone would wait for ever on a stderr that nobody reads."""
@@ -131,39 +132,62 @@ def _end_children() -> None:
 
 
 def serve(
-    load: Load, *, http: HttpOptions | None = None, timeout: float = DEFAULT_CALL_TIMEOUT
+    read: Callable[[], Setup],
+    *,
+    profile: ProfileName = None,
+    http: HttpOptions | None = None,
+    timeout: float = DEFAULT_CALL_TIMEOUT,
 ) -> None:
     """Serve on stdio, or on HTTP, until the client leaves or a signal comes.
 
     This takes over the process: its stdin and stdout, its signals and its children.
     """
     with unblocking_log():
-        asyncio.run(_on_stdio(load, timeout) if http is None else _on_http(load, timeout, http))
+        if http is None:
+            asyncio.run(_on_stdio(read, profile, timeout))
+        else:
+            asyncio.run(_on_http(read, profile, timeout, http))
 
 
-async def _on_stdio(load: Load, timeout: float) -> None:
+async def _on_stdio(read: Callable[[], Setup], profile: ProfileName, timeout: float) -> None:
     shutdown = Shutdown()
     with shutdown.on_signals(), ExitStack() as undo:
         client = StdioClient(claim_stdio(), shutdown.request)
         undo.callback(client.close)
-        opening = await client.opening(_OPENING_SECONDS)
-        gateway = Gateway(load, timeout=timeout, started=_started(), stdio=True, opening=opening)
+        audience = Audience(one_client=True, opening=await client.opening(_OPENING_SECONDS))
+        gateway = Gateway(read, {"": profile}, audience, timeout=timeout, started=_started())
 
         async def work() -> None:
             await gateway.open()
-            await gateway.run(*client.streams, gateway.create_initialization_options())
+            endpoint = gateway.endpoints[""]
+            await endpoint.run(*client.streams, endpoint.create_initialization_options())
 
-        # Waiting for the first build lets a bad source be reported even when stdin is empty.
-        await _until_stopped(gateway, work(), shutdown, lambda: client.busy or not gateway.is_open)
+        def draining() -> bool:
+            # Waiting for the first build lets a bad source be reported even when stdin is empty.
+            return client.busy or not gateway.live.is_open
+
+        await _until_stopped(gateway, work(), shutdown, draining)
 
 
-async def _on_http(load: Load, timeout: float, options: HttpOptions) -> None:
+async def _on_http(
+    read: Callable[[], Setup], profile: ProfileName, timeout: float, options: HttpOptions
+) -> None:
     from toolhone.mcp.gateway.http import HttpListener, bind
+    from toolhone.mcp.gateway.metrics import Metrics
 
     shutdown = Shutdown()
     with bind(options) as listening, shutdown.on_signals():
-        gateway = Gateway(load, timeout=timeout, started=_started(), stdio=False, opening=None)
-        listener = HttpListener(gateway, options, listening, DRAIN_SECONDS)
+        metrics = Metrics()
+        gateway = Gateway(
+            read,
+            {token.caller: token.profile for token in options.tokens} or {"": profile},
+            Audience(one_client=False),
+            timeout=timeout,
+            started=_started(),
+            middleware=[metrics],
+        )
+        metrics.follow(gateway.live)
+        listener = HttpListener(gateway, metrics.registry, options, listening, DRAIN_SECONDS)
 
         async def work() -> None:
             await gateway.open()
@@ -171,7 +195,7 @@ async def _on_http(load: Load, timeout: float, options: HttpOptions) -> None:
 
         def draining() -> bool:
             listener.should_exit = True
-            return gateway.is_open
+            return gateway.live.is_open
 
         await _until_stopped(gateway, work(), shutdown, draining)
 

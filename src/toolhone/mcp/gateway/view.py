@@ -1,0 +1,235 @@
+"""What the clients of one profile are served at one moment: a list of tools, and calls to them."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Any
+
+import jsonschema_rs
+from mcp import MCPError, types
+from mcp.types.version import MODERN_PROTOCOL_VERSIONS
+
+from toolhone.core import Catalog, Invocation, Json, Middleware, Proceed, ToolResult, ToolSpec
+from toolhone.core.errors import ToolError
+from toolhone.core.jsontext import to_json, to_text
+from toolhone.core.router import operations_of
+from toolhone.core.tool import Stage, progress_sink
+from toolhone.execution import Executor
+from toolhone.mcp.client.exchange import Deadline
+from toolhone.mcp.client.tools import MissingCapability, ServerTool
+from toolhone.mcp.client.upstream import Upstream
+from toolhone.mcp.gateway.addresses import views_in, with_views
+from toolhone.mcp.gateway.relay import Relay
+from toolhone.mcp.wire import text_of, well_formed
+from toolhone.schema.validate import compile_schema
+from toolhone.schema.walk import walk
+
+# Revisions are dates, so they sort as text.
+_FIRST_WITH_BLOCK = {"audio": "2025-03-26", "resource_link": "2025-06-18"}
+_FIRST_WITH_ANY_STRUCTURE = "2026-07-28"
+_NO_STRUCTURE = (
+    "The call itself succeeded, so do not repeat it. It is marked as an error only because its "
+    "result does not fit the tool's output schema."
+)
+_MOST_REPAIRS = 200
+
+Listed = Mapping[str, Json]
+"""A server's tools by name, as it lists them."""
+
+
+class View:
+    """A catalog that is ready to serve, and the innermost middleware of its calls.
+
+    Args:
+        servers: Those that the catalog was built on, each with the tools that it had then.
+        catch_up: Gives the view that follows from what the servers list now.
+    """
+
+    stage = Stage.DEADLINE
+
+    def __init__(
+        self,
+        catalog: Catalog,
+        servers: Mapping[Upstream, Listed],
+        relay: Relay,
+        *,
+        timeout: float,
+        catch_up: Callable[[], Awaitable[View]],
+        middleware: Sequence[Middleware] = (),
+    ) -> None:
+        self.catalog = catalog
+        self.servers = servers
+        self.notes: list[str] = []
+        """What had to be changed for clients to accept the list."""
+        self._by_name = {server.name: server for server in servers}
+        self._relay, self._timeout, self._catch_up = relay, timeout, catch_up
+        for server in servers:
+            relay.addresses.admit(server.name)
+        entries = (self._listed(spec) for spec in catalog.specs)
+        self.listing = {entry["name"]: entry for entry in entries if entry is not None}
+        self._address_views()
+        self.executor = Executor(catalog, [*middleware, self])
+
+    def may_use(self, server: Upstream, name: str, arguments: Json | None) -> bool:
+        """Whether a call could reach the server. One to a pipeline or a function always could."""
+        if server not in self.servers:
+            return False
+        try:
+            targets = self.catalog.resolve(name, arguments)
+        except ToolError:
+            return False
+        return any(self._by_name.get(each.tool.source, server) is server for each in targets)
+
+    def reply(self, name: str, result: ToolResult, revision: str) -> Json:
+        """A `tools/call` result for a client that speaks `revision`."""
+        if isinstance(result.exception, MissingCapability) and revision in MODERN_PROTOCOL_VERSIONS:
+            code = types.MISSING_REQUIRED_CLIENT_CAPABILITY
+            raise MCPError(code, result.text, result.exception.data)
+        blocks = [_block_for(revision, block) for block in result.content] or [_text(result.text)]
+        reply: Json = {"content": blocks, "isError": result.is_error}
+        structured = result.structured
+        schema = self.listing.get(name, {}).get("outputSchema")
+        if schema is not None and structured is None and not result.is_error:
+            structured = _conforming(result, schema)
+            if structured is None:
+                # Clients throw away a success that lacks its structure, text and all.
+                reply = {"content": [*blocks, _text(_NO_STRUCTURE)], "isError": True}
+        allowed = isinstance(structured, dict) or revision >= _FIRST_WITH_ANY_STRUCTURE
+        if structured is not None and allowed:
+            reply["structuredContent"] = structured
+        if result.meta:
+            reply["_meta"] = result.meta
+        return reply
+
+    async def __call__(self, invocation: Invocation, proceed: Proceed) -> ToolResult:
+        tool = invocation.tool
+        if (server := self._by_name.get(tool.source)) is None:
+            # Servers have a timeout of their own, and so do a pipeline's steps.
+            timed = isinstance(tool.base, ServerTool) or tool.base.delegates
+            return await (proceed(invocation) if timed else self._in_time(invocation, proceed))
+        connection, own = server.ready, tool.original_name
+        if connection is None or connection.tools.get(own) != self.servers[server].get(own):
+            await self._confirm(server, invocation)
+        result = await proceed(invocation)
+        if result.content or result.meta:
+            return await self._relay.with_public_addresses(server, result)
+        return result
+
+    async def _confirm(self, server: Upstream, invocation: Invocation) -> None:
+        """Wait for a server that is starting, and see that the plan admits what it lists now."""
+        await server.connected()
+        now = await self._catch_up()
+        offered = self.catalog.operations.keys() & invocation.chain()
+        if server not in now.servers or offered - now.catalog.operations.keys():
+            raise ToolError(
+                f"The MCP server '{server.name}' has changed, and '{invocation.name}' is no longer "
+                "offered as it was listed, so the call was not sent. List the tools again."
+            )
+
+    async def _in_time(self, invocation: Invocation, proceed: Proceed) -> ToolResult:
+        deadline, outer = Deadline(self._timeout), progress_sink.get()
+
+        async def progress(done: float, total: float | None, message: str | None) -> None:
+            deadline.loop.call_soon_threadsafe(deadline.restart)
+            if outer is not None:
+                await outer(done, total, message)
+
+        token = progress_sink.set(progress)
+        try:
+            async with deadline:
+                return await proceed(invocation)
+        except TimeoutError:
+            raise ToolError(
+                f"{invocation.name} timed out: no answer or progress in {self._timeout:g} s. It "
+                "may still take effect. If it needs longer, raise the gateway's --timeout.",
+                failure="timeout",
+            ) from None
+        finally:
+            progress_sink.reset(token)
+
+    def _listed(self, spec: ToolSpec) -> Json | None:
+        """Clients and providers refuse a whole list for one schema that is not valid."""
+        entry: Json = json.loads(well_formed(to_json(spec.to_mcp())))
+        entry["inputSchema"].setdefault("type", "object")
+        # Tasks are not forwarded, and older clients refuse any output schema but an object's.
+        entry.pop("execution", None)
+        output = entry.get("outputSchema", {})
+        if output.get("type") != "object" or _first_fault(output) is not None:
+            entry.pop("outputSchema", None)
+        dropped = _drop_faults(entry["inputSchema"])
+        if dropped is None:
+            self.notes.append(f"{spec.name} is not listed: its schema is not valid JSON Schema.")
+            return None
+        if dropped:
+            places = ", ".join(dropped[:5])
+            self.notes.append(f"{spec.name} is listed without {places}: not valid JSON Schema.")
+        return entry
+
+    def _address_views(self) -> None:
+        shown = [
+            (operation.source, entry)
+            for name, entry in self.listing.items()
+            if views_in(entry.get("_meta"))
+            for operation in operations_of(self.catalog[name])[:1]
+            if operation.source in self._by_name
+        ]
+        used = {(source, uri) for source, entry in shown for uri in views_in(entry["_meta"])}
+        users = Counter(uri for _, uri in used)
+        for source, entry in shown:
+
+            def public(uri: str, source: str = source) -> str:
+                return self._relay.addresses.public(source, uri, users[uri] > 1)
+
+            entry["_meta"] = with_views(entry["_meta"], public)
+
+
+def _drop_faults(schema: Json) -> list[str] | None:
+    """Remove each keyword that is not valid, and say where they were. None if that is no help."""
+    dropped: list[str] = []
+    while (path := _first_fault(schema)) is not None:
+        while path and isinstance(path[-1], int):
+            path.pop()
+        if not path or len(dropped) == _MOST_REPAIRS:
+            return None
+        node: Any = schema
+        for step in path[:-1]:
+            node = node[step]
+        if any(node is each.get("properties") for each in walk(schema)):
+            node[path[-1]] = {}  # The parameter stays, and takes anything.
+        else:
+            del node[path[-1]]
+        dropped.append(".".join(map(str, path)))
+    schema.setdefault("type", "object")
+    return dropped
+
+
+def _first_fault(schema: Json) -> list[str | int] | None:
+    try:
+        jsonschema_rs.meta.validate(schema)
+    except jsonschema_rs.ValidationError as error:
+        return list(error.instance_path)
+    except (jsonschema_rs.ReferencingError, ValueError):
+        return ["$schema"] if "$schema" in schema else []
+    return None
+
+
+def _text(text: str) -> Json:
+    return {"type": "text", "text": text if text.isascii() else well_formed(text)}
+
+
+def _block_for(revision: str, block: Json) -> Json:
+    known = revision >= _FIRST_WITH_BLOCK.get(block["type"], "")
+    return block if known else _text(text_of([block]))
+
+
+def _conforming(result: ToolResult, schema: Json) -> Json | None:
+    """A Python tool's value as structured content, unless its text had to be cut short."""
+    if to_text(result.value) != result.text:
+        return None
+    plain = json.loads(well_formed(to_json(result.value)))
+    try:
+        return plain if isinstance(plain, dict) and compile_schema(schema).is_valid(plain) else None
+    except ValueError:
+        return None
