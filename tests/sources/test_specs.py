@@ -81,7 +81,7 @@ def test_a_providers_own_tool_is_left_out_with_a_warning(write, caplog):
         ('{"tools": [\n"a"]}', "t.json:2: has something other than a tool"),
         ('{\n"mcpServer": {"a": {}}}', "t.json:2: .*Did you mean 'mcpServers'"),
         ("[\n{'name': 'a'}]", "t.json:2: is not valid JSON.*double quotes"),
-        ('{"openapi": "3", "servers": []}', "Give a list of tools"),
+        ('{"asyncapi": "3", "servers": []}', "Give a list of tools"),
         ("", "is empty"),
     ],
 )

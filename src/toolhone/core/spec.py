@@ -17,6 +17,9 @@ _MCP_HINTS = {
 }
 _MCP_FIELDS = {"name", "title", "description", "inputSchema", "outputSchema", "annotations"}
 
+UNPROMISED = "x-unpromised"
+"""Marks an output schema that only describes results, so that no client may hold them to it."""
+
 TOKENIZER = "o200k_base"
 # The encoder refuses very long input; a cut costs at most a token.
 _CHUNK = 40_000

@@ -12,7 +12,7 @@ from toolhone.plan.sections import Section
 
 
 class SourceEntry(Section):
-    """A file, a module or an MCP server. `${VAR}` and `${VAR:-default}` are still unexpanded."""
+    """A file, a module, an MCP server or an API. `${VAR}` and its like are still unexpanded."""
 
     name: str = ""
     path: str | None = None
@@ -31,6 +31,14 @@ class SourceEntry(Section):
     transport: Literal["stdio", "http", "sse"] | None = None
     headers: dict[str, str] = Field(default_factory=dict)
     oauth: bool | dict[str, str | int] | None = None
+    openapi: bool = False
+    """Says that `url` is an OpenAPI document, where neither its ending nor another key does."""
+    base_url: str | None = None
+    auth: dict[str, str] = Field(default_factory=dict)
+    """An API's credentials, by the name of its security scheme."""
+    tags: list[str] = Field(default_factory=list)
+    paths: list[str] = Field(default_factory=list)
+    """With `tags`, globs that select an API's operations. One match is enough."""
     required: bool = False
     startup_timeout: float | None = Field(default=None, gt=0)
     call_timeout: float | None = Field(default=None, gt=0)
@@ -41,7 +49,7 @@ class SourceEntry(Section):
     copied: str | None = None
     """A hash of the server as a config gave it, which tells who has changed it since."""
 
-    @field_validator("args", "env", "headers", mode="before")
+    @field_validator("args", "env", "headers", "auth", "tags", mode="before")
     @classmethod
     def _as_text(cls, given: Any) -> Any:
         if isinstance(given, dict):
@@ -52,7 +60,14 @@ class SourceEntry(Section):
     def _one_kind(self) -> Self:
         if sum(bool(place) for place in (self.path, self.module, self.command, self.url)) != 1:
             raise ValueError("a source needs exactly one of path, module, command and url")
+        if self.is_api and (self.module or self.command):
+            raise ValueError("base_url, auth, tags and paths are only for an OpenAPI document")
         return self
+
+    @property
+    def is_api(self) -> bool:
+        """Whether it has a key that only an OpenAPI document takes."""
+        return bool(self.openapi or self.base_url or self.auth or self.tags or self.paths)
 
     def restricted(self, enabled: Sequence[str] | None, disabled: Sequence[str]) -> Self:
         """With only the tools that both it and these lists allow."""
@@ -79,7 +94,7 @@ class SourceEntry(Section):
         places = [self.path, self.module, self.command, self.url, self.cwd, self.env_file]
         oauth = self.oauth if isinstance(self.oauth, dict) else {}
         settings = [*self.env.values(), *self.headers.values(), *map(str, oauth.values())]
-        return [*filter(None, places), *self.args, *settings]
+        return [*filter(None, [*places, self.base_url]), *self.args, *settings, *self.auth.values()]
 
     def rewritten(self, change: Callable[[str], str]) -> Self:
         """With each of those texts changed."""
@@ -102,6 +117,8 @@ class SourceEntry(Section):
             "env",
             "headers",
             "oauth",
+            "base_url",
+            "auth",
         )
         return self.model_copy(update={key: changed(getattr(self, key)) for key in keys})
 

@@ -115,15 +115,18 @@ def _over_expansion_limit(root: Json) -> str | None:
 
 def normalise(schema: Json) -> Json:
     """A tool's input schema in standard form. A standard one comes back equal."""
-    standard: Json = transform({k: v for k, v in schema.items() if k != "nullable"}, _standard)
+    standard: Json = transform(
+        {k: v for k, v in schema.items() if k != "nullable"}, standard_keywords
+    )
     return standard if "type" in standard else {"type": "object"} | standard
 
 
-def _standard(node: Json) -> Json:
+def standard_keywords(node: Json) -> Json:
+    """One schema's own keywords in standard form, changed in place."""
     for spelt in node.keys() & _SNAKE_CASE.keys():
         value = node.pop(spelt)
         if isinstance(value, list):
-            value = [transform(option, _standard) for option in value]
+            value = [transform(option, standard_keywords) for option in value]
         node[_SNAKE_CASE[spelt]] = value
     for keyword in [key for key, value in node.items() if value is None]:
         if keyword not in ("default", "const"):
@@ -186,7 +189,7 @@ def _standard_properties(node: Json) -> None:
         return
     for name, child in properties.items():
         if child is None or (isinstance(child, str) and child.lower() in _TYPE_WORDS):
-            properties[name] = _standard({"type": child})
+            properties[name] = standard_keywords({"type": child})
         elif isinstance(child, dict) and isinstance(child.get("required"), bool):
             listed = node.get("required")
             listed = listed if isinstance(listed, list) else []

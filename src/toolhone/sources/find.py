@@ -14,6 +14,7 @@ from toolhone.core.errors import InputError, did_you_mean, nearest
 from toolhone.files.document import Document
 from toolhone.sources.clients import path_and_selector
 from toolhone.sources.kinds import KINDS
+from toolhone.sources.openapi.source import entry_for
 from toolhone.sources.plans import PlanFile
 from toolhone.sources.python import Given
 from toolhone.sources.servers import Server, served_by, serves, started_this_process
@@ -90,9 +91,7 @@ class _Finder:
             return [Given("", value)]
         text = os.fspath(value).strip()
         if re.match(r"https?://", text, re.I):
-            from toolhone.plan import SourceEntry
-
-            return self._entry(SourceEntry(url=text), Path.cwd(), None, chain)
+            return self._entry(entry_for(text), Path.cwd(), None, chain)
         if isinstance(value, str) and _is_module(text):
             return self._module(text, "", Path.cwd())
         return self._file(text, "", Path(), chain)
@@ -250,7 +249,7 @@ def _check_is_file(path: Path) -> None:
 
 
 def _unrecognised(document: Document) -> InputError:
-    remedy = "Give a list of tools, an MCP config with 'mcpServers', or a plan."
+    remedy = "Give a list of tools, an MCP config with 'mcpServers', an OpenAPI document or a plan."
     if not document.value:
         return document.error("is empty", remedy=remedy)
     keys: Sequence[str] = list(document.value) if isinstance(document.value, dict) else ()

@@ -7,11 +7,13 @@ Each `Source` says how it is opened and how a plan writes it.
 from collections.abc import Callable
 
 from toolhone.sources import configs, plans, python, servers, specs
+from toolhone.sources.openapi import source as openapi
 from toolhone.sources.source import Reference, Source
 
 # The first kind that answers takes the reference, so the more particular come first.
 KINDS: tuple[Callable[[Reference], list[Source] | None], ...] = (
     python.find,
+    openapi.find,
     plans.find,
     configs.find,
     specs.find,

@@ -251,7 +251,7 @@ class _Masker:
         self._names: dict[str, str] = {}
 
     def entry(self, entry: SourceEntry) -> SourceEntry:
-        if not (entry.command or entry.url):
+        if not (entry.command or entry.url or entry.is_api or entry.headers):
             return entry
 
         def settings(given: Mapping[str, str], *, is_env: bool = False) -> dict[str, str]:
@@ -270,6 +270,11 @@ class _Masker:
             "env": settings(entry.env, is_env=True),
             "headers": settings(entry.headers),
             "oauth": oauth,
+            "auth": {
+                key: self._text(value, partial(in_setting, f"{key} secret"), entry.name)
+                for key, value in entry.auth.items()
+            },
+            "base_url": entry.base_url and word(entry.base_url),
             "command": entry.command and word(entry.command),
             "url": entry.url and word(entry.url),
             "args": [word(text, previous) for previous, text in pairwise(["", *entry.args])],

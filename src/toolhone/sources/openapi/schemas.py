@@ -1,0 +1,161 @@
+"""Turns a document's schemas into JSON Schema that stands alone, for requests or for replies."""
+
+import re
+from collections import deque
+from collections.abc import Collection
+from itertools import count
+from typing import Any
+
+from toolhone.core.jsontext import Json
+from toolhone.schema.admit import standard_keywords
+from toolhone.schema.walk import references, with_children
+from toolhone.sources.openapi.documents import Documents, Inexpressible, Node
+
+FILE_NOTE = "The file's text, or a URL such as data:image/png;name=a.png;base64,..."
+_LOCAL = "#/$defs/"
+# Anything else is for generators and readers of the document, and would only cost tokens.
+_KEPT = frozenset(
+    """
+    $ref type format title description default enum const nullable deprecated examples
+    allOf anyOf oneOf not if then else properties required additionalProperties patternProperties
+    propertyNames dependentRequired dependentSchemas minProperties maxProperties
+    items prefixItems contains minItems maxItems uniqueItems minLength maxLength pattern
+    minimum maximum exclusiveMinimum exclusiveMaximum multipleOf contentEncoding contentMediaType
+    """.split()
+)
+_NUMBER_FORMATS = ("int32", "int64", "uint32", "uint64", "float", "double")
+_LONGEST_EXAMPLE = 100
+# In some APIs every object leads to every other. Beyond the nearest, any value is accepted.
+_MOST_DEFINITIONS = {"request": 100, "reply": 30}
+
+
+class Schemas:
+    """Each referenced schema is converted once, and shared by all the tools that need it."""
+
+    def __init__(self, documents: Documents, direction: str) -> None:
+        self._documents, self._is_request = documents, direction == "request"
+        self._most = _MOST_DEFINITIONS[direction]
+        self._absent = "readOnly" if self._is_request else "writeOnly"
+        self._names: dict[int, str] = {}
+        self._sources: dict[str, Node] = {}
+        self._converted: dict[str, tuple[Any, list[str]]] = {}
+
+    def converted(self, node: Node, absent: Collection[str] = ()) -> Any:
+        """The schema, whose references `whole` then supplies."""
+        if not isinstance(node.value, dict):
+            return {} if node.value is None else node.value
+        schema = {key: value for key, value in node.value.items() if key in _KEPT}
+        # One part of an `allOf` may require what another declares.
+        if absent := {*absent, *self._absent_properties(node, set())}:
+            _leave_out(schema, absent)
+        parts = schema.pop("allOf", None)
+        schema = with_children(schema, lambda child: self.converted(Node(child, node.place)))
+        if parts:
+            schema["allOf"] = [
+                self.converted(each, absent) for each in node.get("allOf").elements()
+            ]
+        if reference := node.text("$ref"):
+            schema["$ref"] = _LOCAL + self._name(reference, node)
+        if node.flag("x-nullable"):
+            schema["nullable"] = True
+        _modernise(schema)
+        self._annotate(schema, node.value)
+        return standard_keywords(schema)
+
+    def whole(self, schema: Json) -> Json:
+        """The schema with the definitions that it needs."""
+        definitions: Json = {}
+        pending = deque(_needs(schema))
+        while pending:
+            if (name := pending.popleft()) not in definitions:
+                is_near = len(definitions) < self._most
+                definitions[name], needs = self._definition(name) if is_near else ({}, [])
+                pending += needs
+        return schema | {"$defs": definitions} if definitions else schema
+
+    def _definition(self, name: str) -> tuple[Any, list[str]]:
+        if name not in self._converted:
+            schema = self.converted(self._sources[name])
+            self._converted[name] = schema, _needs(schema)
+        return self._converted[name]
+
+    def _name(self, reference: str, node: Node) -> str:
+        self._documents.resolved(node)  # refuses a circle of bare references
+        target = self._documents.target(reference, node.place)
+        if not isinstance(target.value, dict | bool):
+            raise Inexpressible(f"the $ref to {reference} is not a schema")
+        if id(target.value) not in self._names:
+            last = re.sub(r"\.(json|ya?ml)#?$", "", reference).rpartition("/")[2]
+            word = re.sub(r"[^A-Za-z0-9_.-]+", "_", last).strip("_") or "Schema"
+            options = (f"{word}{number if number > 1 else ''}" for number in count(1))
+            name = next(option for option in options if option not in self._sources)
+            self._names[id(target.value)], self._sources[name] = name, target
+        return self._names[id(target.value)]
+
+    def _absent_properties(self, node: Node, seen: set[int]) -> set[str]:
+        if id(node.value) in seen:
+            return set()
+        seen.add(id(node.value))
+        found = {
+            name for name, each in node.get("properties").entries().items() if self._is_absent(each)
+        }
+        for part in node.get("allOf").elements():
+            found |= self._absent_properties(part, seen)
+        if reference := node.text("$ref"):
+            found |= self._absent_properties(self._documents.target(reference, node.place), seen)
+        return found
+
+    def _is_absent(self, node: Node) -> bool:
+        if not isinstance(schema := node.value, dict):
+            return False
+        if self._absent in schema or not ("$ref" in schema or "allOf" in schema):
+            return schema.get(self._absent) is True
+        parts = map(self._documents.resolved, [node, *node.get("allOf").elements()])
+        return any(part.flag(self._absent) for part in parts)
+
+    def _annotate(self, schema: Json, given: Json) -> None:
+        examples = schema.pop("examples", None)
+        if not self._is_request:
+            return
+        examples = examples if isinstance(examples, list) else [given.get("example")]
+        short = [
+            each
+            for each in examples
+            if isinstance(each, str) and 0 < len(each) <= _LONGEST_EXAMPLE and "enum" not in schema
+        ]
+        if short:
+            schema["examples"] = short[:1]
+
+
+def is_file(schema: Any) -> bool:
+    return isinstance(schema, dict) and (
+        schema.get("format") == "binary"
+        or ("contentMediaType" in schema and "contentEncoding" not in schema)
+    )
+
+
+def _needs(schema: Any) -> list[str]:
+    found = references(schema) if isinstance(schema, dict) else ()
+    return sorted({reference.removeprefix(_LOCAL) for reference in found})
+
+
+def _leave_out(schema: Json, names: Collection[str]) -> None:
+    if isinstance(properties := schema.get("properties"), dict):
+        schema["properties"] = {k: v for k, v in properties.items() if k not in names}
+    if isinstance(required := schema.get("required"), list):
+        schema["required"] = [name for name in required if name not in names]
+
+
+def _modernise(schema: Json) -> None:
+    for exclusive, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
+        if isinstance(schema.get(exclusive), bool) and schema.pop(exclusive) and bound in schema:
+            schema[exclusive] = schema.pop(bound)
+    if schema.get("type") == "file":
+        schema |= {"type": "string", "format": "binary"}
+    if schema.get("format") in _NUMBER_FORMATS:
+        del schema["format"]
+    if schema.get("nullable") is False:
+        del schema["nullable"]
+    # Options often overlap, and rely on a discriminator that a validator does not know.
+    if "oneOf" in schema and "anyOf" not in schema:
+        schema["anyOf"] = schema.pop("oneOf")
