@@ -138,3 +138,45 @@ def test_public_sets_load_against_their_tools(shared_data, name):
 @pytest.mark.parametrize("example", ["magallanes", "servers"])
 def test_each_example_holds_out_at_least_forty_cases(repo, example):
     assert len(split_cases(read_cases(repo / "examples" / example / "cases.jsonl")).test) >= 40
+
+
+SAID = [{"role": "user", "content": 'Pide "té", ¿sí?'}, {"role": "assistant", "content": "¿Ya?"}]
+CELL = '"' + json.dumps(SAID).replace('"', '""') + '"'
+WITH_HISTORY = Case("sí", ("order",), history=(("user", 'Pide "té", ¿sí?'), ("assistant", "¿Ya?")))
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.jsonl", json.dumps({"id": 1, "query": "sí", "expected": "order", "history": SAID})),
+        ("a.yaml", f"- query: sí\n  expected: order\n  History: {json.dumps(SAID)}"),
+        ("a.csv", f"consulta;esperado;historial\nsí;order;{CELL}"),
+        ("a.yaml", json.dumps([{"vars": {"query": "sí", "expected": "order", "history": SAID}}])),
+    ],
+)
+def test_history_is_read_in_every_format_and_written_back(tmp_path, caplog, name, text):
+    (tmp_path / name).write_text(text)
+    assert read_cases(tmp_path / name) == [WITH_HISTORY]
+    write_cases([WITH_HISTORY], tmp_path / "out.jsonl")
+    assert read_cases(tmp_path / "out.jsonl") == [WITH_HISTORY]
+    assert not caplog.records
+
+
+@pytest.mark.parametrize("history", ["hola", ["hola"], {"role": "user"}, [{"role": "bot2"}]])
+def test_a_history_of_another_shape_is_refused(tmp_path, history):
+    (tmp_path / "a.jsonl").write_text(json.dumps({"query": "a", "tool": [], "history": history}))
+    with pytest.raises(InputError, match=r"a.jsonl:1: .*'history'"):
+        read_cases(tmp_path / "a.jsonl")
+
+
+def test_what_is_ignored_gets_one_warning(tmp_path, caplog):
+    parts = {"role": "Human", "content": [{"type": "text", "text": "hola"}]}
+    history = [{"role": "system", "content": "x"}, parts, {"role": "ai", "tool_calls": [{}]}]
+    extras = [{"id": 1}, {"histroy": []}, {"histroy": [], "context": "x", "history": history}]
+    lines = [json.dumps({"query": "a", "expected": []} | each) for each in extras]
+    (tmp_path / "a.jsonl").write_text("\n".join(lines))
+    assert read_cases(tmp_path / "a.jsonl")[2].history == (("user", "hola"),)
+    assert caplog.messages == [
+        f"{tmp_path}/a.jsonl:2: 'histroy', 'context', a system message in 'history', a tool's call "
+        "in 'history' are ignored. Did you mean 'history'?"
+    ]

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import logging
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
@@ -17,6 +18,15 @@ from toolhone.core.names import without_accents
 from toolhone.core.router import operations_of
 from toolhone.core.secrets import redact
 from toolhone.evals.cases import CASES_VERSION, Case, ExpectedCall, Split
+from toolhone.evals.promptfoo_tests import (
+    FILE,
+    Suite,
+    as_list,
+    files_named,
+    from_row,
+    is_test,
+    text_of,
+)
 from toolhone.files import read_text, write_atomic
 from toolhone.files.document import Document, Step, find_key, fold_key, read_document
 
@@ -26,6 +36,7 @@ _SPELLINGS = {
     "any_of": "anyof",
     "offered": "offered",
     "arguments": "arguments args argumentos",
+    "history": "history chathistory historial",
     "split": "split",
     "labels": "labels",
     "version": "version",
@@ -40,8 +51,17 @@ _SPLIT_NAMES: dict[str, Split] = {
 }
 _NO_TOOL = frozenset({"none", "-", "ninguna"})
 
-_ALL_NEEDED = frozenset({"equals", "contains", "icontains", "contains-all", "icontains-all"})
-_ONE_NEEDED = frozenset({"contains-any", "icontains-any"})
+_ROLES = {
+    "user": "user",
+    "human": "user",
+    "assistant": "assistant",
+    "ai": "assistant",
+    "model": "assistant",
+}
+_UNSHOWN_ROLES = {
+    **dict.fromkeys(("system", "developer"), "a system message"),
+    **dict.fromkeys(("tool", "function"), "a tool's result"),
+}
 
 _DELIMITERS = ",;\t|"
 _LINES_ABOVE_HEADER = 50
@@ -57,6 +77,10 @@ class Row(NamedTuple):
     def error(self, problem: str, remedy: str = "") -> InputError:
         line = self.line if isinstance(self.line, int) else self.line()
         return InputError(problem, path=self.path, line=line or 1, remedy=remedy)
+
+
+Ignored = dict[str, Row]
+"""What was left out of the cases, each with the first row that has it."""
 
 
 def known_fields(keys: list[str]) -> dict[str, str]:
@@ -76,9 +100,9 @@ def check_version(row: Row, version: object) -> None:
         raise row.error(problem, "Upgrade toolhone.")
 
 
-def case_from(row: Row, catalog: Catalog | None) -> Case:
+def _case(row: Row, catalog: Catalog | None, ignored: Ignored) -> Case:
     """Raises InputError, with the row's line."""
-    fields = _fields(row)
+    fields = _fields(row, ignored)
     query = fields.get("query")
     if (
         isinstance(query, bool)
@@ -98,20 +122,23 @@ def case_from(row: Row, catalog: Catalog | None) -> Case:
         arguments=_arguments(row, fields.get("arguments"), expected, catalog),
         split=_split(row, fields.get("split")),
         labels=str(fields.get("labels") or "").strip() or None,
+        history=_history(row, fields.get("history"), ignored),
     )
 
 
-def _fields(row: Row) -> Json:
+def _fields(row: Row, ignored: Ignored) -> Json:
     if not isinstance(row.fields, dict):
         raise row.error("this is not a case", 'Write {"query": "...", "expected": "tool_name"}.')
     keys = known_fields(list(row.fields))
     fields = {field: row.fields[key] for field, key in keys.items()}
     check_version(row, fields.get("version"))
-    # Other keys, such as an id or a note, are the user's own. A near miss is a slip.
-    absent = _SPELLINGS.keys() - keys.keys() - {"labels", "version"}
-    for key in row.fields.keys() - keys.values():
+    # A near miss is a slip. A released file may have any other key, so that is only warned of.
+    absent = _SPELLINGS.keys() - keys.keys() - {"labels", "version", "history"}
+    for key in [key for key in row.fields if key not in keys.values()]:
         if meant := nearest(key, absent, 1, cutoff=0.8):
             raise row.error(f"'{key}' is not a key of a case", f"Did you mean '{meant[0]}'?")
+        if fold_key(key) != "id" and row.fields[key] not in (None, ""):
+            ignored.setdefault(f"'{key:.80}'", row)
     return fields
 
 
@@ -129,7 +156,7 @@ def _listed(text: str, catalog: Catalog | None) -> list[str]:
     """The names in a cell: `a`, `a, b`, `a|b` or `["a", "b"]`."""
     if catalog is not None and text in catalog:
         return [text]
-    # A cell of promptfoo's `__expected` column may name its assertion first.
+    # A cell may name its promptfoo assertion first.
     text = re.sub(r"^(equals|i?contains(-all)?):\s*", "", text)
     if text.casefold() in _NO_TOOL:
         return []
@@ -159,11 +186,7 @@ def _arguments(
     row: Row, value: Any, expected: tuple[str, ...], catalog: Catalog | None
 ) -> tuple[ExpectedCall, ...]:
     remedy = 'Write {"parameter": value}, or [{"tool": {"parameter": [accepted values]}}].'
-    if isinstance(value, str):
-        try:
-            value = json.loads(value.strip() or "null")
-        except (ValueError, RecursionError):
-            raise row.error("'arguments' is not valid JSON", remedy) from None
+    value = _parsed(row, "arguments", value, remedy)
     if not value:
         return ()
     if isinstance(value, dict):
@@ -201,61 +224,75 @@ def _split(row: Row, value: Any) -> Split | None:
     return _SPLIT_NAMES.get(name)
 
 
-def is_promptfoo_test(entry: object) -> bool:
-    return isinstance(entry, dict) and isinstance(entry.get("vars"), dict)
+def _history(row: Row, value: Any, ignored: Ignored) -> tuple[tuple[str, str], ...]:
+    remedy = 'Write [{"role": "user", "content": "..."}, {"role": "assistant", "content": "..."}].'
+    messages = _parsed(row, "history", value, remedy) or []
+    if not isinstance(messages, list):
+        raise row.error("'history' is not a list of messages", remedy)
+    said = []
+    for message in messages:
+        role, content = (
+            message.get(find_key(message, key) or key) if isinstance(message, dict) else None
+            for key in ("role", "content")
+        )
+        role, text = str(role).strip().casefold(), text_of(content)
+        calls_tools = isinstance(message, dict) and message.get("tool_calls")
+        if calls_tools or role in _UNSHOWN_ROLES:
+            what = _UNSHOWN_ROLES.get(role, "a tool's call")
+            ignored.setdefault(f"{what} in 'history'", row)
+        if role in _UNSHOWN_ROLES or (calls_tools and not text):
+            continue
+        if role not in _ROLES or isinstance(text, bool) or not isinstance(text, str | int | float):
+            problem = f"{message!r:.80} in 'history' is not a user's or an assistant's message"
+            raise row.error(problem, remedy)
+        said += [(_ROLES[role], str(text).strip())] if str(text).strip() else []
+    return tuple(said)
 
 
-def promptfoo_rows(row: Row, defaults: Json) -> list[Row]:
-    """One row for each request of the test: promptfoo runs it for every item of a list."""
-    variables: Json = {**(defaults.get("vars") or {}), **row.fields["vars"]}
-    metadata = row.fields.get("metadata")
-    given = {**(metadata if isinstance(metadata, dict) else {}), **variables}
-    fields = {field: given[key] for field, key in known_fields(list(given)).items()}
-    fields.pop("version", None)
-    if "query" not in fields and len(variables) == 1:
-        fields["query"] = next(iter(variables.values()))
-    if not fields.keys() & {"expected", "any_of"}:
-        assertions = [*_as_list(defaults.get("assert")), *_as_list(row.fields.get("assert"))]
-        fields |= _asserted(row, assertions)
-    queries = fields.get("query")
-    queries = queries if isinstance(queries, list) else [queries]
-    return [row._replace(fields=fields | {"query": query}) for query in queries]
+def _parsed(row: Row, key: str, value: Any, remedy: str) -> Any:
+    """A table's cell holds JSON where a document has a list or a mapping."""
+    try:
+        return json.loads(value.strip() or "null") if isinstance(value, str) else value
+    except (ValueError, RecursionError):
+        raise row.error(f"'{key}' is not valid JSON", remedy) from None
 
 
-def _asserted(row: Row, assertions: list[Any]) -> Json:
-    fields: Json = {}
-    for assertion in assertions:
-        kind = assertion.get("type") if isinstance(assertion, dict) else None
-        if kind in _ONE_NEEDED:
-            fields["any_of"] = assertion.get("value")
-        elif kind in _ALL_NEEDED:
-            names = [*_as_list(fields.get("expected")), *_as_list(assertion.get("value"))]
-            fields["expected"] = names[0] if len(names) == 1 else names
-    if not fields:
-        remedy = "Add an 'equals' assertion with the tool's name, or a variable 'expected'."
-        raise row.error("this promptfoo test does not name a tool", remedy)
-    return fields
+def _test_rows(row: Row, test: Json, suite: Suite) -> list[Row]:
+    try:
+        return [row._replace(fields=fields) for fields in suite.cases(test, known_fields)]
+    except InputError as error:
+        raise (error if error.path else row.error(error.problem, error.remedy)) from None
 
 
-def _as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]
+Include = Callable[[Row, str, Suite], Iterator[Row]]
 
 
-Include = Callable[[Row, str], Iterator[Row]]
-
-
-def document_rows(path: Path, include: Include) -> Iterator[Row]:
+def _document_rows(path: Path, suite: Suite, include: Include) -> Iterator[Row]:
     """`include` reads the files that a `file://` entry names."""
     document = read_document(path)
     whole = document.value if isinstance(document.value, dict) else {}
-    defaults: Json = whole["defaultTest"] if isinstance(whole.get("defaultTest"), dict) else {}
-    for row in _entries(document, document.value, ()):
-        if isinstance(row.fields, str) and row.fields.startswith("file://"):
-            yield from include(row, row.fields.removeprefix("file://"))
-        elif is_promptfoo_test(row.fields):
-            yield from promptfoo_rows(row, defaults)
-        elif row.fields not in (None, {}):
-            yield row
+    is_config = "tests" in whole or "scenarios" in whole
+    suite = suite.under(whole if is_config else {}, path.parent)
+    if is_config and "prompts" in whole and suite.warning:
+        logging.getLogger("toolhone").warning("%s", document.error(suite.warning, "prompts"))
+    parts: list[tuple[Suite, Any, tuple[Step, ...]]]
+    parts = [] if is_config and "tests" not in whole else [(suite, document.value, ())]
+    for number, scenario in enumerate(as_list(whole.get("scenarios"))):
+        steps = ("scenarios", number)
+        shared = as_list(scenario.get("config")) if isinstance(scenario, dict) else [None]
+        if not all(isinstance(each, dict) for each in shared):
+            remedy = "Write the scenario and its 'config' in this file."
+            raise document.error("this scenario cannot be read", *steps, remedy=remedy)
+        tests = scenario.get("tests") or [{"vars": {}}]
+        parts += [(suite.in_scenario(each), tests, (*steps, "tests")) for each in shared or [{}]]
+    for within, value, place in parts:
+        for row in _entries(document, value, place):
+            if isinstance(row.fields, str) and (is_config or row.fields.startswith(FILE)):
+                yield from include(row, row.fields, within)
+            elif is_test(row.fields):
+                yield from _test_rows(row, row.fields, within)
+            elif row.fields not in (None, {}):
+                yield row
 
 
 def _entries(document: Document, value: Any, steps: tuple[Step, ...]) -> Iterator[Row]:
@@ -271,11 +308,11 @@ def _entries(document: Document, value: Any, steps: tuple[Step, ...]) -> Iterato
         yield row
 
 
-def table_rows(text: str, path: Path) -> Iterator[Row]:
+def _table_rows(text: str, path: Path, suite: Suite) -> Iterator[Row]:
     lines = io.StringIO(text).readlines()
-    start, delimiter, header = _find_header(lines, path)
+    start, delimiter, header = _find_header(lines, path, suite)
     reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
-    line = start + 1
+    line, has_tests = start + 1, suite.config or _is_promptfoos(header)
     try:
         for record in reader:
             row = Row(path, line, None)
@@ -285,26 +322,35 @@ def table_rows(text: str, path: Path) -> Iterator[Row]:
                 problem = f"this row has {len(cells)} cells, and the header {len(header)}"
                 raise row.error(problem, f"Put text that holds {delimiter!r} in double quotes.")
             if any(cells) and cells[: len(header)] != header:
-                yield row._replace(fields=_named(row, header, cells))
+                row = row._replace(fields=_named(row, header, cells))
+                yield from _test_rows(row, from_row(row.fields), suite) if has_tests else [row]
             line = start + reader.line_num + 1
     except csv.Error as error:
         remedy = "Look for a quote that is not closed."
         raise InputError(f"cannot be read ({error})", path=path, line=line, remedy=remedy) from None
 
 
-def _find_header(lines: list[str], path: Path) -> tuple[int, str, list[str]]:
+def _is_promptfoos(header: list[str]) -> bool:
+    return any(re.fullmatch(r"__expected\d*", name) for name in header)
+
+
+def _find_header(lines: list[str], path: Path, suite: Suite) -> tuple[int, str, list[str]]:
     """The header's line number, the delimiter that makes it one, and its cells."""
     for number, line in enumerate(islice(lines, _LINES_ABOVE_HEADER), 1):
         for delimiter in _DELIMITERS:
             record = next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True))
             header = [cell.strip() for cell in record]
             fields = known_fields(header)
-            if "query" in fields and fields.keys() & {"expected", "any_of"}:
+            has_label = fields.keys() & {"expected", "any_of"}
+            has_tests = len(header) > 1 and (_is_promptfoos(header) or (suite.config and has_label))
+            if has_tests or ("query" in fields and has_label):
                 if repeated := [name for name in fields.values() if header.count(name) > 1]:
                     raise Row(path, number, None).error(
                         f"two columns are named '{repeated[0]}'", "Keep one."
                     )
                 return number, delimiter, header
+    if suite.defaults.get("assert") and lines:  # the config's assertions give every label
+        return 1, ",", [cell.strip() for cell in next(csv.reader(lines))]
     remedy = "Name one column 'query' and another 'expected'."
     raise InputError("has no header row", path=path, line=1, remedy=remedy)
 
@@ -317,7 +363,7 @@ def _check_quotes(row: Row, lines: list[str]) -> None:
 
 def _named(row: Row, header: list[str], cells: list[str]) -> dict[str, str]:
     fields = known_fields(header)
-    label = header.index(fields.get("expected") or fields["any_of"])
+    label = header.index(fields.get("expected") or fields.get("any_of") or header[0])
     if len(cells) <= label:
         remedy = "Give it an expected tool, or 'none'; or remove the row."
         raise row.error(f"this row ends before the '{header[label]}' column", remedy)
@@ -329,30 +375,39 @@ def read_cases(path: str | Path, catalog: Catalog | None = None) -> list[Case]:
 
     With a catalog, every name is checked, and becomes the operation's name before curation.
     """
-    cases = [case_from(row, catalog) for row in _rows(Path(path), ())]
+    ignored: Ignored = {}
+    cases = [_case(row, catalog, ignored) for row in _rows(Path(path), (), Suite(Path()))]
+    if ignored:
+        names, first = list(ignored), next(iter(ignored.values()))
+        listed = ", ".join(names[:10]) + (f" and {len(names) - 10} more" if names[10:] else "")
+        meant = [each for name in names[:10] for each in nearest(name, _SPELLINGS, 1, cutoff=0.7)]
+        problem = f"{listed} {'are' if names[1:] else 'is'} ignored"
+        advice = f"Did you mean '{meant[0]}'?" if meant else ""
+        logging.getLogger("toolhone").warning("%s", first.error(problem, advice))
     if not cases:
         remedy = 'Write one per line: {"query": "...", "expected": "tool_name"}.'
         raise InputError("holds no cases", path=path, remedy=remedy)
     return cases
 
 
-def _rows(path: Path, including: tuple[Path, ...]) -> Iterator[Row]:
-    def include(row: Row, pattern: str) -> Iterator[Row]:
-        chain, named = (*including, path.resolve()), path.parent / pattern
-        for found in sorted(named.parent.glob(named.name)) or [named]:
+def _rows(path: Path, including: tuple[Path, ...], suite: Suite) -> Iterator[Row]:
+    def include(row: Row, pattern: str, within: Suite) -> Iterator[Row]:
+        chain = (*including, path.resolve())
+        for found in files_named(pattern, path.parent):
             if found.resolve() in chain:
-                raise row.error(f"'{pattern}' includes itself", "Remove the reference.")
-            yield from _rows(found, chain)
+                problem = f"'{pattern.removeprefix(FILE)}' includes itself"
+                raise row.error(problem, "Remove the reference.")
+            yield from _rows(found, chain, within)
 
     suffix = path.suffix.casefold()
     if suffix in (".xlsx", ".xls", ".ods"):
         raise InputError("is a workbook", path=path, remedy="Save the sheet as CSV.")
     if suffix in _DOCUMENTS:
-        return document_rows(path, include)
+        return _document_rows(path, suite, include)
     text = read_text(path)
     if suffix not in (".csv", ".tsv") and text.lstrip().startswith(("{", "[", "- ")):
-        return document_rows(path, include)
-    return table_rows(text, path)
+        return _document_rows(path, suite, include)
+    return _table_rows(text, path, suite if including else Suite(path.parent))
 
 
 def cases_text(cases: Iterable[Case]) -> str:
@@ -371,6 +426,7 @@ def case_record(case: Case) -> Json:
         "any_of": case.any_of or None,
         "offered": case.offered,
         "arguments": [{call.operation: call.accepted} for call in case.arguments] or None,
+        "history": [{"role": role, "content": text} for role, text in case.history] or None,
         "split": case.split,
         "labels": case.labels,
     }
