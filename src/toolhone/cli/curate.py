@@ -8,6 +8,7 @@ from toolhone.cli import cases, model_options, options
 from toolhone.cli.options import add_html, add_json, add_sources, positive
 
 if TYPE_CHECKING:
+    from toolhone.core import Json
     from toolhone.curate.settings import Settings
     from toolhone.curate.trials import Trials
     from toolhone.evals import Meter
@@ -77,11 +78,15 @@ def run(args: Namespace) -> int:
         files = {"output": args.output, "cases": args.cases}
         job = acurate(args.sources, settings, skip=args.skip_source, improve=trials, **files)
         curation = run_blocking(job)
+    target = curation.plan.target
     result = curation.to_json() | {
         "plan": args.output,
         "eval_command": _eval_command(args),
-        "snippet": client_snippet(args.output, args.sources, curation.variables),
+        "snippet": client_snippet(args.output, args.sources, curation.variables, target=target),
     }
+    if warning := _over_limit(args, result):
+        result["warnings"].append(warning)
+        result["notes"].append(warning)  # beside the entry, where whoever pastes it will look
     if args.html:
         from toolhone.reports.html import write_page
 
@@ -91,6 +96,27 @@ def run(args: Namespace) -> int:
     else:
         print_curation(result)
     return 1 if curation.verdict == "worse" else 0
+
+
+def _over_limit(args: Namespace, result: "Json") -> str | None:
+    """What to say if the plan lists more tools than a client or a provider takes."""
+    from toolhone.schema.limits import TOOL_LIMITS
+    from toolhone.sources.clients import CLIENTS, client_of
+
+    if result["target"] == "mcp":
+        own = client_of(args.sources)
+        clients = [own] if own and own.most_tools else CLIENTS.values()
+        limits, layout = {each.title: each.most_tools for each in clients}, "search"
+    else:
+        limits, layout = {who: most for most, who in TOOL_LIMITS.values()}, "top-k"
+    tools = result["after"]["tools"]
+    over = [f"{who} ({most})" for who, most in limits.items() if most and tools > most]
+    if not over:
+        return None
+    return (
+        f"The plan lists {tools:,} tools, which is over the tool limit of {' and '.join(over)}. "
+        f"To stay under it, curate again with --layout {layout}."
+    )
 
 
 def _eval_command(args: Namespace) -> str:

@@ -10,6 +10,8 @@ from toolhone.core.version import __version__
 COMMANDS = {
     "audit": "show what a catalog costs and what to fix in it",
     "curate": "write a plan for a smaller catalog that loses no operation",
+    "plan": "add a source to a plan, take one out, or accept a change",
+    "check": "compare a plan's sources with what it has accepted",
     "eval": "measure how often the right operation is chosen",
     "cases": "draft labelled requests with a model, or take them from traces",
     "serve": "serve a catalog as an MCP server",

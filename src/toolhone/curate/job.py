@@ -11,12 +11,15 @@ from toolhone.core import Catalog, Json, run_blocking
 from toolhone.core.catalog import LayoutKind
 from toolhone.core.errors import InputError, ToolhoneError
 from toolhone.curate.constraints import lost_constraints
-from toolhone.curate.propose import Proposal, inherited, propose
+from toolhone.curate.inherit import inherited, refuse_to_replace, under_kept_names
+from toolhone.curate.offers import offers_note, with_offers
+from toolhone.curate.propose import Proposal, propose
 from toolhone.curate.result import Curation
 from toolhone.curate.settings import Limits, Settings
 from toolhone.evals import Evaluation, Splits, evaluate_retrieval, read_cases, split_cases
 from toolhone.evals.cases import MIN_TEST_CASES
-from toolhone.files import read_text, write_atomic
+from toolhone.files import read_text
+from toolhone.mcp.config import instructions_of
 from toolhone.plan import (
     Absorb,
     Coverage,
@@ -27,14 +30,18 @@ from toolhone.plan import (
     apply_plan,
     check_lossless,
     find_drift,
+    is_plan,
     read_plan,
-    write_plan,
 )
-from toolhone.plan.drift import under_planned_names
+from toolhone.plan.lock import Lock, instructions_key, read_lock, updated_lock
 from toolhone.plan.model import Target
+from toolhone.plan.output import PlanOutput
+from toolhone.plan.policy import mistakes_in, with_named_edits_kept
 from toolhone.search.finder import finder_of
 from toolhone.sources import aload, declare
+from toolhone.sources.clients import given_files, target_of
 from toolhone.sources.find import find_sources
+from toolhone.sources.keeping import Gathered, gather, names_of, sources_of
 from toolhone.sources.servers import Server
 from toolhone.sources.source import each_source
 
@@ -82,32 +89,77 @@ async def acurate(
     improve: Improver | None = None,
 ) -> Curation:
     """`improve` gets the proposal before it is checked, and scores it in place of the search."""
-    path = None if output is None else Path(output)
-    earlier = _plan_at(path)
-    declared = declare(sources, path, skip) if path else None
-    async with _opened(sources, skip) as loaded:
-        source_plan = _source_plan(sources, loaded)
-        if source_plan is not None:
-            earlier, loaded = read_plan(source_plan), loaded.uncurated
+    file = None if output is None else PlanOutput(output, [cases])
+    start = _start(sources, skip, file)
+    earlier, gathered = with_named_edits_kept(start.plan), start.gathered
+    settings = settings.aimed(_default_target(earlier, sources, gathered))
+    async with _opened(sources, gathered) as loaded:
         if not len(loaded):
             raise InputError(
                 "the sources have no tools", remedy="Check them with 'toolhone export'."
             )
-        settings = settings.aimed(_default_target(earlier, sources, skip))
-        catalog = under_planned_names(earlier, loaded)
+        catalog = under_kept_names(earlier, loaded, gathered)
+        instructions = instructions_of(catalog)
         splits = None if cases is None else split_cases(read_cases(Path(cases), catalog))
-        refresh = source_plan is not None and settings.max_tools is None
+        refresh = not gathered.restated and earlier.path is not None and settings.max_tools is None
         curation = await _curated(catalog, earlier, settings, splits, refresh, improve)
-    if path is None or declared is None:
+    if file is None:
         return curation
-    plan = curation.plan.replace(sources=list(declared.entries))
-    if source_plan is not None and not path.exists():
-        write_atomic(path, read_text(source_plan))  # its comments come along
-    write_plan(plan, path)
+    plan = curation.plan.replace(sources=gathered.entries)
+    if earlier.path is None:
+        plan = plan.replace(new_tools="hold")
+    accepted = {*catalog.names, *(instructions_key(tool.source) for tool in catalog)}
+    file.write(plan, updated_lock(start.lock, plan, catalog, instructions, accepted), start.text)
     if plan.layout.kind != "flat" or plan.layout.precedents:
         finder_of(curation.catalog).warm()  # so that the first request does not wait for vectors
-    proposal = replace(curation.proposal, plan=plan)
-    return replace(curation, proposal=proposal, variables=list(declared.variables))
+    notes = [*gathered.notes, *offers_note(plan, str(file.path))]
+    if gathered.away:
+        notes.insert(0, f"Skipped, and left in the plan: {', '.join(sorted(gathered.away))}.")
+    return replace(
+        curation,
+        proposal=replace(curation.proposal, plan=plan),
+        variables=gathered.variables,
+        warnings=[*gathered.warnings, *curation.warnings],
+        notes=notes,
+    )
+
+
+class _Start(NamedTuple):
+    """The earlier plan, which is empty if there is none, and the sources of the new one."""
+
+    plan: Plan
+    gathered: Gathered
+    lock: Lock | None = None
+    text: str = ""
+    """Of a plan that is written to another file, whose comments come along."""
+
+
+def _start(sources: Sequence[Any], skip: Collection[str], file: PlanOutput | None) -> _Start:
+    """A plan that is the only source is revised, not built upon."""
+    other = _only_plan(sources, file)
+    if other is None and file is None:
+        return _Start(Plan(), Gathered([], [], find_sources(sources, skip)))
+    if other is None and file is not None:
+        return _Start(
+            file.plan, gather(file.plan, file.path, sources, skip, update=True), file.lock
+        )
+    assert other is not None
+    plan = read_plan(other)
+    gathered = Gathered([], sources_of(plan, skip))
+    if file is not None:
+        gathered.entries = declare(sources, file.path, skip).entries
+        only_there = names_of(sources_of(file.plan)) - names_of(gathered.known)
+        refuse_to_replace(file.plan, plan, only_there)
+    return _Start(plan, gathered, read_lock(plan), read_text(other))
+
+
+def _only_plan(sources: Sequence[Any], file: PlanOutput | None) -> Path | None:
+    """The one source, if it is a plan and not the output."""
+    if len(sources) != 1 or not isinstance(sources[0], str | os.PathLike):
+        return None
+    if file is not None and file.path.resolve() == Path(sources[0]).resolve():
+        return None
+    return next((path for path, value in given_files(sources) if is_plan(value)), None)
 
 
 async def _curated(
@@ -120,6 +172,8 @@ async def _curated(
 ) -> Curation:
     drift = find_drift(earlier, catalog)
     base = inherited(earlier, catalog, drift, refresh=refresh)
+    for mistake in mistakes_in(base, apply_plan(base, catalog, quiet=True)):
+        raise mistake
     dropped = [merge for merge in earlier.edits_of(Merge) if merge not in base.edits]
     proposal = propose(catalog, base, settings, splits, dropped, restore=refresh)
     evaluation = None
@@ -129,6 +183,7 @@ async def _curated(
         proposal = replace(proposal, plan=plan)
     curated = apply_plan(proposal.plan, catalog)
     coverage = _proven(catalog, curated, proposal.plan)
+    proposal = replace(proposal, plan=with_offers(proposal.plan, catalog, curated))
     warnings = _checked_constraints(catalog, curated, proposal.plan)
     if dropped and not refresh and settings.max_tools is None and improve is None:
         warnings.append(
@@ -147,35 +202,22 @@ async def _curated(
     )
 
 
-def _default_target(earlier: Plan, sources: Sequence[Any], skip: Collection[str]) -> Target:
+def _default_target(earlier: Plan, sources: Sequence[Any], gathered: Gathered) -> Target:
     if earlier.target or earlier.layout.kind == "top-k":
         return earlier.target or "agent"
-    found = each_source(find_sources(sources, skip))
-    return "mcp" if any(isinstance(source, Server) for source in found) else "agent"
-
-
-def _plan_at(path: Path | None) -> Plan:
-    if path is not None and path.is_dir():
-        raise InputError("is a folder", path=path, remedy="Give -o a file, such as toolhone.yaml.")
-    return read_plan(path) if path and path.is_file() and read_text(path).strip() else Plan()
-
-
-def _source_plan(sources: Sequence[Any], loaded: Catalog) -> Path | None:
-    """The plan that is the only source, if one is. It is then revised, not built upon."""
-    if len(sources) == 1 and isinstance(sources[0], str | os.PathLike):
-        return None if loaded.original is None else Path(sources[0])
-    return None
+    has_server = any(isinstance(source, Server) for source in each_source(gathered.known))
+    return "mcp" if has_server else target_of(sources)
 
 
 @asynccontextmanager
-async def _opened(sources: Sequence[Any], skip: Collection[str]) -> AsyncIterator[Catalog]:
+async def _opened(sources: Sequence[Any], gathered: Gathered) -> AsyncIterator[Catalog]:
     """The sources' catalog. One that the caller opened is left open."""
     if len(sources) == 1 and isinstance(sources[0], Catalog):
         if sources[0].failures:
             raise sources[0].failures[0]
         yield sources[0]
     else:
-        async with await aload(*sources, skip=skip) as catalog:
+        async with await aload(*gathered.known, *gathered.new) as catalog:
             yield catalog
 
 

@@ -58,6 +58,7 @@ class Curation:
         evaluation: Before and after on the held-out cases. None if accuracy was not measured.
         drift: What changed in the sources since the earlier plan.
         variables: Environment variables that the plan needs in place of secrets.
+        notes: What became of the written plan's sources, and what waits for a person in it.
     """
 
     original: Catalog
@@ -70,6 +71,7 @@ class Curation:
     variables: Sequence[str] = ()
     warnings: Sequence[str] = ()
     trials: Json = field(default_factory=dict)
+    notes: Sequence[str] = ()
 
     @property
     def plan(self) -> Plan:
@@ -122,6 +124,7 @@ class Curation:
             "drift": [vars(each) for each in self.drift],
             "variables": list(self.variables),
             "warnings": [*self.warnings, *(self.evaluation.warnings if self.evaluation else ())],
+            "notes": list(self.notes),
             "evaluation": evaluation,
             **self.trials,
         }

@@ -31,7 +31,9 @@ log = logging.getLogger("toolhone")
 _MOST_DRIFT_LINES = 10
 
 
-def apply_plan(plan: Plan, catalog: Catalog, *, profile: str | None = None) -> Catalog:
+def apply_plan(
+    plan: Plan, catalog: Catalog, *, profile: str | None = None, quiet: bool = False
+) -> Catalog:
     """The curated catalog. It shares `catalog`'s connections, and has it as `original`.
 
     Drift is logged. Under `new_tools: hold` an operation that has drifted is withheld; otherwise
@@ -39,6 +41,7 @@ def apply_plan(plan: Plan, catalog: Catalog, *, profile: str | None = None) -> C
 
     Args:
         profile: One of the plan's `profiles`, whose sources and policy narrow the result.
+        quiet: Log neither drift nor a deny rule that matches nothing; the caller reports them.
     """
     original = under_planned_names(plan, catalog)
     drift = find_drift(plan, original)
@@ -72,11 +75,13 @@ def apply_plan(plan: Plan, catalog: Catalog, *, profile: str | None = None) -> C
         original=original,
     )
     for rule in idle_rules(plan, curated, [profile] if profile else []):
-        log.warning("%s", rule.error)
+        if not (quiet and rule.forbids):
+            log.warning("%s", rule.error)
     curated = with_resilience(plan, curated, tools, absent)
     curated = under_policy(plan, curated, profile, unsteady=changed | absent)
     curated = with_results(plan, curated, absent)
-    _log_drift(plan, drift, curated)
+    if not quiet:
+        _log_drift(plan, drift, curated)
     return curated if selected is original else curated.replace(original=selected)
 
 
@@ -269,7 +274,7 @@ def _through(absorb: Absorb, old: Tool, fixed: Json, survivor: Route) -> Route:
 def _log_drift(plan: Plan, drift: Sequence[Drift], curated: Catalog) -> None:
     if not drift:
         return
-    lines = [f"  {_outcome(plan, each, curated)}" for each in drift[:_MOST_DRIFT_LINES]]
+    lines = [f"  {outcome_of(plan, each, curated)}" for each in drift[:_MOST_DRIFT_LINES]]
     if len(drift) > len(lines):
         lines.append(f"  and {len(drift) - len(lines)} more")
     path = shlex.quote(plan.path or "PLAN")
@@ -278,7 +283,8 @@ def _log_drift(plan: Plan, drift: Sequence[Drift], curated: Catalog) -> None:
     log.warning("The sources have drifted from the plan:\n%s", "\n".join(lines))
 
 
-def _outcome(plan: Plan, drift: Drift, curated: Catalog) -> str:
+def outcome_of(plan: Plan, drift: Drift, curated: Catalog) -> str:
+    """What became of an operation that drifted. The plan's globs must be expanded."""
     if drift.kind == "removed" or drift.operation in curated.routes:
         return str(drift)
     if drift.operation in hidden_by(plan):

@@ -1,6 +1,7 @@
 """Tells how a catalog differs from the one that a plan has accepted."""
 
 import json
+import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from hashlib import sha256
@@ -201,14 +202,15 @@ def with_fingerprints(plan: Plan, tools: Iterable[Tool], gone: Collection[str] =
     """
     marks = plan.fingerprints | fingerprints_of(tools)
     written = plan.replace(fingerprints={}, examples={}, precedents=[], evidence={}, sources=[])
-    text = to_json(written.to_document())
+    words = set(re.findall(r"[\w-]+", text := to_json(written.to_document())))
     rules = [rule for policy in plan.policies for rule in (*policy.allow, *policy.deny)]
     rules += [name for edit in plan.edits_of(Hide) for name in edit.operations]
     missing = recorded(plan, gone)
     ruled = {tool.spec.name for rule in rules for tool in missing.matching(rule)}
     for tool in missing:
         name = tool.spec.name
-        if name in ruled or name in text or tool.original_name in text:
+        is_renamed = tool.original_name != name and tool.original_name in text
+        if name in ruled or name in words or is_renamed:
             marks[name] = marks[name].model_copy(update={"gone": True})
         else:
             del marks[name]

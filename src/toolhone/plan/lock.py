@@ -5,9 +5,12 @@ is what lets a person read a change, and a command work with no server.
 """
 
 import json
+import os
 import re
 import shlex
-from collections.abc import Collection, Mapping
+import sys
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from difflib import unified_diff
 from os import PathLike
@@ -104,7 +107,7 @@ class _StoredFile(_Stored):
     plans: dict[str, _StoredPlan]
 
 
-def _read_file(path: Path) -> dict[str, Lock]:
+def read_locks(path: Path) -> dict[str, Lock]:
     """Each plan's lock, by the name of the plan's file."""
     if not path.exists():
         return {}
@@ -152,7 +155,7 @@ def read_lock(plan: Plan) -> Lock | None:
     """The lock of a plan that was read from a file, or None. Raises InputError if it is damaged."""
     if plan.path is None:
         return None
-    locks = _read_file(lock_path(plan.path))
+    locks = read_locks(lock_path(plan.path))
     # A plan that was renamed or copied finds its part by what it has accepted.
     twins = (lock for lock in locks.values() if _agrees(plan, lock))
     return locks.get(Path(plan.path).resolve().name) or next(twins, None)
@@ -163,10 +166,14 @@ def _agrees(plan: Plan, lock: Lock) -> bool:
 
 
 def require_lock(plan: Plan) -> Lock:
+    """A lock that can stand for the plan's sources."""
+    command = f"toolhone plan accept {shlex.quote(plan.path or 'PLAN')}"
+    remedy = f"Run '{command}' where its sources can start, and commit the lock."
     if (lock := read_lock(plan)) is None:
-        command = f"toolhone plan accept {shlex.quote(plan.path or 'PLAN')}"
-        remedy = f"Run '{command}' where its sources can start, and commit the lock."
         raise InputError(f"is not in a {LOCK_NAME} beside it", path=plan.path, remedy=remedy)
+    for each in find_drift(plan, lock.catalog()):
+        problem = f"does not agree with its {LOCK_NAME} on '{each.operation}'"
+        raise InputError(problem, path=plan.path, remedy=remedy)
     return lock
 
 
@@ -209,10 +216,30 @@ def instructions_key(source: str) -> str:
 
 def write_lock(lock: Lock, plan_path: str | PathLike[str]) -> None:
     """Replace this plan's part of the file in one step. Other plans' parts stay."""
+    with _alone_in(lock_path(plan_path).parent):
+        _write_part(lock, plan_path)
+
+
+@contextmanager
+def _alone_in(folder: Path) -> Iterator[None]:
+    """Two plans may be written at once, and each must see the other's part."""
+    if sys.platform == "win32":
+        yield
+        return
+    import fcntl
+
+    with ExitStack() as stack:
+        with suppress(OSError):  # writing reports a missing folder, and NFS cannot lock one
+            stack.callback(os.close, handle := os.open(folder, os.O_RDONLY))
+            fcntl.flock(handle, fcntl.LOCK_EX)
+        yield
+
+
+def _write_part(lock: Lock, plan_path: str | PathLike[str]) -> None:
     path = lock_path(plan_path)
     locks = {
         name: other
-        for name, other in _read_file(path).items()
+        for name, other in read_locks(path).items()
         # The same operations under the name of a file that is gone: this plan, before a rename.
         if other.operations.keys() != lock.operations.keys() or (path.parent / name).exists()
     }

@@ -30,7 +30,8 @@ def print_trials(trials: Sequence[Json]) -> None:
 def print_curation(result: Json) -> None:
     """Render what `toolhone curate --json` prints."""
     for warning in result["warnings"]:
-        note(f"Warning: {warning}")
+        if warning not in result["notes"]:
+            note(f"Warning: {warning}")
     _print_next_step(result["next_step"])
     _print_names(result)
     _print_drift(result["drift"])
@@ -39,12 +40,14 @@ def print_curation(result: Json) -> None:
     _print_verdict(result)
     _print_suggestions(result)
     say()
-    say(f"Wrote {result['plan']}. Your edits in it are kept when you curate again.", "bold")
+    say(f"Wrote {result['plan']} and its lock. Your edits are kept when you curate again.", "bold")
     if not _judged_by_model(result):
         say("To let a model judge it:")
         say(f"  {result['eval_command']}")
     if result["variables"]:
         say(f"The plan holds no secrets. Set these to use it: {', '.join(result['variables'])}")
+    for line in result["notes"]:
+        say(line)
     say()
     say(result["snippet"].rstrip())
 

@@ -64,7 +64,7 @@ def _sources_of_plan(given: list[object], skip: list[str], target: Path) -> list
         again = f"To update that plan, run 'toolhone curate {target.name} -o {target.name}'."
         remedy = f"{loop.remedy} {again}" if target.exists() and not is_itself else loop.remedy
         raise InputError(loop.problem, path=loop.path, remedy=remedy) from None
-    if len(found) == 1 and isinstance(found[0], PlanFile):
+    if len(found) == 1 and isinstance(found[0], PlanFile) and found[0] not in given:
         return found[0].sources
     if is_itself and not isinstance(found[0], Broken):
         raise InputError("would load itself", path=target, remedy="Write the plan to another file.")

@@ -1,0 +1,72 @@
+"""`toolhone plan`: change a plan in place."""
+
+from argparse import SUPPRESS, ArgumentParser, Namespace
+from collections.abc import Callable
+
+from toolhone.cli.options import add_skip
+
+
+def configure(parser: ArgumentParser) -> None:
+    actions = parser.add_subparsers(title="actions", metavar="ACTION", required=True)
+
+    def action(name: str, summary: str, act: Callable[[Namespace], list[str]]) -> ArgumentParser:
+        description = f"{summary[0].upper()}{summary[1:]}."
+        command = actions.add_parser(name, help=summary, description=description)
+        command.add_argument("plan", metavar="PLAN")
+        command.add_argument("--debug", action="store_true", help=SUPPRESS)
+        command.set_defaults(act=act)
+        return command
+
+    add = action("add", "add sources; the names in use stay", _add)
+    add.add_argument(
+        "sources", nargs="+", metavar="SOURCE", help="an MCP config, a URL, a file or a module"
+    )
+    add_skip(add)
+
+    remove = action("remove", "take sources out; your edits stay", _remove)
+    remove.add_argument("names", nargs="+", metavar="NAME", help="a source's name in the plan")
+
+    accept = action("accept", "accept what 'toolhone check' shows, or what curate drafted", _accept)
+    accept.add_argument(
+        "names", nargs="*", metavar="NAME", help="only these operations, globs or sources"
+    )
+    for flag, kind, drafts in (
+        ("--hints", "annotate", "risk hints"),
+        ("--prefixes", "rename", "prefixes for bare names"),
+    ):
+        explanation = f"accept the drafted {drafts}, and no change in the sources"
+        accept.add_argument(flag, dest="kinds", action="append_const", const=kind, help=explanation)
+    add_skip(accept)
+
+
+def run(args: Namespace) -> int:
+    from toolhone.files import stdout_to_stderr
+    from toolhone.reports.terminal import say
+
+    with stdout_to_stderr():
+        lines = args.act(args)
+    for line in lines:
+        say(line)
+    return 0
+
+
+def _add(args: Namespace) -> list[str]:
+    from toolhone.core import run_blocking
+    from toolhone.curate import upkeep
+
+    return run_blocking(upkeep.add(args.plan, args.sources, args.skip_source))
+
+
+def _remove(args: Namespace) -> list[str]:
+    from toolhone.curate import upkeep
+
+    return upkeep.remove(args.plan, args.names)
+
+
+def _accept(args: Namespace) -> list[str]:
+    from toolhone.core import run_blocking
+    from toolhone.curate import upkeep
+
+    if args.kinds:
+        return upkeep.accept_offers(args.plan, args.kinds, args.names)
+    return run_blocking(upkeep.accept(args.plan, args.names, args.skip_source))

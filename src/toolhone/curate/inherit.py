@@ -1,0 +1,103 @@
+"""What a plan keeps when it is written again."""
+
+from collections.abc import Collection, Sequence
+
+from toolhone.core import Catalog
+from toolhone.core.errors import InputError, SourceError
+from toolhone.core.names import unique_names
+from toolhone.curate.offers import is_offer
+from toolhone.curate.propose import placed_by
+from toolhone.evals import Case
+from toolhone.plan import Drift, Plan, fingerprints_of
+from toolhone.plan.drift import under_planned_names, with_fingerprints
+from toolhone.sources.keeping import Gathered, names_of
+
+_BY_HAND = ("policy", "profiles", "pipelines", "resilience", "results")
+
+
+def under_kept_names(plan: Plan, loaded: Catalog, gathered: Gathered) -> Catalog:
+    """The sources' catalog, in which the names that the plan's users know stay as they are."""
+    away = [SourceError("is skipped", source=name) for name in sorted(gathered.away)]
+    if not plan.fingerprints and gathered.new:
+        known = names_of(gathered.known)
+        old = [tool for tool in loaded if tool.source in known]
+        names = unique_names([(tool.source, tool.original_name) for tool in old])
+        named = (tool.relabelled(name=name) for tool, name in zip(old, names, strict=True))
+        plan = plan.replace(fingerprints=fingerprints_of(named))
+    return under_planned_names(plan, loaded.replace(failures=away) if away else loaded)
+
+
+def inherited(earlier: Plan, catalog: Catalog, drift: Sequence[Drift], *, refresh: bool) -> Plan:
+    """The earlier plan with today's fingerprints, less the edits that curation writes anew.
+
+    A person's edits always stay, and so does all that concerns a skipped source. On a `refresh`
+    so do the generated ones, unless they touch an operation that has drifted or that a person's
+    edit has claimed.
+    """
+    skipped = {error.source for error in catalog.failures}
+    away = {name for name, mark in earlier.fingerprints.items() if mark.source in skipped}
+    stale = {each.operation for each in drift}
+    stale |= placed_by([edit for edit in earlier.edits if edit.by_person])
+    edits = [
+        edit
+        for edit in earlier.edits
+        if edit.by_person
+        or not away.isdisjoint(edit.operations)
+        or (refresh and stale.isdisjoint(edit.operations) and not is_offer(edit))
+    ]
+    same = all(edit in edits or is_offer(edit) for edit in earlier.edits) and not drift
+    plan = earlier.replace(edits=edits, evidence=earlier.evidence if same else {})
+    gone = earlier.fingerprints.keys() - away - set(catalog.names)
+    return with_fingerprints(without_learnt(plan, gone), catalog, sorted(gone))
+
+
+def without_learnt(plan: Plan, gone: Collection[str]) -> Plan:
+    """The plan less the requests that it learnt for these operations. A person's stay."""
+    learnt = set(plan.learnt_from)
+    examples = {
+        name: [query for query in queries if name not in gone or Case(query).key not in learnt]
+        for name, queries in plan.examples.items()
+    }
+    precedents = [
+        each
+        for each in plan.precedents
+        if Case(each.request).key not in learnt
+        or not any(call.name in gone and not call.arguments for call in each.calls)
+    ]
+    return plan.replace(
+        examples={n: own for n, own in examples.items() if own}, precedents=precedents
+    )
+
+
+def refuse_to_replace(existing: Plan, source: Plan, sources: Collection[str]) -> None:
+    """One plan is written over another only if that has nothing of its own.
+
+    Args:
+        sources: The names of the sources that only `existing` has.
+    """
+    own = [f"the source '{name}'" for name in sorted(sources)]
+    documents = [edit.to_document() | {"tokens": None, "auto": None} for edit in source.edits]
+    own += [
+        f"the edit '{edit.kind}: {edit.subject}'"
+        for edit in existing.edits
+        if edit.by_person and edit.to_document() | {"tokens": None, "auto": None} not in documents
+    ]
+    written = existing.to_document()
+    own += [
+        f"its own '{key}'"
+        for key in _BY_HAND
+        if key in written and getattr(existing, key) != getattr(source, key)
+    ]
+    theirs = {entry.name: entry for entry in source.sources}
+    own += [
+        f"restrictions on '{entry.name}'"
+        for entry in existing.sources
+        if (other := theirs.get(entry.name))
+        if other.restricted(entry.enabled_tools, entry.disabled_tools) != other.restricted(None, ())
+    ]
+    if own:
+        raise InputError(
+            f"has {own[0]}, which {source.path} lacks and writing would lose",
+            path=existing.path,
+            remedy="Give -o another file, or delete this one first.",
+        )
