@@ -1,19 +1,11 @@
 """What a model is shown when a run opens: its tools, and each request after its precedents."""
 
-import threading
 from collections.abc import Sequence
 from dataclasses import replace
-from hashlib import sha256
 from typing import TYPE_CHECKING, NamedTuple
-from weakref import WeakKeyDictionary
-
-from cachetools import LRUCache
 
 from toolhone.agent.conversation import Conversation
-from toolhone.core import Catalog, Middleware, ToolCall, ToolSpec
-from toolhone.core.call import parse_arguments
-from toolhone.core.catalog import Precedent
-from toolhone.core.errors import ArgumentError
+from toolhone.core import Catalog, Middleware, ToolSpec
 from toolhone.execution import Executor
 from toolhone.models import Message
 from toolhone.runtime import runnable
@@ -23,10 +15,6 @@ if TYPE_CHECKING:
 
 # A list that has grown to this many times a new selection starts again from that selection.
 _MOST_GROWTH = 2
-_REQUESTS_KEPT = 4096
-
-_found: WeakKeyDictionary[Catalog, LRUCache[bytes, list[Precedent]]] = WeakKeyDictionary()
-_lock = threading.Lock()
 
 
 class Opening(NamedTuple):
@@ -68,44 +56,16 @@ def _grown(earlier: tuple[ToolSpec, ...], selected: tuple[ToolSpec, ...]) -> tup
 
 
 def _said(catalog: Catalog, messages: Sequence[Message]) -> "list[Said]":
-    from toolhone.search.conversation import Said
+    from toolhone.search.conversation import said_with_calls
 
-    return [
-        Said(message.role, message.text, tuple(_called(catalog, call) for call in message.calls))
-        for message in messages
-    ]
-
-
-def _called(catalog: Catalog, call: ToolCall) -> str:
-    """The tool that a call was for. A layout's call tool has it among its arguments."""
-    if call.name in catalog:
-        return call.name
-    try:
-        return str(parse_arguments(call.name, call.arguments).get("name", call.name))
-    except ArgumentError:
-        return call.name
+    return [said_with_calls(catalog, each.role, each.text, each.calls) for each in messages]
 
 
 def _with_precedents(catalog: Catalog, messages: Sequence[Message]) -> list[Message]:
-    """A request's precedents depend only on what came before it, so every turn shows the same.
+    """They are not stored with the conversation: a later policy may hide their operations."""
+    from toolhone.search.conversation import requests_as_shown
 
-    They are not stored with the conversation: a later policy may hide their operations.
-    """
-    from toolhone.search.conversation import select_by
-    from toolhone.search.precedents import after_precedents, nearest_precedents
-
-    with _lock:
-        known = _found.setdefault(catalog, LRUCache(_REQUESTS_KEPT))
-    said, shown, so_far = _said(catalog, messages), list(messages), sha256()
-    for at, message in enumerate(messages):
-        so_far.update(ascii(said[at]).encode())
-        if message.role != "user" or not message.text.strip():
-            continue
-        with _lock:
-            precedents = known.get(so_far.digest())
-        if precedents is None:
-            precedents = nearest_precedents(catalog, select_by(catalog, said[: at + 1]).query)
-            with _lock:
-                known[so_far.digest()] = precedents
-        shown[at] = replace(message, text=after_precedents(catalog, precedents, message.text))
-    return shown
+    shown = requests_as_shown(catalog, _said(catalog, messages))
+    return [
+        replace(each, text=shown[at]) if at in shown else each for at, each in enumerate(messages)
+    ]

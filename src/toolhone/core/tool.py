@@ -204,6 +204,8 @@ class Tool(ABC):
     """What its framework does by a tool's name, such as `return_direct`. Read it from `base`."""
     searches: bool = False
     """True for a layout's search, whose result lists `tools` by name."""
+    reads_context: bool = False
+    """True if its framework hands it more than the arguments. Read it from `base`."""
 
     @property
     def original_name(self) -> str:
@@ -255,11 +257,20 @@ class Tool(ABC):
         return f"<{type(self).__name__} {self.spec.name}>"
 
 
+# A framework's module and its class of tools, then our module and its converter.
+_FRAMEWORKS = (
+    ("langchain_core.tools.base", "BaseTool", "toolhone.langchain", "from_langchain"),
+    ("pydantic_ai.tools", "Tool", "toolhone.pydantic_ai", "from_pydantic_ai"),
+    ("agents.tool", "FunctionTool", "toolhone.openai_agents", "from_openai_agents"),
+)
+
+
 def as_tool(candidate: Any) -> Any:
-    """A LangChain tool as one of ours, and anything else as it is."""
-    # Nothing can be a LangChain tool unless LangChain has been imported.
-    if isinstance(candidate, getattr(sys.modules.get("langchain_core.tools.base"), "BaseTool", ())):
-        return import_module("toolhone.langchain").from_langchain(candidate)
+    """A framework's tool as one of ours, and anything else as it is."""
+    for theirs, kind, ours, converter in _FRAMEWORKS:
+        # Nothing can be a framework's tool unless that framework has been imported.
+        if isinstance(candidate, getattr(sys.modules.get(theirs), kind, ())):
+            return getattr(import_module(ours), converter)(candidate)
     return candidate
 
 

@@ -205,7 +205,7 @@ def _free_tools(plan: Plan, catalog: Catalog, tidy: Catalog) -> dict[str, Tool]:
     return {
         name: tool.relabelled(**{key: getattr(tidy[name].spec, key) for key in _EDITABLE})
         for name, tool in zip(catalog.names, catalog, strict=True)
-        if name in tidy.routes and name not in placed
+        if name in tidy.routes and name not in placed and not tool.base.traits
     }
 
 

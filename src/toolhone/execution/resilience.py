@@ -348,7 +348,9 @@ class Cache:
         self._lock = threading.Lock()  # calls may come from several event loops
 
     async def __call__(self, invocation: Invocation, proceed: Proceed) -> ToolResult:
-        if not invocation.tool.spec.hints.read_only or (key := _key(invocation)) is None:
+        # A framework's context, which may say who the user is, is not in the key.
+        repeats = invocation.tool.spec.hints.read_only and not invocation.tool.base.reads_context
+        if not repeats or (key := _key(invocation)) is None:
             return await proceed(invocation)
         now = asyncio.get_running_loop().time
         # Copies go in and out, so that a caller who changes a value changes only its own.

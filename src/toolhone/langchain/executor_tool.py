@@ -1,69 +1,171 @@
 """The LangChain tool that hands its calls to an executor."""
 
-from __future__ import annotations
-
-import sys
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
+from langchain_core.messages import ToolMessage
+from langchain_core.runnables import RunnableConfig, ensure_config
 from langchain_core.tools import BaseTool, ToolException
-from pydantic import PrivateAttr
+from langgraph.prebuilt import ToolRuntime
+from langgraph.types import Command
+from pydantic import PrivateAttr, ValidationError
 
-from toolhone.core import Json, Tool, ToolCall, ToolResult
-from toolhone.execution import Executor
-from toolhone.langchain.inbound import LangChainTool
+from toolhone.adapter import Adapter, Declared, artifact_of, images_in
+from toolhone.core import Json, ToolCall, ToolResult
+from toolhone.core.tool import run_in_call
+from toolhone.langchain.history import as_model_made_it, last_request_in, messages_of, with_text
+from toolhone.langchain.inbound import LangChainCall, LangChainTool, answer_in
+from toolhone.langchain.review import extend_review_rules
+
+_RUNTIME = "toolhone_runtime"
+
+
+def _takes_runtime(toolhone_runtime: ToolRuntime) -> None:
+    """A `ToolNode` reads this signature to learn what to inject."""
 
 
 class ExecutorTool(BaseTool):
-    _own_name: str = PrivateAttr()
-    _executor: Executor = PrivateAttr()
+    _adapter: Adapter = PrivateAttr()
     _images: bool = PrivateAttr()
+    _raises: bool = PrivateAttr()
 
     @classmethod
-    def of(cls, tool: Tool, function: Json, executor: Executor, images: bool) -> ExecutorTool:
-        """`function` is the tool as OpenAI takes it, where an illegal name or key has an alias."""
+    def of(
+        cls, declared: Declared, adapter: Adapter, *, images: bool, raises: bool
+    ) -> "ExecutorTool":
+        """With `raises`, what a LangChain tool raises reaches the graph, and not the model."""
+        sole = own.native if (own := declared.sole(LangChainTool)) else None
+        traits = declared.traits(LangChainTool)
+        metadata = sole.metadata if sole else None
         made = cls(
-            name=function["name"],
-            description=function["description"],
-            args_schema=function["parameters"],
-            metadata=tool.spec.hints.to_mcp() or None,
-            return_direct=isinstance(tool.base, LangChainTool) and tool.base.native.return_direct,
+            name=declared.name,
+            description=declared.description,
+            args_schema=declared.schema,
+            metadata=(metadata or {}) | declared.tool.spec.hints.to_mcp() or None,
+            tags=sole.tags if sole else None,
+            extras=traits.get("extras"),
+            return_direct="return_direct" in traits,
             response_format="content_and_artifact",
             handle_tool_error=True,
         )
-        made._own_name, made._executor, made._images = tool.spec.name, executor, images
+        made._adapter, made._images, made._raises = adapter, images, raises
         return made
+
+    @property
+    def func(self) -> Callable[..., None]:
+        # A `ToolNode` asks for this once, as it is built.
+        extend_review_rules(self._adapter, self.name)
+        return _takes_runtime
+
+    def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
+        if (handed := self._for_native(input, config, blocking=True)) is None:
+            return super().invoke(input, config, **kwargs)
+        return self._native_answer(handed, run_in_call(self._execute(handed)))
+
+    async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
+        if (handed := self._for_native(input, config, blocking=False)) is None:
+            return await super().ainvoke(input, config, **kwargs)
+        return self._native_answer(handed, await self._execute(handed))
+
+    def _for_native(
+        self, given: Any, config: RunnableConfig | None, blocking: bool
+    ) -> LangChainCall | None:
+        """A model's call to LangChain's own tools, which report to the callbacks themselves."""
+        if not isinstance(given, dict) or given.get("type") != "tool_call" or "args" not in given:
+            return None
+        handed = self._handed(given["args"], given.get("id"))
+        targets = self._adapter.targets(handed.call.name, handed.call.arguments)
+        if not any(isinstance(target.tool.base, LangChainTool) for target in targets):
+            return None
+        several = len(targets) > 1
+        return replace(handed, config=ensure_config(config), blocking=blocking, several=several)
+
+    def _handed(self, arguments: Any, call_id: str | None) -> LangChainCall:
+        runtime = arguments.get(_RUNTIME) if isinstance(arguments, dict) else None
+        if not isinstance(runtime, ToolRuntime):
+            return LangChainCall(
+                LangChainTool.framework, ToolCall(call_id or "", self.name, arguments)
+            )
+        call = ToolCall(call_id or "", self.name, self._filter_injected_args(arguments))
+        call = as_model_made_it(self._adapter, call, messages_of(runtime.state))
+        return LangChainCall(LangChainTool.framework, call, runtime)
+
+    def _filter_injected_args(self, tool_input: Json) -> Json:
+        return {name: value for name, value in tool_input.items() if name != _RUNTIME}
 
     def _to_args_and_kwargs(
         self, tool_input: str | Json, tool_call_id: str | None
     ) -> tuple[tuple[Any, ...], Json]:
         # As keywords, parameters called `config` or `self` would collide with LangChain's own.
-        return (ToolCall(tool_call_id or "", self._own_name, tool_input),), {}
+        return (self._handed(tool_input, tool_call_id),), {}
 
-    def _run(self, call: ToolCall) -> tuple[Any, Json | None]:
-        return self._answer(self._executor.run([call])[0])
+    def _run(self, handed: LangChainCall) -> tuple[Any, Any]:
+        return self._answer(run_in_call(self._execute(replace(handed, blocking=True))))
 
-    async def _arun(self, call: ToolCall) -> tuple[Any, Json | None]:
-        return self._answer((await self._executor.arun([call]))[0])
+    async def _arun(self, handed: LangChainCall) -> tuple[Any, Any]:
+        return self._answer(await self._execute(handed))
 
-    def _answer(self, result: ToolResult) -> tuple[Any, Json | None]:
+    async def _execute(self, handed: LangChainCall) -> ToolResult:
+        messages = messages_of(getattr(handed.context, "state", None))
+        return await self._adapter.run(handed, *last_request_in(messages))
+
+    def _answer(self, result: ToolResult) -> tuple[Any, Any]:
         if result.is_error:
-            _resume_graph_control(result.exception)
             raise ToolException(result.text)
-        # Wire data only: a checkpointer must be able to store the artifact.
-        parts = {"structured": result.structured, "content": list(result.content) or None}
-        artifact = {name: part for name, part in parts.items() if part is not None} or None
+        if result.native and (answer := answer_in(result.native.value, None)):
+            return result.text, answer.artifact
+        artifact = artifact_of(result)
         pictures = [
-            {"type": "image", "base64": block["data"], "mime_type": block["mimeType"]}
-            for block in result.content
-            if self._images and block.get("type") == "image"
+            {"type": "image", "base64": data, "mime_type": kind} for kind, data in images_in(result)
         ]
-        if pictures:
+        if pictures and self._images:
             return [{"type": "text", "text": result.text}, *pictures], artifact
         return result.text, artifact
 
+    def _native_answer(self, handed: LangChainCall, result: ToolResult) -> Any:
+        output, call_id = result.native.value if result.native else None, handed.call.id
+        if isinstance(output, Exception):
+            # A `ToolNode` words a validation error for the model.
+            if handed.context and (self._raises or isinstance(output, ValidationError)):
+                raise output
+        elif output is not None and not handed.several:
+            answer = answer_in(output, call_id)
+            return _with_answer(output, answer, answer and self._retold(answer, result, call_id))
+        content, artifact = (result.text, None) if result.is_error else self._answer(result)
+        artifacts, commands = {}, []
+        for name, (output, _) in handed.outputs.items() if handed.several else ():
+            if isinstance(output, Exception):
+                continue
+            if (answer := answer_in(output, call_id)) and answer.artifact is not None:
+                artifacts[name] = answer.artifact
+            rest = _with_answer(output if isinstance(output, list) else [output], answer, None)
+            commands += rest
+        message = ToolMessage(
+            content,
+            artifact=artifacts or artifact,
+            name=self.name,
+            tool_call_id=call_id,
+            status="error" if result.is_error else "success",
+        )
+        return [message, *commands] if commands else message
 
-def _resume_graph_control(error: BaseException | None) -> None:
-    """LangGraph pauses by raising, and the executor took that for a failure."""
-    errors = sys.modules.get("langgraph.errors")
-    if errors is not None and isinstance(error, errors.GraphBubbleUp):
-        raise error
+    def _retold(self, answer: ToolMessage, result: ToolResult, call_id: str) -> ToolMessage:
+        changes: Json = {"name": answer.name and self.name, "tool_call_id": call_id}
+        if result.text != result.native.text:  # shortened, or reshaped by a rule of the plan
+            changes["content"] = with_text(answer.content, result.text)
+        return answer.model_copy(update=changes)
+
+
+def _with_answer(output: Any, old: ToolMessage | None, new: ToolMessage | None) -> Any:
+    """A message, a `Command` or a list of both, with another answer in it or with none."""
+    if old is None:
+        return output
+    if isinstance(output, list):
+        return [each for part in output if (each := _with_answer(part, old, new)) is not None]
+    if not isinstance(output, Command):
+        return new if output is old else output
+    if isinstance(update := output.update, dict) and "messages" in update:
+        messages = _with_answer(update["messages"], old, new)
+        return replace(output, update=update | {"messages": messages})
+    return replace(output, update=_with_answer(update, old, new))

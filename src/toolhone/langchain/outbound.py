@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from toolhone.core import Catalog, Middleware, Tool
+from toolhone.adapter import Adapter, Tools
+from toolhone.core import Middleware
 from toolhone.core.errors import require_extra
-from toolhone.execution.approval import Approval, Approver
-from toolhone.execution.supervised import supervised_executor
-from toolhone.schema import export_tools
+from toolhone.execution.approval import Approver
 
 if TYPE_CHECKING:
     from langchain_core.tools import BaseTool
 
 
 def to_langchain(
-    tools: Catalog | Iterable[Tool] | Tool,
+    tools: Tools,
     *,
     approve: Approver | None = None,
     middleware: Sequence[Middleware] = (),
@@ -36,14 +35,9 @@ def to_langchain(
         images: Show the model the images in results. Chat Completions refuses them.
     """
     require_extra("langchain_core", "langchain")
+    require_extra("langgraph.prebuilt", "langchain")
     from toolhone.langchain.executor_tool import ExecutorTool
 
-    catalog = Catalog.of([tools] if isinstance(tools, Tool) else tools)
-    if catalog.layout.kind != "flat":
-        from toolhone.search import present
-
-        catalog = present(catalog, query)
-    approvals: list[Middleware] = [Approval(approve)] if approve else []
-    executor = supervised_executor(catalog, [*approvals, *middleware])
-    pairs = zip(catalog, export_tools(catalog.specs, "openai"), strict=True)
-    return [ExecutorTool.of(tool, entry["function"], executor, images) for tool, entry in pairs]
+    adapter = Adapter(tools, approve, middleware, query=query, per_turn=False)
+    declared = adapter.tools.values()
+    return [ExecutorTool.of(each, adapter, images=images, raises=False) for each in declared]

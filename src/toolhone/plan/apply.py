@@ -238,6 +238,14 @@ def _mergeable(merge: Merge, tools: Mapping[str, Tool], apart: list[list[str]]) 
         inside = [value for value in members if merge.members[value] in group]
         for value in inside if len(group) == 1 else inside[1:]:
             del members[value]
+    traits = [tool.base.traits for tool in members.values()]
+    if traits and traits.count(traits[0]) < len(traits):
+        for value, tool in list(members.items()):
+            if tool.base.traits:
+                lost = ", ".join(tool.base.traits)
+                message = "%s stays out of '%s', where it would lose its %s."
+                log.warning(message, merge.members[value], merge.merge, lost)
+                del members[value]
     levels = {value: risk_of(tool.spec).risk.level for value, tool in members.items()}
     riskier = [value for value, level in levels.items() if level > min(levels.values())]
     if riskier and not merge.force:
@@ -256,6 +264,8 @@ def _obstacle(absorb: Absorb, old: Tool, survivor: Tool, pinned: Json, theirs: J
         takes = name in survivor.spec.parameters or name in theirs
         if not takes or absorb.fixed.get(name, value) != value or theirs.get(name, value) != value:
             return f"its pinned '{name}' could not be sent. Change 'renamed', 'fixed' or the pin."
+    if old.base.traits != survivor.base.traits:
+        return f"they differ in {', '.join({**old.base.traits, **survivor.base.traits})}."
     if risk_of(old.spec).risk.level > risk_of(survivor.spec).risk.level:
         return f"it is riskier. If {absorb.into} can do the same, say so with an 'annotate' edit."
     return None

@@ -1,15 +1,28 @@
 """What to select tools by in a conversation, whose last line may only say "yes, do it"."""
 
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterable, Sequence
+from hashlib import sha256
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
-from toolhone.core import Catalog
+from cachetools import LRUCache
+
+from toolhone.core import Catalog, ToolCall
+from toolhone.core.call import parse_arguments
+from toolhone.core.catalog import Precedent
+from toolhone.core.errors import ArgumentError
 from toolhone.search.finder import finder_of
+from toolhone.search.precedents import after_precedents, nearest_precedents
 from toolhone.text.words import key_words
 
 _REQUESTS_READ = 3
 _LONGEST_REPLY = 400
 _FEWEST_WORDS = 3
+_REQUESTS_KEPT = 4096
+
+_found: WeakKeyDictionary[Catalog, LRUCache[bytes, list[Precedent]]] = WeakKeyDictionary()
+_lock = threading.Lock()
 
 
 class Said(NamedTuple):
@@ -19,6 +32,20 @@ class Said(NamedTuple):
     text: str
     calls: tuple[str, ...] = ()
     """The names of the tools that it called."""
+
+
+def said_with_calls(catalog: Catalog, role: str, text: str, calls: Iterable[ToolCall]) -> Said:
+    return Said(role, text, tuple(_called(catalog, call) for call in calls))
+
+
+def _called(catalog: Catalog, call: ToolCall) -> str:
+    """The tool that a call was for. A layout's call tool has it among its arguments."""
+    if call.name in catalog:
+        return call.name
+    try:
+        return str(parse_arguments(call.name, call.arguments).get("name", call.name))
+    except ArgumentError:
+        return call.name
 
 
 class Selection(NamedTuple):
@@ -48,6 +75,29 @@ def select_by(catalog: Catalog, messages: Sequence[Said]) -> Selection:
         readings = (before, request) if query == request or _fits(catalog, request) else (before,)
         called += [hit.name for text in readings for hit in finder_of(catalog).search(text, 1)]
     return Selection(query, tuple(dict.fromkeys(called)))
+
+
+def requests_as_shown(catalog: Catalog, messages: Sequence[Said]) -> dict[int, str]:
+    """Each request that has precedents, after them, by its place. It may block while it ranks.
+
+    A request's precedents depend only on what came before it, so every turn shows the same.
+    """
+    with _lock:
+        known = _found.setdefault(catalog, LRUCache(_REQUESTS_KEPT))
+    shown, so_far = {}, sha256()
+    for at, said in enumerate(messages):
+        so_far.update(ascii(said).encode())
+        if said.role != "user" or not said.text.strip():
+            continue
+        with _lock:
+            precedents = known.get(so_far.digest())
+        if precedents is None:
+            precedents = nearest_precedents(catalog, select_by(catalog, messages[: at + 1]).query)
+            with _lock:
+                known[so_far.digest()] = precedents
+        if precedents:
+            shown[at] = after_precedents(catalog, precedents, said.text)
+    return shown
 
 
 def _before(catalog: Catalog, messages: Sequence[Said], starts: Sequence[int]) -> str:
