@@ -29,3 +29,36 @@ def test_combined_hints_never_claim_more_than_every_part():
     assert Hints.most_cautious([read, write]) == write
     assert Hints.most_cautious([read, Hints()]) == Hints()
     assert Hints.most_cautious([write, Hints(destructive=True)]).destructive is True
+
+
+@pytest.mark.parametrize(
+    ("name", "description"),
+    [
+        ("reembolsar", "Devuelve el dinero al cliente."),
+        ("devolver_pedido", "Devuelve un pedido."),
+        ("dinero", "Devuelve el dinero al cliente."),
+        ("check_out_book", "Check out a book."),
+        ("check_in", ""),
+        ("xreadgroup", "Read entries from a stream as a member of a group."),
+        ("refund", "Returns the money."),
+        ("get_next_job", "Gets a job and marks it as taken."),
+        ("leer_mensaje", "Lee el mensaje y lo borra."),
+        ("read_message", "Read a message. Deletes it afterwards."),
+        ("fetch_and_ack", ""),
+    ],
+)
+def test_words_that_only_sound_like_reading_make_no_read(name, description):
+    assert risk_of(ToolSpec(name, description)).risk != "read"
+
+
+@pytest.mark.parametrize(
+    ("name", "description"),
+    [
+        ("obtener_total_pedido", "Devuelve el total del pedido."),
+        ("git_status", "Shows the working tree status."),
+        ("weather", "Returns the weather in a city."),
+        ("list_issues", "List issues. Set limit to 0 for all."),
+    ],
+)
+def test_strong_evidence_makes_a_read(name, description):
+    assert risk_of(ToolSpec(name, description)) == ("read", True)

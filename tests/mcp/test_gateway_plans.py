@@ -5,6 +5,7 @@ import json
 import pytest
 
 from toolhone.core import ToolSpec, rent
+from toolhone.execution.tracing import read_trace
 from toolhone.plan.drift import fingerprints_of
 from toolhone.sources import load
 
@@ -153,3 +154,19 @@ def test_real_catalogs_are_listed_unchanged_and_the_search_layout_costs_2_percen
         return rent([ToolSpec.from_mcp(tool) for tool in tools.values()])
 
     assert cost(searched) <= 0.02 * cost(listed)
+
+
+def test_a_trace_holds_searches_and_calls_to_unknown_names(bench):
+    tools = bench.file("rooms.py", 'def book_room() -> str:\n    "Book a room."\n    return "ok"\n')
+    plan = bench.file("plan.yaml", f"sources: [{json.dumps(str(tools))}]\nlayout: search\n")
+    trace = bench.file("trace.jsonl", "")
+    gateway = bench.serve(
+        plan, "--trace", trace, "--trace-content", env={"TOOLHONE_EMBEDDER": "none"}
+    )
+    gateway.call("search_tools", query="book a room")
+    gateway.call("call_write_tool", name="reserve_room")
+    gateway.error("tools/call", name="cancel_room", arguments={"room": "Focus"})
+    search, through, direct = read_trace(trace)
+    assert (search.arguments["query"], search.search["found"]) == ("book a room", ["book_room"])
+    assert (through.name, through.failure) == ("reserve_room", "unknown_tool")
+    assert (direct.name, direct.arguments) == ("cancel_room", {"room": "Focus"})

@@ -8,7 +8,8 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from toolhone import Agent, Executor, InputError, Pipeline, ToolCall, ToolError, tool
-from toolhone.execution.tracing import Span, Tracer, read_trace
+from toolhone.core.tool import caller_name
+from toolhone.execution.tracing import Span, Tracer, read_trace, sibling_groups
 from toolhone.execution.tracing.summary import SpanTree, recurring_sequences, tool_figures
 from toolhone.models import ScriptedModel
 
@@ -214,3 +215,27 @@ def test_a_very_deep_tree_is_walked():
     spans = [Span(name="t", span_id=str(n), parent_id=str(n - 1), start=n) for n in range(10_000)]
     tree = SpanTree(spans)
     assert max(depth for depth, _ in tree.walk(*tree.roots)) == 9999
+
+
+def test_a_recorded_run_holds_the_request_and_each_call_in_order(path):
+    together = [quoting("Focus"), ToolCall("x", "cancel", {"room": "Attic"})]
+    run_agent(Tracer(path, record=True), "Book Focus", together, booking(6000))
+    *_, agent = spans = list(read_trace(path))
+    calls = sibling_groups(spans)[agent.span_id]
+    assert agent.prompt == "Book Focus"
+    assert [(c.turn, c.name, c.arguments, c.result or c.failure) for c in calls] == [
+        (1, "quote", {"room": "Focus"}, '{"room":"Focus","price":6000}'),
+        (1, "cancel", {"room": "Attic"}, "unknown_tool"),
+        (2, "book", {"room": "Focus", "price": 6000}, "booked"),
+    ]
+
+
+def test_each_caller_has_a_name_and_a_session_in_the_trace(path):
+    tracer = Tracer(path)
+    for caller in ("ana", "luis", "ana"):
+        token = caller_name.set(caller)
+        run(tracer, "quote", room="Focus")
+        caller_name.reset(token)
+    first, second, third = read_trace(path)
+    assert (first.caller, second.caller) == ("ana", "luis")
+    assert first.session == third.session != second.session

@@ -26,6 +26,7 @@ T = TypeVar("T")
 Loop = asyncio.AbstractEventLoop
 
 _CLEANUP_SECONDS = 10
+_SECONDS_TO_STOP = 1.0
 _lock = threading.Lock()
 _shared: dict[int, Loop] = {}  # by process id: a forked child has no loop thread
 _blocked: set[Loop] = set()
@@ -109,6 +110,22 @@ def stops_the_caller(error: BaseException) -> bool:
         return isinstance(error, KeyboardInterrupt)
     task = asyncio.current_task()
     return task is None or task.cancelling() > 0
+
+
+async def sure_to_stop(work: Awaitable[T]) -> T:
+    """Await code that may ignore a cancellation. After a moment to clean up, it is left behind."""
+    task = asyncio.ensure_future(work)
+    try:
+        await asyncio.wait([task])
+    except asyncio.CancelledError:
+        task.cancel()
+        await asyncio.wait([task], timeout=_SECONDS_TO_STOP)
+        if not task.done():
+            finished: Future[None] = Future()
+            task.add_done_callback(lambda _: finished.set_result(None))
+            _report_abandoned(finished)
+            raise
+    return task.result()
 
 
 async def all_of(works: Iterable[Awaitable[T]]) -> list[T]:
@@ -251,6 +268,11 @@ def abandoned_threads() -> Iterator[list[Future[None]]]:
         _watchers.reset(token)
 
 
+def _report_abandoned(finished: Future[None]) -> None:
+    for found in _watchers.get():
+        found.append(finished)
+
+
 async def _in_pool(pool: _Pool, function: Callable[..., T], args: tuple[Any, ...]) -> T:
     loop = asyncio.get_running_loop()
     finished: Future[None] = Future()
@@ -281,8 +303,7 @@ async def _in_pool(pool: _Pool, function: Callable[..., T], args: tuple[Any, ...
     except asyncio.CancelledError:
         if not finished.cancel():
             pool.abandon(finished)
-            for found in _watchers.get():
-                found.append(finished)
+            _report_abandoned(finished)
         raise
     if error is not None:
         raise error

@@ -28,6 +28,9 @@ class Router(Tool):
     Middleware never sees a router, only the operations behind it, so policy holds under any name.
     """
 
+    stands_for: Tool | None = None
+    """The absorbed operation that it replaces, whose policy then holds too."""
+
     @property
     @abstractmethod
     def members(self) -> Sequence[Tool]:

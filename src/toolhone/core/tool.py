@@ -60,6 +60,8 @@ class Invocation:
     execution: Execution | None = None
     outer_guards: "tuple[Middleware, ...]" = ()
     """The policies and approvals of other executors whose tools led to this call."""
+    outer_executors: tuple[Dispatcher, ...] = ()
+    """Those executors, outermost first."""
 
     @property
     def name(self) -> str:

@@ -3,6 +3,7 @@
 import asyncio
 import operator
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, overload
@@ -12,7 +13,7 @@ from toolhone.core.catalog import Catalog
 from toolhone.core.errors import ArgumentError, DefinitionError, ToolError, UnknownTool
 from toolhone.core.jsontext import Json
 from toolhone.core.loops import stops_the_caller
-from toolhone.core.router import Router, Target
+from toolhone.core.router import Router, Target, operations_of
 from toolhone.core.spec import ToolSpec
 from toolhone.core.tool import (
     Execution,
@@ -136,6 +137,8 @@ class Executor:
         parsed: Json = {}
         try:
             if found is None:
+                with suppress(ArgumentError):  # in a trace, they tell what was wanted
+                    parsed = parse_arguments(name, arguments)
                 raise self.catalog.unknown(name)
             parsed = parse_arguments(name, arguments)
             if parent is not None and parent.depth + 1 >= self._max_depth:
@@ -161,6 +164,8 @@ class Executor:
 
         if isinstance(tool, Router):
             try:
+                if tool.stands_for is not None:
+                    self._require_allowed(tool.stands_for)
                 targets = tool.select(arguments)
             except ToolError as error:
                 # A trace should show the name that was asked for, and not the call tool's.
@@ -179,10 +184,24 @@ class Executor:
         depth = 0 if parent is None else parent.depth + 1
         loop = asyncio.get_running_loop()
         invocation = Invocation(tool, arguments, call_id, name, parent, depth, self, loop)
-        if parent is not None and (outer := self._outer_guards(parent)):
-            invocation.outer_guards = outer
-            return _chain([*outer, *self.middleware])(invocation)
-        return self._proceed(invocation)
+        if parent is None or (parent.executor is self and not parent.outer_executors):
+            return self._proceed(invocation)
+        callers = parent.outer_executors
+        invocation.outer_executors = (
+            callers if parent.executor is self else (*callers, parent.executor)
+        )
+        if tool.base is tool:
+            # The callers' rules know it by the name, the source and the hints in their catalog.
+            known = (caller.catalogued(tool) for caller in invocation.outer_executors)
+            invocation.tool = next((each for each in known if each is not tool), tool)
+        invocation.outer_guards = outer = self._outer_guards(parent)
+        return (_chain([*outer, *self.middleware]) if outer else self._proceed)(invocation)
+
+    def _require_allowed(self, absorbed: Tool) -> None:
+        """No middleware sees an absorbed operation, since its calls go to the survivor."""
+        for layer in self._guards:
+            if isinstance(layer, Policy):
+                layer.require(operations_of(absorbed)[0])
 
     def _outer_guards(self, parent: Invocation) -> tuple[Middleware, ...]:
         """A tool that makes an executor of its own stays under its callers' policy and approval."""

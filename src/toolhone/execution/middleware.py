@@ -30,7 +30,7 @@ def supervised(middleware: Iterable[Middleware]) -> list[Middleware]:
     placed = [(stage_of(layer), layer) for layer in layers]
     if policies := [layer for layer in layers if isinstance(layer, Policy)]:
         # A policy also keeps its own place, to judge what the layers before it pass on.
-        placed = [(Stage.GENERAL if at is Stage.POLICY else at, layer) for at, layer in placed]
+        placed = [(Stage.GENERAL if isinstance(each, Policy) else at, each) for at, each in placed]
         placed.append((Stage.POLICY, _EarlyRefusal(policies)))
     return [layer for _, layer in sorted(placed, key=lambda pair: pair[0])]
 
@@ -78,6 +78,9 @@ class PerTool:
 
     def __init__(self, middleware: Mapping[str, Sequence[Middleware]]) -> None:
         self._by_pattern = dict(middleware)
+        stages = {stage_of(layer) for layers in middleware.values() for layer in layers}
+        # Approvals for some tools must be asked in order, and hold in nested executors, like any.
+        self.stage = stages.pop() if stages in ({Stage.APPROVAL}, {Stage.POLICY}) else Stage.GENERAL
 
     async def __call__(self, invocation: Invocation, proceed: Proceed) -> ToolResult:
         layers = [

@@ -52,10 +52,15 @@ class Policy:
     def allows(self, operation: Tool) -> bool:
         return self.refusal(operation) is None
 
+    def require(self, operation: Tool) -> None:
+        """Raises ToolError if the operation may not run."""
+        if reason := self.refusal(operation):
+            raise ToolError(f"{operation.spec.name} is not allowed: {reason}.", failure="denied")
+
     async def __call__(self, invocation: Invocation, proceed: Proceed) -> ToolResult:
-        if reason := self.refusal(invocation.tool):
+        if not self.allows(invocation.tool):
             invocation.tool.prepare(invocation.arguments)  # an unknown name is not a denied one
-            raise ToolError(f"{invocation.name} is not allowed: {reason}.", failure="denied")
+            self.require(invocation.tool)
         return await proceed(invocation)
 
 

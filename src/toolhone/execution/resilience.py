@@ -25,7 +25,7 @@ from cachetools import LRUCache
 from toolhone.core.call import ToolResult
 from toolhone.core.catalog import matches
 from toolhone.core.errors import DefinitionError, Failure, ToolError
-from toolhone.core.loops import abandoned_threads
+from toolhone.core.loops import abandoned_threads, sure_to_stop
 from toolhone.core.router import operations_of
 from toolhone.core.spec import ToolSpec
 from toolhone.core.tool import Invocation, Proceed, Tool, caller_name, current_invocation
@@ -85,7 +85,7 @@ class Timeout:
     async def __call__(self, invocation: Invocation, proceed: Proceed) -> ToolResult:
         try:
             async with asyncio.timeout(self._seconds):
-                return await proceed(invocation)
+                return await sure_to_stop(proceed(invocation))
         except TimeoutError:
             message = f"{invocation.name} did not answer within {self._seconds:g} s."
             if not invocation.tool.spec.hints.read_only:

@@ -22,7 +22,7 @@ from toolhone.plan.globs import expanded, hidden_by
 from toolhone.plan.merging import MergedTool
 from toolhone.plan.middleware import with_resilience, with_results
 from toolhone.plan.model import Plan
-from toolhone.plan.operations import View, edited, pinned_arguments
+from toolhone.plan.operations import NestedPins, View, edited, pinned_arguments
 from toolhone.plan.policy import idle_rules, selected_tools, under_policy
 from toolhone.schema.aliases import rename_keys
 
@@ -61,6 +61,7 @@ def apply_plan(
     absent |= plan.pipelines.keys() - tools.keys()
     curated = arranged(plan, tools, changed)
     planned = {edit.merge: edit.operations for edit in written.edits_of(Merge)}
+    pinned = [tools[name] for name in pinned_arguments(plan) if name in tools]
     curated = curated.replace(
         examples=_examples(plan, curated),
         precedents=[
@@ -70,7 +71,7 @@ def apply_plan(
         planned=planned | {edit.to: edit.operations for edit in written.edits_of(Rename)},
         layout=_layout(plan, curated, absent),
         failures=original.failures,
-        middleware=original.middleware,
+        middleware=(NestedPins(pinned), *original.middleware) if pinned else original.middleware,
         upstreams=original.upstreams,
         original=original,
     )

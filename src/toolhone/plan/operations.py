@@ -5,11 +5,12 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
+from toolhone.core.call import ToolResult
 from toolhone.core.errors import ArgumentError, Problem, did_you_mean
 from toolhone.core.jsontext import Json, to_json
-from toolhone.core.router import Router, Target, operations_of
+from toolhone.core.router import Router, Target, operations_of, resolve
 from toolhone.core.spec import Hints, ToolSpec
-from toolhone.core.tool import Tool
+from toolhone.core.tool import Invocation, Proceed, Stage, Tool
 from toolhone.plan.edits import Annotate, Describe, Edit, Pin, Slim
 from toolhone.plan.merging.parameters import pooled_parameters
 from toolhone.plan.model import Plan
@@ -39,7 +40,7 @@ class View(Router):
         stands_for: Tool | None = None,
     ) -> None:
         self.spec, self.source, self._target = spec, target.source, target
-        self._fixed, self._renamed, self._stands_for = fixed or {}, renamed or {}, stands_for
+        self._fixed, self._renamed, self.stands_for = fixed or {}, renamed or {}, stands_for
 
     @property
     def members(self) -> Sequence[Tool]:
@@ -59,13 +60,28 @@ class View(Router):
         return [Target(self._target, free | self._fixed)]
 
     def restricted(self, allowed: Callable[[Tool], bool]) -> Router | None:
-        if self._stands_for is not None and not all(map(allowed, operations_of(self._stands_for))):
+        if self.stands_for is not None and not all(map(allowed, operations_of(self.stands_for))):
             return None
         return super().restricted(allowed)
 
     def explain(self, target: Target, error: ArgumentError) -> ArgumentError:
         seen = {theirs: ours for ours, theirs in self._renamed.items()}
         return error.reworded(self.spec.name, seen, expected_shape(self.spec.input_schema))
+
+
+class NestedPins:
+    """Middleware that holds pins for a tool that calls an operation as an object, not by name."""
+
+    stage = Stage.POLICY
+
+    def __init__(self, pinned: Iterable[Tool]) -> None:
+        self._views = {id(operations_of(view)[0].base): view for view in pinned}
+
+    async def __call__(self, invocation: Invocation, proceed: Proceed) -> ToolResult:
+        if invocation.parent and (view := self._views.get(id(invocation.tool.base))):
+            [target] = resolve(view, invocation.arguments)
+            invocation = replace(invocation, arguments=target.arguments)
+        return await proceed(invocation)
 
 
 def pinned_arguments(plan: Plan) -> dict[str, Json]:

@@ -14,6 +14,7 @@ from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from toolhone.core import Catalog, Invocation, Json, Middleware, Proceed, ToolResult, ToolSpec
 from toolhone.core.errors import ToolError
 from toolhone.core.jsontext import to_json, to_text
+from toolhone.core.loops import sure_to_stop
 from toolhone.core.router import operations_of
 from toolhone.core.tool import Stage, progress_sink
 from toolhone.execution import Executor
@@ -139,7 +140,7 @@ class View:
         token = progress_sink.set(progress)
         try:
             async with deadline:
-                return await proceed(invocation)
+                return await sure_to_stop(proceed(invocation))
         except TimeoutError:
             raise ToolError(
                 f"{invocation.name} timed out: no answer or progress in {self._timeout:g} s. It "
