@@ -120,7 +120,7 @@ def _case(row: Row, catalog: Catalog | None, ignored: Ignored) -> Case:
         any_of=_operations(row, fields.get("any_of"), catalog),
         offered=None if offered in (None, "") else _operations(row, offered, catalog),
         arguments=_arguments(row, fields.get("arguments"), expected, catalog),
-        split=_split(row, fields.get("split")),
+        split=split_named(row, fields.get("split")),
         labels=str(fields.get("labels") or "").strip() or None,
         history=_history(row, fields.get("history"), ignored),
     )
@@ -149,7 +149,7 @@ def _operations(row: Row, value: Any, catalog: Catalog | None) -> tuple[str, ...
         return ()
     if not isinstance(value, list) or not all(isinstance(name, str) for name in value):
         raise row.error(f"{value!r:.80} is not a tool's name or a list of names", "Quote the name.")
-    return tuple(dict.fromkeys(_operation(row, name.strip(), catalog) for name in value))
+    return tuple(dict.fromkeys(operation_named(row, name.strip(), catalog) for name in value))
 
 
 def _listed(text: str, catalog: Catalog | None) -> list[str]:
@@ -164,7 +164,7 @@ def _listed(text: str, catalog: Catalog | None) -> list[str]:
     return [name for name in names if name]
 
 
-def _operation(row: Row, name: str, catalog: Catalog | None) -> str:
+def operation_named(row: Row, name: str, catalog: Catalog | None) -> str:
     """The operation's name before curation, given that, its source's or its new one."""
     if catalog is None:
         return name
@@ -203,7 +203,7 @@ def _arguments(
     if not isinstance(value, list) or not all(map(_is_call, value)):
         raise row.error("'arguments' has another shape", remedy)
     return tuple(
-        ExpectedCall(_operation(row, name, catalog), _as_lists(accepted))
+        ExpectedCall(operation_named(row, name, catalog), _as_lists(accepted))
         for call in value
         for name, accepted in call.items()
     )
@@ -217,7 +217,7 @@ def _as_lists(accepted: Mapping[str, Any]) -> dict[str, list[Any]]:
     return {key: item if isinstance(item, list) else [item] for key, item in accepted.items()}
 
 
-def _split(row: Row, value: Any) -> Split | None:
+def split_named(row: Row, value: Any) -> Split | None:
     name = str(value or "").strip().casefold()
     if name and name not in _SPLIT_NAMES:
         raise row.error(f"'{name:.80}' is not a split", "Write train, dev or test.")

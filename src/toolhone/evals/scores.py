@@ -1,10 +1,11 @@
 """What happened on each case, summed up with intervals, and two such sums compared."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from math import comb, log2, sqrt
-from statistics import fmean, median
+from random import Random
+from statistics import fmean, median, quantiles
 from typing import Literal, NamedTuple
 
 from toolhone.core import Json
@@ -13,13 +14,14 @@ from toolhone.evals.cases import MIN_TEST_CASES, Case
 
 _Z_95 = 1.959963984540054
 SIGNIFICANCE = 0.05
+_RESAMPLES = 1000
 
 Verdict = Literal["better", "worse", "inconclusive", "unmeasured"]
 NO_TOOL = "(no tool)"
 RANKS = 5
 
 
-def wilson(right: int, total: int) -> tuple[float, float]:
+def wilson(right: float, total: int) -> tuple[float, float]:
     """The 95% Wilson score interval for a proportion."""
     if not total:
         return 0.0, 1.0
@@ -30,6 +32,15 @@ def wilson(right: int, total: int) -> tuple[float, float]:
     low = 0.0 if right == 0 else (centre - margin) / scale
     high = 1.0 if right == total else (centre + margin) / scale
     return low, high
+
+
+def mean_interval(values: Sequence[float]) -> tuple[float, float] | None:
+    """A 95% bootstrap interval for the mean, the same on every run. It takes two values."""
+    if len(values) < 2:
+        return None
+    draw = Random(0).choices
+    cuts = quantiles((fmean(draw(values, k=len(values))) for _ in range(_RESAMPLES)), n=40)
+    return cuts[0], cuts[-1]
 
 
 def exact_mcnemar(gained: int, lost: int) -> float:
@@ -192,8 +203,13 @@ def compare(before: Scores, after: Scores) -> Comparison:
     """
     was = {outcome.case.key: outcome.right for outcome in before.scored}
     now = {outcome.case.key: outcome.right for outcome in after.scored}
+    return paired_test(was, now)
+
+
+def paired_test(was: Mapping[str, float], now: Mapping[str, float]) -> Comparison:
+    """A sign test on the keys that both have. More is better."""
     changes = [now[key] - was[key] for key in was if key in now]
-    gained, lost = changes.count(1), changes.count(-1)
+    gained, lost = sum(change > 0 for change in changes), sum(change < 0 for change in changes)
     p = exact_mcnemar(gained, lost)
     verdict: Verdict = "inconclusive"
     if p < SIGNIFICANCE and len(changes) >= MIN_TEST_CASES:

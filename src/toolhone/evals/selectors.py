@@ -86,7 +86,7 @@ class ModelSelector:
         model, messages = self._model_for(question), _opening(query, question)
         usage, seconds = Usage(), 0.0
         for _ in range(MOST_TURNS):
-            reply, took = await self._ask(model, messages, shown)
+            reply, took = await self.ask(model, messages, shown.specs)
             usage, seconds = usage + reply.usage, seconds + took
             calls = [call for call in reply.calls if not is_tool_search(call, shown)]
             if calls or not reply.calls:
@@ -102,18 +102,19 @@ class ModelSelector:
     def _text(self, messages: Sequence[Message]) -> str:
         return "".join([self.system or "", *(message.text for message in messages)])
 
-    async def _ask(
-        self, model: MeteredModel, messages: list[Message], shown: Catalog
+    async def ask(
+        self, model: MeteredModel, messages: Sequence[Message], specs: Sequence[ToolSpec]
     ) -> tuple[Reply, float]:
+        """One reply and its seconds. Raises DoesNotFit if the model did not read it all."""
         text = self._text(messages)
-        check_limits(self.name, shown.specs, text, self.context)
+        check_limits(self.name, specs, text, self.context)
         try:
-            reply, seconds = await model.timed(messages, shown.specs, self.system)
+            reply, seconds = await model.timed(messages, specs, self.system)
         except ModelError as error:
             if is_refusal_for_size(error):
                 raise DoesNotFit(str(error), status=error.status) from error
             raise
-        check_whole(self.name, shown.specs, text, self.context, reply)
+        check_whole(self.name, specs, text, self.context, reply)
         if reply.stop == "max_tokens" and not (reply.calls or reply.text):
             raise ModelError("The reply was cut off before any decision. Raise --max-tokens.")
         return reply, seconds
@@ -143,8 +144,8 @@ class FunctionSelector:
         self._function = function
         self.takes_history = _names_history(function)
         named = ["history"] if self.takes_history else []
-        self._takes_tools = _accepts(function, 2, named)
-        if not (self._takes_tools or _accepts(function, 1, named)):
+        self.takes_tools = _accepts(function, 2, named)
+        if not (self.takes_tools or _accepts(function, 1, named)):
             remedy = "Define it as function(query) or function(query, tools)."
             raise InputError(f"the selector '{self.name}' cannot be called", remedy=remedy)
 
@@ -154,16 +155,20 @@ class FunctionSelector:
         function = import_object(reference)
         return cls(function, reference)
 
+    async def call(self, query: str, tools: Catalog, earlier: Sequence[tuple[str, str]]) -> Any:
+        """What the function returns or raises. It is given only what it takes."""
+        history = [{"role": role, "content": text} for role, text in earlier]
+        named = {"history": history} if self.takes_history else {}
+        given = [tools] if self.takes_tools else []
+        answer = await in_thread(partial(self._function, query, *given, **named))
+        return await answer if inspect.isawaitable(answer) else answer
+
     async def select(self, query: str, shown: Catalog, question: Question = _PLAIN) -> Decision:
         recorded: list[ToolCall] = []
-        tools = [_stand_ins(shown, question, recorded)] if self._takes_tools else []
-        history = [{"role": role, "content": text} for role, text in question.history]
-        named = {"history": history} if self.takes_history else {}
+        tools = _stand_ins(shown, question, recorded)
         started = time.perf_counter()
         try:
-            answer = await in_thread(partial(self._function, query, *tools, **named))
-            if inspect.isawaitable(answer):
-                answer = await answer
+            answer = await self.call(query, tools, question.history)
             # Text beside recorded calls is the agent's last word, not a tool's name.
             turns = [] if recorded and isinstance(answer, str) else list(_turns(answer))
         except Exception as error:
@@ -217,7 +222,7 @@ def _stand_ins(shown: Catalog, question: Question, recorded: list[ToolCall]) -> 
 
 def _turns(answer: Any) -> Iterator[list[ToolCall]]:
     """The calls of each turn in whatever the function returned."""
-    transcript = _field(getattr(answer, "conversation", answer), "messages")
+    transcript = field_of(getattr(answer, "conversation", answer), "messages")
     if transcript is None and isinstance(answer, list) and any(map(_is_message, answer)):
         transcript = answer
     if transcript is not None or _is_message(answer):
@@ -233,15 +238,15 @@ def _turns(answer: Any) -> Iterator[list[ToolCall]]:
 
 
 def _is_message(value: Any) -> bool:
-    return any(_field(value, name) is not None for name in ("role", "tool_calls", "calls"))
+    return any(field_of(value, name) is not None for name in ("role", "tool_calls", "calls"))
 
 
 def _calls_of(message: Any) -> list[ToolCall]:
-    calls = _field(message, "tool_calls") or _field(message, "calls")
-    if not calls and isinstance(blocks := _field(message, "content"), list):
-        calls = [block for block in blocks if _field(block, "type") == "tool_use"]
+    calls = field_of(message, "tool_calls") or field_of(message, "calls")
+    if not calls and isinstance(blocks := field_of(message, "content"), list):
+        calls = [block for block in blocks if field_of(block, "type") == "tool_use"]
     return [read_call(call)[0] for call in calls or ()]
 
 
-def _field(value: Any, name: str) -> Any:
+def field_of(value: Any, name: str) -> Any:
     return value.get(name) if isinstance(value, Mapping) else getattr(value, name, None)

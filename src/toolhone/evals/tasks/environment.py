@@ -1,0 +1,206 @@
+"""A task's environment, and the catalog under test with its calls sent there."""
+
+import inspect
+import logging
+import os
+import traceback
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from typing import Any
+
+from toolhone.core import Catalog, Json, Tool, ToolResult
+from toolhone.core.errors import InputError, ToolError
+from toolhone.core.loops import in_thread
+from toolhone.core.tool import current_invocation
+from toolhone.evals.cases import Case, examples_from, precedents_from
+from toolhone.evals.tasks.task import Task
+from toolhone.plan import Plan, apply_plan
+from toolhone.schema import SchemaTool
+from toolhone.sources import aload, load
+from toolhone.sources.find import find_sources
+from toolhone.sources.plans import PlanFile
+
+MakeEnvironment = Callable[[Json], Any]
+OnCall = Callable[[str, Json, ToolResult], None]
+
+_CONTRACT = "Name(task) must make an object with 'tools' and a method state()."
+
+
+@dataclass(frozen=True)
+class Environment:
+    """The user's object, made for one task, and its tools."""
+
+    task: Task
+    made: Any
+    catalog: Catalog
+
+    async def state(self) -> Any:
+        """A copy, since the object may go on changing what it returned."""
+        with _users_code(self.task, "state()"):
+            return deepcopy(await _called(self.made.state))
+
+
+@asynccontextmanager
+async def fresh_environment(make: MakeEnvironment, task: Task) -> AsyncIterator[Environment]:
+    """Its servers are stopped at the end, and then its own `close` or `aclose` is called."""
+
+    async def close(method: Callable[[], Any]) -> None:
+        with _users_code(task, "close()"):
+            await _called(method)
+
+    async with AsyncExitStack() as stack:
+        with _users_code(task, "constructor"):
+            made = await _called(make, deepcopy(task.row.fields))
+        if method := getattr(made, "aclose", None) or getattr(made, "close", None):
+            stack.push_async_callback(close, method)
+        with _users_code(task, "'tools'"):
+            tools = await in_thread(getattr, made, "tools", None)
+            if inspect.ismethod(tools):
+                tools = await _called(tools)
+        if tools is None:
+            raise InputError("the environment has no 'tools'", remedy=_CONTRACT)
+        given = tools if isinstance(tools, list | tuple) else [tools]
+        catalog = await stack.enter_async_context(await aload(*given))
+        if not callable(getattr(made, "state", None)):
+            raise InputError("the environment has no method state()", remedy=_CONTRACT)
+        yield Environment(task, made, catalog)
+
+
+async def _called(function: Callable[..., Any], *arguments: Any) -> Any:
+    value = await in_thread(function, *arguments)
+    return await value if inspect.isawaitable(value) else value
+
+
+@contextmanager
+def _users_code(task: Task, part: str) -> Iterator[None]:
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        cause = f"{type(error).__name__}: {error}, at {os.path.basename(frame.filename)}:{frame.lineno}"
+        problem = f"the environment's {part} failed for the task '{task.id}' ({cause})"
+        raise task.row.error(problem, "Correct either; --debug shows the traceback.") from error
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What a model is shown. No tool of `sources` ever runs: the environment's namesake does.
+
+    Attributes:
+        sources: The catalog before any plan. None shows the environment's own tools.
+        precedents: How many to show, in place of the plan's number.
+        solved: Requests to show them from, for a catalog that has none.
+    """
+
+    sources: Catalog | None = None
+    plan: Plan | None = None
+    profile: str | None = None
+    precedents: int | None = None
+    solved: Sequence[Case] = ()
+
+    @classmethod
+    def load(
+        cls, *sources: str | os.PathLike[str], profile: str | None = None, **options: Any
+    ) -> "Subject":
+        """From a plan, or from other sources. `options` are those of `load`."""
+        found = find_sources(sources, ()) if sources else []
+        plan = next((each.plan for each in found if isinstance(each, PlanFile)), None)
+        if plan is None and profile is not None:
+            raise InputError("--profile names a part of a plan", remedy="Give the plan as SOURCE.")
+        if plan is not None and len(found) > 1:
+            remedy = "Add the others to it with 'toolhone plan add', and give it alone."
+            raise InputError("a task eval takes no other source beside a plan", remedy=remedy)
+        if not sources or (plan is not None and not plan.sources):
+            return cls(None, plan, profile)
+        with load(*sources, **options) as catalog:
+            if plan is None and catalog.original is not None:
+                remedy = "Give the plan's own file as SOURCE."
+                raise InputError("the source is a catalog that a plan has curated", remedy=remedy)
+            return cls(catalog.uncurated, plan, profile)
+
+    def lacking(self, environment: Catalog) -> list[str]:
+        """The sources' operations that the environment cannot run."""
+        return [name for name, _, runs in self._pairs(environment) if runs is None]
+
+    def bound(self, environment: Catalog, on_call: OnCall = lambda *_: None) -> Catalog:
+        """The catalog, with a plan's caches and limits as fresh as the environment.
+
+        `on_call` is told of the calls that no executor sees.
+        """
+        catalog = environment
+        if self.sources is not None or environment.original is None:
+            tools = [
+                _StandIn(shown, runs, on_call).relabelled(name=name)
+                for name, shown, runs in self._pairs(environment)
+            ]
+            like = environment if self.sources is None else self.sources
+            catalog = like.replace(tools=tools, aliases={}, routes=None, upstreams=())
+        if self.plan is not None:
+            with _said_already():
+                catalog = apply_plan(self.plan, catalog.uncurated, profile=self.profile)
+        if self.solved:
+            examples, precedents = examples_from(self.solved), precedents_from(self.solved)
+            original = catalog.uncurated
+            catalog = catalog.replace(examples=examples, precedents=precedents, original=original)
+        if self.precedents is not None:
+            catalog = catalog.replace(layout=replace(catalog.layout, precedents=self.precedents))
+        return catalog
+
+    def _pairs(self, environment: Catalog) -> Iterator[tuple[str, Tool, Tool | None]]:
+        own = environment.uncurated
+        shown = own if self.sources is None else self.sources
+        for name, tool in shown.operations.items():
+            # Two servers may give one name, and then it stands for neither.
+            is_its_own = shown.get(tool.original_name) is tool
+            runs = own.get(name) or (own.get(tool.original_name) if is_its_own else None)
+            yield name, tool, runs
+
+
+@contextmanager
+def _said_already() -> Iterator[None]:
+    """Loading the plan gave its warnings, which every task would repeat."""
+
+    def never(record: logging.LogRecord) -> bool:
+        return False
+
+    log = logging.getLogger("toolhone")
+    log.addFilter(never)
+    try:
+        yield
+    finally:
+        log.removeFilter(never)
+
+
+class _StandIn(Tool):
+    """Looks like one tool, and runs another."""
+
+    def __init__(self, shown: Tool, runs: Tool | None, on_call: OnCall) -> None:
+        self.spec, self.source = replace(shown.spec, name=shown.original_name), shown.source
+        self._shown, self._runs, self._on_call = shown, runs, on_call
+
+    def result_schema(self) -> Json | None:
+        return self._shown.result_schema()
+
+    def prepare(self, arguments: Json) -> tuple[Json, Any]:
+        if self._shown is not self._runs and isinstance(self._shown.base, SchemaTool):
+            arguments = self._shown.prepare(arguments)
+        return arguments, self._runs and self._runs.prepare(arguments)
+
+    async def execute(self, prepared: tuple[Json, Any]) -> Any:
+        if current_invocation.get() is not None:
+            return await self._run(prepared[1])
+        try:
+            value = await self._run(prepared[1])
+        except Exception as error:
+            self._on_call(self.spec.name, prepared[0], ToolResult.from_exception(error))
+            raise
+        result = value if isinstance(value, ToolResult) else ToolResult.of(value)
+        self._on_call(self.spec.name, prepared[0], result)
+        return value
+
+    async def _run(self, prepared: Any) -> Any:
+        if self._runs is None:
+            raise ToolError(f"{self.spec.name} is not available.", failure="unavailable")
+        return await self._runs.execute(prepared)

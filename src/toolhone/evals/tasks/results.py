@@ -1,0 +1,124 @@
+"""The attempts of each layout summed up, and two layouts compared task by task."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from toolhone.core import Json
+from toolhone.evals.scores import Comparison, Verdict, mean_interval, paired_test, wilson
+from toolhone.evals.tasks.attempt import MEASURES, Attempt
+
+
+@dataclass(frozen=True)
+class TaskSide:
+    """One layout's attempts. Those that ended in an error count as neither success nor failure."""
+
+    layout: str
+    attempts: Sequence[Attempt]
+
+    @property
+    def errors(self) -> list[str]:
+        return [attempt.error for attempt in self.attempts if attempt.error]
+
+    def by_task(self, measure: str) -> dict[str, float]:
+        """A mean for each task. Its repeats are not independent evidence, so it counts once."""
+        values = defaultdict(list)
+        for attempt in self.attempts:
+            if attempt.error is None and (value := getattr(attempt, measure)) is not None:
+                values[attempt.task.id].append(value)
+        return {task: fmean(repeats) for task, repeats in values.items()}
+
+    def to_json(self) -> Json:
+        shares = list(self.by_task("success").values())
+        values = {name: list(self.by_task(name).values()) for name in (*MEASURES, "spec_tokens")}
+        return {
+            "layout": self.layout,
+            "scored": len(shares),
+            "errors": len(self.errors),
+            "success": fmean(shares) if shares else None,
+            "interval": wilson(sum(shares), len(shares)) if shares else None,
+            "always": shares.count(1) / len(shares) if shares else None,
+            **{name: fmean(known) if known else None for name, known in values.items()},
+            "intervals": {name: mean_interval(values[name]) for name in MEASURES},
+            "cut_short": sum(bool(attempt.stops) for attempt in self.attempts),
+            "attempts": [attempt.to_json() for attempt in self.attempts],
+        }
+
+    def against(self, before: "TaskSide") -> Comparison:
+        return paired_test(before.by_task("success"), self.by_task("success"))
+
+    def change_in(self, measure: str, before: "TaskSide") -> Json | None:
+        """The mean difference on the tasks that both sides have. Less is better."""
+        was, now = before.by_task(measure), self.by_task(measure)
+        changes = [now[task] - was[task] for task in was if task in now]
+        if not changes:
+            return None
+        test = paired_test(now, was)
+        return {
+            "mean": fmean(changes),
+            "interval": mean_interval(changes),
+            "fewer": test.gained,
+            "more": test.lost,
+            "p": test.p,
+            "verdict": test.verdict,
+        }
+
+
+@dataclass(frozen=True)
+class TaskEvaluation:
+    """The first side is the baseline. `idle` has the tasks that doing nothing would pass."""
+
+    agent: str
+    tasks: int
+    repeats: int
+    sides: Sequence[TaskSide]
+    idle: Sequence[str]
+    warnings: Sequence[str]
+
+    @property
+    def after(self) -> TaskSide:
+        return next((side for side in self.sides[1:] if side.layout == "curated"), self.sides[-1])
+
+    @property
+    def comparison(self) -> Comparison | None:
+        return self.after.against(self.sides[0]) if self.sides[1:] else None
+
+    @property
+    def verdict(self) -> Verdict | None:
+        if (comparison := self.comparison) is None:
+            return None
+        return comparison.verdict if comparison.paired else "unmeasured"
+
+    def to_json(self) -> Json:
+        """What `toolhone eval --tasks --json` prints."""
+        before, sides = self.sides[0], {side.layout: side.to_json() for side in self.sides}
+        scored = self.after.by_task("success")
+        idle = [task for task in self.idle if task in scored]
+        whole = {
+            "agent": self.agent,
+            "tasks": self.tasks,
+            "repeats": self.repeats,
+            "doing_nothing": len(idle) / len(scored) if scored else None,
+            "passed_by_doing_nothing": idle,
+            "warnings": list(self.warnings),
+        }
+        if self.comparison is None:
+            return whole | sides[before.layout]
+        for side in self.sides[1:]:
+            changes = {name: side.change_in(name, before) for name in MEASURES}
+            sides[side.layout]["against_before"] = side.against(before)._asdict()
+            sides[side.layout]["changes"] = changes
+        brief = {
+            layout: {key: value for key, value in side.items() if key != "attempts"}
+            for layout, side in sides.items()
+        }
+        return {
+            **whole,
+            **brief[self.after.layout],
+            **self.comparison._asdict(),
+            "verdict": self.verdict,
+            "before": brief[before.layout],
+            "after": brief[self.after.layout],
+            "layouts": list(sides.values()),
+        }
