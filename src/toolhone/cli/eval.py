@@ -1,23 +1,28 @@
 """toolhone eval"""
 
 from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING
 
-from toolhone.cli import model_options, options
+from toolhone.cli import model_options, options, task_options
+from toolhone.core.errors import InputError
+
+if TYPE_CHECKING:
+    from toolhone.evals import Meter, Runner
 
 
 def configure(parser: ArgumentParser) -> None:
-    options.add_sources(parser)
-    parser.add_argument(
+    options.add_sources(parser, optional=True)
+    options.add_locked(parser)
+    what = parser.add_mutually_exclusive_group(required=True)
+    what.add_argument(
         "--cases",
-        required=True,
         metavar="FILE",
         help="labelled requests: JSON Lines, JSON, YAML, promptfoo tests, CSV or TSV",
     )
+    what.add_argument("--tasks", metavar="FILE", help="whole tasks, to run in --environment")
+    parser.add_argument("--split", choices=["train", "dev", "test"], help="score only this split")
     parser.add_argument(
-        "--split", choices=["train", "dev", "test"], help="score only this split of the cases"
-    )
-    parser.add_argument(
-        "--limit", type=options.positive, metavar="N", help="score a stable sample of N cases"
+        "--limit", type=options.positive, metavar="N", help="score a stable sample of N"
     )
     options.add_model(parser, "the model that chooses; without one, the built-in search does")
     model_options.add_selector_options(parser)
@@ -33,22 +38,66 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("-k", type=options.positive, help="how many tools top-k shows")
     options.add_json(parser)
     options.add_html(parser)
+    task_options.add_task_options(parser)
     model_options.add_request_options(parser)
 
 
 def run(args: Namespace) -> int:
+    from toolhone.evals import Meter
+    from toolhone.files import OutputFile, stdout_to_stderr
+
+    if args.html:
+        OutputFile(args.html, [*args.sources, args.cases, args.tasks, args.system])
+    meter = Meter(args.max_requests)
+    with stdout_to_stderr():
+        runner = model_options.runner_from(args, meter)
+    return (_run_tasks if args.cases is None else _run_cases)(args, runner, meter)
+
+
+def _run_tasks(args: Namespace, runner: "Runner | None", meter: "Meter") -> int:
     from toolhone.core import run_blocking
-    from toolhone.core.errors import InputError
-    from toolhone.evals import Meter, evaluate, evaluate_retrieval, read_cases
+    from toolhone.evals.tasks import Subject, read_tasks
+    from toolhone.evals.tasks.task import chosen_tasks
+    from toolhone.files import stdout_to_stderr
+    from toolhone.reports.tasks import print_tasks
+    from toolhone.reports.terminal import note, print_json
+
+    with stdout_to_stderr():
+        evaluate = task_options.evaluator_from(args, runner)
+        tasks = read_tasks(args.tasks)
+        loading = {"skip": args.skip_source, "profile": args.profile, "locked": args.locked}
+        subject = Subject.load(*args.sources, **loading)
+        if args.precedents is not None:
+            subject, tasks = subject.with_precedent_count(tasks, args.precedents)
+        tasks = chosen_tasks(tasks, args.split, args.limit)
+        evaluation = run_blocking(evaluate(tasks, subject=subject, layouts=args.layouts, k=args.k))
+    result = evaluation.to_json() | {"requests": {"sent": meter.sent, "cached": meter.reused}}
+    if args.html:
+        from toolhone.reports.html import write_page
+
+        write_page(args.html, "tasks", result, evaluation.catalog)
+    if args.json:
+        print_json(result)
+    else:
+        print_tasks(result)
+    for warning in evaluation.warnings:
+        note(f"warning: {warning}")
+    unfinished = meter.refused or not result["scored"]
+    return 1 if unfinished or evaluation.verdict == "worse" else 0
+
+
+def _run_cases(args: Namespace, runner: "Runner | None", meter: "Meter") -> int:
+    from toolhone.core import run_blocking
+    from toolhone.evals import evaluate, evaluate_retrieval, read_cases
     from toolhone.evals.cases import chosen_cases, learnt_by_plans
     from toolhone.evals.evaluation import with_precedent_count
     from toolhone.files import stdout_to_stderr
     from toolhone.reports.eval import print_evaluation
     from toolhone.reports.terminal import note, print_json
 
-    meter = Meter(args.max_requests)
-    with stdout_to_stderr():
-        runner = model_options.runner_from(args, meter)
+    task_options.refuse_without_tasks(args)
+    if not args.sources:
+        raise InputError("--cases needs tools to choose from", remedy="Give a SOURCE.")
     if runner is None and (args.layouts or args.k or args.precedents):
         problem = "the built-in search cannot judge a layout or precedents"
         raise InputError(problem, remedy="Add --model or --selector.")

@@ -12,7 +12,7 @@ COMMANDS = {
     "curate": "write a plan for a smaller catalog that loses no operation",
     "plan": "add a source to a plan, take one out, or accept a change",
     "check": "compare a plan's sources with what it has accepted",
-    "eval": "measure how often the right operation is chosen",
+    "eval": "measure how often the right operation is chosen, or a whole task is done",
     "cases": "draft labelled requests with a model, or take them from traces",
     "serve": "serve a catalog as an MCP server",
     "export": "print the tools in a provider's format",

@@ -28,6 +28,7 @@ def add_selector_options(parser: ArgumentParser) -> None:
     parser.add_argument("--system", metavar="FILE", help="your agent's system prompt")
     parser.add_argument(
         "--selector",
+        "--agent",
         metavar="MODULE:FUNCTION",
         help="let your own agent or graph choose, instead of a bare model",
     )

@@ -13,10 +13,10 @@ if TYPE_CHECKING:
     from toolhone.models import Model
 
 
-def add_sources(parser: ArgumentParser, *, profile: bool = True) -> None:
+def add_sources(parser: ArgumentParser, *, profile: bool = True, optional: bool = False) -> None:
     parser.add_argument(
         "sources",
-        nargs="+",
+        nargs="*" if optional else "+",
         metavar="SOURCE",
         help="tools.py[:name], package.module:name, a JSON or YAML file of specs, "
         "an MCP config, an MCP server's URL, or a plan",

@@ -92,6 +92,12 @@ class MeteredModel:
         twin._model, twin._identity = require(), [*self._identity, "required"]
         return twin
 
+    def repeated(self, number: int) -> "MeteredModel":
+        """This model with replies of its own in the cache. Number 0 is the model itself."""
+        twin = copy(self)
+        twin._identity = [*self._identity, {"repeat": number}] if number else self._identity
+        return twin
+
     async def complete(
         self,
         messages: Sequence[Message],

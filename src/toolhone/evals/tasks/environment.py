@@ -15,7 +15,7 @@ from toolhone.core.errors import InputError, ToolError
 from toolhone.core.loops import in_thread
 from toolhone.core.tool import current_invocation
 from toolhone.evals.cases import Case, examples_from, precedents_from
-from toolhone.evals.tasks.task import Task
+from toolhone.evals.tasks.task import Task, solved_requests, train_and_held_out
 from toolhone.plan import Plan, apply_plan
 from toolhone.schema import SchemaTool
 from toolhone.sources import aload, load
@@ -79,7 +79,9 @@ def _users_code(task: Task, part: str) -> Iterator[None]:
         yield
     except (Exception, SystemExit) as error:
         frame = traceback.extract_tb(error.__traceback__)[-1]
-        cause = f"{type(error).__name__}: {error}, at {os.path.basename(frame.filename)}:{frame.lineno}"
+        cause = (
+            f"{type(error).__name__}: {error}, at {os.path.basename(frame.filename)}:{frame.lineno}"
+        )
         problem = f"the environment's {part} failed for the task '{task.id}' ({cause})"
         raise task.row.error(problem, "Correct either; --debug shows the traceback.") from error
 
@@ -114,11 +116,28 @@ class Subject:
             raise InputError("a task eval takes no other source beside a plan", remedy=remedy)
         if not sources or (plan is not None and not plan.sources):
             return cls(None, plan, profile)
-        with load(*sources, **options) as catalog:
+        with load(*sources, profile=profile, **options) as catalog:
             if plan is None and catalog.original is not None:
                 remedy = "Give the plan's own file as SOURCE."
                 raise InputError("the source is a catalog that a plan has curated", remedy=remedy)
             return cls(catalog.uncurated, plan, profile)
+
+    def with_precedent_count(
+        self, tasks: Sequence[Task], count: int
+    ) -> "tuple[Subject, list[Task]]":
+        """This, showing `count` precedents, and the tasks on which that can be scored.
+
+        Without a plan's solved requests it takes the train split's, which is then left out.
+        """
+        if not count or (self.plan and (self.plan.examples or self.plan.precedents)):
+            return replace(self, precedents=count), list(tasks)
+        train, held_out = train_and_held_out(tasks)
+        if not (train and held_out):
+            problem = "--precedents needs solved tasks, and others to run"
+            raise InputError(problem, remedy="Add tasks, so that some fall in each split.")
+        return replace(
+            self, precedents=count, solved=solved_requests(train, self.sources)
+        ), held_out
 
     def lacking(self, environment: Catalog) -> list[str]:
         """The sources' operations that the environment cannot run."""

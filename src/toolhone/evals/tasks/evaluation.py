@@ -1,11 +1,11 @@
 """Runs every task under each layout, one layout after another."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from time import perf_counter
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from toolhone.core import Catalog
 from toolhone.core.errors import InputError
@@ -27,6 +27,7 @@ from toolhone.search import present
 from toolhone.search.finder import finder_of
 
 T = TypeVar("T")
+Evaluator = Callable[..., Coroutine[Any, Any, TaskEvaluation]]
 
 MAX_STEPS = 20
 _FAILURES_BEFORE_GIVING_UP = 5
@@ -75,7 +76,7 @@ async def evaluate_tasks(
     sides = [job.without_unjudged(side) for side in sides]
     warnings = [*_cautions(job, catalog, lacking), *job.warnings, *_errors(sides)]
     idle = [task.id for task in tasks if job.goals[task].idle]
-    return TaskEvaluation(agent.name, len(tasks), repeats, sides, idle, warnings)
+    return TaskEvaluation(agent.name, len(tasks), repeats, sides, idle, warnings, catalog)
 
 
 @dataclass
@@ -151,7 +152,9 @@ class _Job:
             attempt.error = redact(str(self.failures[-1]))
             return
         async with fresh_environment(self.make, task) as environment:
-            tools = self._laid_out(self.subject.bound(environment.catalog, attempt.note_call), layout)
+            tools = self._laid_out(
+                self.subject.bound(environment.catalog, attempt.note_call), layout
+            )
             if ranks(tools):
                 await in_own_thread(finder_of(tools).warm)  # a running agent has its index
             await self._run(attempt, tools)

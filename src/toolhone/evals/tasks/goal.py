@@ -66,7 +66,9 @@ def _differences(expected: Any, found: Any, place: str) -> Iterator[str]:
     if isinstance(expected, Mapping) and isinstance(found, Mapping):
         for key in {**expected, **found}:
             step = f".{key}" if isinstance(key, str) and key.isidentifier() else f"[{key!r}]"
-            yield from _differences(expected.get(key, _ABSENT), found.get(key, _ABSENT), place + step)
+            yield from _differences(
+                expected.get(key, _ABSENT), found.get(key, _ABSENT), place + step
+            )
     else:
         yield redact(f"{place} is {_shown(found)}, and should be {_shown(expected)}")
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from toolhone.core import Json
+from toolhone.core import Catalog, Json
 from toolhone.evals.scores import Comparison, Verdict, mean_interval, paired_test, wilson
 from toolhone.evals.tasks.attempt import MEASURES, Attempt
 
@@ -29,8 +29,9 @@ class TaskSide:
                 values[attempt.task.id].append(value)
         return {task: fmean(repeats) for task, repeats in values.items()}
 
-    def to_json(self) -> Json:
-        shares = list(self.by_task("success").values())
+    def to_json(self, idle: Sequence[str]) -> Json:
+        scored = self.by_task("success")
+        shares = list(scored.values())
         values = {name: list(self.by_task(name).values()) for name in (*MEASURES, "spec_tokens")}
         return {
             "layout": self.layout,
@@ -39,6 +40,7 @@ class TaskSide:
             "success": fmean(shares) if shares else None,
             "interval": wilson(sum(shares), len(shares)) if shares else None,
             "always": shares.count(1) / len(shares) if shares else None,
+            "doing_nothing": len(scored.keys() & idle) / len(shares) if shares else None,
             **{name: fmean(known) if known else None for name, known in values.items()},
             "intervals": {name: mean_interval(values[name]) for name in MEASURES},
             "cut_short": sum(bool(attempt.stops) for attempt in self.attempts),
@@ -75,6 +77,8 @@ class TaskEvaluation:
     sides: Sequence[TaskSide]
     idle: Sequence[str]
     warnings: Sequence[str]
+    catalog: Catalog
+    """As the first task was shown it. Its environment is closed."""
 
     @property
     def after(self) -> TaskSide:
@@ -92,19 +96,15 @@ class TaskEvaluation:
 
     def to_json(self) -> Json:
         """What `toolhone eval --tasks --json` prints."""
-        before, sides = self.sides[0], {side.layout: side.to_json() for side in self.sides}
-        scored = self.after.by_task("success")
-        idle = [task for task in self.idle if task in scored]
+        before = self.sides[0]
+        sides = {side.layout: side.to_json(self.idle) for side in self.sides}
         whole = {
             "agent": self.agent,
             "tasks": self.tasks,
             "repeats": self.repeats,
-            "doing_nothing": len(idle) / len(scored) if scored else None,
-            "passed_by_doing_nothing": idle,
+            "passed_by_doing_nothing": list(self.idle),
             "warnings": list(self.warnings),
         }
-        if self.comparison is None:
-            return whole | sides[before.layout]
         for side in self.sides[1:]:
             changes = {name: side.change_in(name, before) for name in MEASURES}
             sides[side.layout]["against_before"] = side.against(before)._asdict()
@@ -113,12 +113,8 @@ class TaskEvaluation:
             layout: {key: value for key, value in side.items() if key != "attempts"}
             for layout, side in sides.items()
         }
-        return {
-            **whole,
-            **brief[self.after.layout],
-            **self.comparison._asdict(),
-            "verdict": self.verdict,
-            "before": brief[before.layout],
-            "after": brief[self.after.layout],
-            "layouts": list(sides.values()),
-        }
+        result = whole | brief[self.after.layout]
+        if self.comparison is not None:
+            result |= self.comparison._asdict() | {"verdict": self.verdict}
+            result |= {"before": brief[before.layout], "after": brief[self.after.layout]}
+        return result | {"layouts": list(sides.values())}

@@ -88,7 +88,11 @@ def read_tasks(path: str | Path) -> list[Task]:
 def _rows(path: Path) -> Iterator[Row]:
     document = read_document(path)
     value, steps = document.value, []
-    if isinstance(value, dict) and not find_key(value, "turns") and (key := find_key(value, "tasks")):
+    if (
+        isinstance(value, dict)
+        and not find_key(value, "turns")
+        and (key := find_key(value, "tasks"))
+    ):
         check_version(Row(path, 1, value), value.get("version"))
         value, steps = value[key], [key]
     if isinstance(value, list):

@@ -16,9 +16,10 @@ from toolhone.core.version import __version__
 from toolhone.files import write_atomic
 from toolhone.reports.eval import measure_rows, percent
 from toolhone.reports.html.changes import changes_of
+from toolhone.reports.tasks import task_rows, verdict_sentence
 from toolhone.reports.terminal import printable
 
-PageKind = Literal["audit", "eval", "curate"]
+PageKind = Literal["audit", "eval", "tasks", "curate"]
 
 
 class Bar(NamedTuple):
@@ -49,6 +50,13 @@ def audit_contents(result: Json, catalog: Catalog) -> Json:
 
 def eval_contents(result: Json, catalog: Catalog) -> Json:
     return _catalog_contents(catalog) | _evaluation_contents(result)
+
+
+def tasks_contents(result: Json, catalog: Catalog) -> Json:
+    return _catalog_contents(catalog) | {
+        "measures": task_rows(result),
+        "evidence": verdict_sentence(result) if "verdict" in result else "",
+    }
 
 
 def curate_contents(result: Json, catalog: Catalog) -> Json:
@@ -90,7 +98,12 @@ def _source_names(catalog: Catalog) -> list[str]:
     return list(dict.fromkeys(tool.source for tool in catalog if tool.source))
 
 
-_CONTENTS = {"audit": audit_contents, "eval": eval_contents, "curate": curate_contents}
+_CONTENTS = {
+    "audit": audit_contents,
+    "eval": eval_contents,
+    "tasks": tasks_contents,
+    "curate": curate_contents,
+}
 
 
 def write_page(path: str | Path, kind: PageKind, result: Json, catalog: Catalog) -> None:
