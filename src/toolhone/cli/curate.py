@@ -4,12 +4,13 @@ import shlex
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from typing import TYPE_CHECKING
 
-from toolhone.cli import cases, model_options, options
+from toolhone.cli import cases, model_options, options, task_options
 from toolhone.cli.options import add_html, add_json, add_sources, positive
 
 if TYPE_CHECKING:
     from toolhone.core import Json
     from toolhone.curate.settings import Settings
+    from toolhone.curate.task_check import TaskCheck
     from toolhone.curate.trials import Trials
     from toolhone.evals import Meter
 
@@ -26,6 +27,12 @@ def configure(parser: ArgumentParser) -> None:
         help="the plan to write; your edits in it are kept (default toolhone.yaml)",
     )
     parser.add_argument("--cases", metavar="FILE", help="labelled requests, to measure accuracy")
+    parser.add_argument(
+        "--tasks",
+        metavar="FILE",
+        help="whole tasks to learn from; with --environment, a plan that does worse on the "
+        "held-out ones is refused",
+    )
     parser.add_argument(
         "--max-tools", type=positive, metavar="N", help="merge related tools until N are left"
     )
@@ -48,6 +55,7 @@ def configure(parser: ArgumentParser) -> None:
         help="where a source's name goes in a tool's name (default prefix)",
     )
     add_trial_options(parser)
+    task_options.add_task_options(parser)
     add_json(parser)
     add_html(parser)
     limits = parser.add_argument_group("limits of one merged tool")
@@ -64,6 +72,7 @@ def run(args: Namespace) -> int:
     from toolhone.core import run_blocking
     from toolhone.curate.job import acurate
     from toolhone.curate.settings import Limits, Settings
+    from toolhone.evals import Meter
     from toolhone.files import stdout_to_stderr
     from toolhone.reports.curate import print_curation
     from toolhone.reports.terminal import print_json
@@ -74,8 +83,11 @@ def run(args: Namespace) -> int:
         args.max_tools, args.layout, args.namespace, limits, args.target, args.precedents
     )
     with stdout_to_stderr():
-        trials = trials_from(args, settings)
-        files = {"output": args.output, "cases": args.cases}
+        meter = Meter(args.max_requests)
+        tasks = _task_check(args, meter)
+        only_tasks = tasks is not None and not (args.cases or args.draft_cases)
+        trials = None if only_tasks else trials_from(args, settings, meter)
+        files = {"output": args.output, "cases": args.cases, "tasks": tasks}
         job = acurate(args.sources, settings, skip=args.skip_source, improve=trials, **files)
         curation = run_blocking(job)
     target = curation.plan.target
@@ -95,7 +107,22 @@ def run(args: Namespace) -> int:
         print_json(result)
     else:
         print_curation(result)
-    return 1 if curation.verdict == "worse" else 0
+    return 1 if curation.refused or curation.verdict == "worse" else 0
+
+
+def _task_check(args: Namespace, meter: "Meter") -> "TaskCheck | None":
+    from toolhone.curate.task_check import TaskCheck
+    from toolhone.evals.tasks import read_tasks
+
+    if args.tasks is None:
+        task_options.refuse_without_tasks(args)
+        return None
+    # With cases, a model or an agent has other work than running the tasks.
+    idle = (args.model or args.selector) and not (args.cases or args.draft_cases)
+    if not (args.environment or idle):
+        return TaskCheck(read_tasks(args.tasks))
+    evaluate = task_options.evaluator_from(args, model_options.runner_from(args, meter))
+    return TaskCheck(read_tasks(args.tasks), evaluate, args.test_limit)
 
 
 def _over_limit(args: Namespace, result: "Json") -> str | None:
@@ -121,6 +148,8 @@ def _over_limit(args: Namespace, result: "Json") -> str | None:
 
 def _eval_command(args: Namespace) -> str:
     cases = ["--cases", args.cases, "--split", "test"] if args.cases else ["--cases", "cases.jsonl"]
+    if args.tasks and not args.cases:
+        cases = ["--tasks", args.tasks, "--split", "test", "--environment", "env.py:Environment"]
     return shlex.join(["toolhone", "eval", args.output, *cases, "--model", "openai:gpt-4.1-mini"])
 
 
@@ -166,13 +195,11 @@ def _kinds(text: str) -> list[str]:
     return kinds
 
 
-def trials_from(args: Namespace, settings: "Settings") -> "Trials | None":
+def trials_from(args: Namespace, settings: "Settings", meter: "Meter") -> "Trials | None":
     """None without a model. With --draft-cases, this drafts them and sets `args.cases`."""
     from toolhone.core.errors import InputError
     from toolhone.curate.trials import Trials
-    from toolhone.evals import Meter
 
-    meter = Meter(args.max_requests)
     runner = model_options.runner_from(args, meter)
     if args.draft_cases:
         if not (drafter := args.writer or args.model):

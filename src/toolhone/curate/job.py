@@ -16,6 +16,7 @@ from toolhone.curate.offers import offers_note, with_offers
 from toolhone.curate.propose import Proposal, propose
 from toolhone.curate.result import Curation
 from toolhone.curate.settings import Limits, Settings
+from toolhone.curate.task_check import TaskCheck
 from toolhone.evals import Evaluation, Splits, evaluate_retrieval, read_cases, split_cases
 from toolhone.evals.cases import MIN_TEST_CASES
 from toolhone.files import read_text
@@ -87,6 +88,7 @@ async def acurate(
     cases: PathLike | None = None,
     skip: Collection[str] = (),
     improve: Improver | None = None,
+    tasks: TaskCheck | None = None,
 ) -> Curation:
     """`improve` gets the proposal before it is checked, and scores it in place of the search."""
     file = None if output is None else PlanOutput(output, [cases])
@@ -102,8 +104,8 @@ async def acurate(
         instructions = instructions_of(catalog)
         splits = None if cases is None else split_cases(read_cases(Path(cases), catalog))
         refresh = not gathered.restated and earlier.path is not None and settings.max_tools is None
-        curation = await _curated(catalog, earlier, settings, splits, refresh, improve)
-    if file is None:
+        curation = await _curated(catalog, earlier, settings, splits, refresh, improve, tasks)
+    if file is None or curation.refused:
         return curation
     plan = curation.plan.replace(sources=gathered.entries)
     if earlier.path is None:
@@ -169,17 +171,19 @@ async def _curated(
     splits: Splits | None,
     refresh: bool,
     improve: Improver | None,
+    tasks: TaskCheck | None,
 ) -> Curation:
     drift = find_drift(earlier, catalog)
     base = inherited(earlier, catalog, drift, refresh=refresh)
     for mistake in mistakes_in(base, apply_plan(base, catalog, quiet=True)):
         raise mistake
     dropped = [merge for merge in earlier.edits_of(Merge) if merge not in base.edits]
-    proposal = propose(catalog, base, settings, splits, dropped, restore=refresh)
+    known = tasks.joined(splits, catalog) if tasks else splits
+    proposal = propose(catalog, base, settings, known, dropped, restore=refresh)
     evaluation = None
     report: Json = {}
     if improve is not None:
-        plan, evaluation, report = await improve(proposal, catalog, splits)
+        plan, evaluation, report = await improve(proposal, catalog, known)
         proposal = replace(proposal, plan=plan)
     curated = apply_plan(proposal.plan, catalog)
     coverage = _proven(catalog, curated, proposal.plan)
@@ -197,6 +201,9 @@ async def _curated(
         )
     elif splits is not None and improve is None:
         evaluation = evaluate_retrieval(curated, splits.test)
+    if tasks is not None:
+        plan, judged = await tasks.judge(proposal.plan, catalog)
+        proposal, report = replace(proposal, plan=plan), report | judged
     return Curation(
         catalog, curated, proposal, settings, coverage, evaluation, drift, (), warnings, report
     )

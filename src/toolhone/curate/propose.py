@@ -169,7 +169,8 @@ def propose(
     plan = _bounded(plan, catalog, alone, pairs, allowance, splits)
     if splits is not None:
         plan = with_solved(plan, splits.train, splits.dev)
-    assumed = bool(undecided and splits and plan.examples and not plan.layout.precedents)
+    solved = plan.examples or any(each.calls for each in plan.precedents)
+    assumed = bool(undecided and splits and solved and not plan.layout.precedents)
     if assumed:
         plan = with_layout(plan, precedents=PRECEDENTS)
     # English is the default, and is left unsaid so that cases in another language can change it.

@@ -85,7 +85,16 @@ class Curation:
 
     @property
     def verdict(self) -> str:
-        return (self.evaluation and self.evaluation.verdict) or "unmeasured"
+        """That of whole tasks if they were run, unless the cases' is `worse`."""
+        by_cases = (self.evaluation and self.evaluation.verdict) or "unmeasured"
+        if by_cases == "worse" or "tasks" not in self.trials:
+            return by_cases
+        return str(self.trials["tasks"]["verdict"])
+
+    @property
+    def refused(self) -> str | None:
+        """Why whole tasks kept the plan from being written, if they did."""
+        return self.trials.get("refused")
 
     @property
     def budget_met(self) -> bool:
@@ -123,7 +132,11 @@ class Curation:
             "suggestions": [_edit(merge) for merge in self.suggestions],
             "drift": [vars(each) for each in self.drift],
             "variables": list(self.variables),
-            "warnings": [*self.warnings, *(self.evaluation.warnings if self.evaluation else ())],
+            "warnings": [
+                *self.warnings,
+                *(self.evaluation.warnings if self.evaluation else ()),
+                *self.trials.get("tasks", {}).get("warnings", ()),
+            ],
             "notes": list(self.notes),
             "evaluation": evaluation,
             **self.trials,

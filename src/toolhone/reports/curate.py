@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from toolhone.core import Json
 from toolhone.reports.eval import VERDICT_STYLES, accuracy_with_interval
+from toolhone.reports.tasks import print_tasks
 from toolhone.reports.terminal import note, print_table, say, some_of
 
 _MOST_SUGGESTIONS = 12
@@ -40,8 +41,15 @@ def print_curation(result: Json) -> None:
     _print_verdict(result)
     _print_suggestions(result)
     say()
+    if "tasks" in result:
+        print_tasks(result["tasks"])
+        say()
+    if result.get("refused"):
+        say(f"The plan is refused, and nothing was written: {result['refused']}.", "bold red")
+        say("Curate with other options, or without --environment to write it all the same.")
+        return
     say(f"Wrote {result['plan']} and its lock. Your edits are kept when you curate again.", "bold")
-    if not _judged_by_model(result):
+    if not (_judged_by_model(result) or "tasks" in result):
         say("To let a model judge it:")
         say(f"  {result['eval_command']}")
     if result["variables"]:
@@ -132,10 +140,13 @@ def _accuracy_rows(result: Json) -> list[list[str]]:
 
 
 def _print_verdict(result: Json) -> None:
-    evaluation, verdict = result["evaluation"], result["verdict"]
+    evaluation = result["evaluation"]
     if not evaluation or "before" not in evaluation:
-        say("Verdict: unmeasured. Accuracy was not measured: that takes enough --cases.", "bold")
+        if "tasks" not in result:
+            unmeasured = "Accuracy was not measured: that takes enough --cases."
+            say(f"Verdict: unmeasured. {unmeasured}", "bold")
     else:
+        verdict = evaluation["verdict"]
         say(
             f"Scored on {evaluation['cases']} held-out cases by {evaluation['selector']}: "
             f"{evaluation['gained']} gained, {evaluation['lost']} lost, p = {evaluation['p']:.2g}."

@@ -79,9 +79,8 @@ def _users_code(task: Task, part: str) -> Iterator[None]:
         yield
     except (Exception, SystemExit) as error:
         frame = traceback.extract_tb(error.__traceback__)[-1]
-        cause = (
-            f"{type(error).__name__}: {error}, at {os.path.basename(frame.filename)}:{frame.lineno}"
-        )
+        place = f"{os.path.basename(frame.filename)}:{frame.lineno}"
+        cause = f"{type(error).__name__}: {error}, at {place}"
         problem = f"the environment's {part} failed for the task '{task.id}' ({cause})"
         raise task.row.error(problem, "Correct either; --debug shows the traceback.") from error
 

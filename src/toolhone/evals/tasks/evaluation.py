@@ -224,7 +224,8 @@ def _cautions(job: _Job, catalog: Catalog, lacking: Sequence[str]) -> Iterator[s
             "Give a task that only reads an 'answer'."
         )
     if failed := [(t.id, said) for t in tasks if (said := job.goals[t].complaint)]:
-        yield f"In {len(failed)} tasks one of their own calls failed. In '{failed[0][0]}', {failed[0][1]:.300}"
+        name, complaint = failed[0]
+        yield f"In {len(failed)} tasks one of their own calls fails. In '{name}', {complaint:.300}"
     if lacking:
         yield (
             f"The environment lacks {len(lacking)} of the sources' tools, such as {lacking[0]}. "

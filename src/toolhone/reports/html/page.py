@@ -53,10 +53,14 @@ def eval_contents(result: Json, catalog: Catalog) -> Json:
 
 
 def tasks_contents(result: Json, catalog: Catalog) -> Json:
-    return _catalog_contents(catalog) | {
-        "measures": task_rows(result),
-        "evidence": verdict_sentence(result) if "verdict" in result else "",
-    }
+    return _catalog_contents(catalog) | _task_contents(result)
+
+
+def _task_contents(result: Json | None) -> Json:
+    if result is None:
+        return {}
+    evidence = verdict_sentence(result) if "verdict" in result else ""
+    return {"task_measures": task_rows(result), "task_evidence": evidence}
 
 
 def curate_contents(result: Json, catalog: Catalog) -> Json:
@@ -64,6 +68,7 @@ def curate_contents(result: Json, catalog: Catalog) -> Json:
     return {
         **_catalog_contents(catalog),
         **_evaluation_contents(result["evaluation"]),
+        **_task_contents(result.get("tasks")),
         "absorbs": [edit for edit in absorbs if not edit["accepted"]],
     }
 
