@@ -112,3 +112,8 @@ def finder_of(catalog: Catalog) -> ToolFinder:
     if catalog not in _finders:
         _finders[catalog] = ToolFinder(catalog)
     return _finders[catalog]
+
+
+def share_finder(catalog: Catalog, twin: Catalog) -> None:
+    """Let a catalog use the indexes of one with the same specs, routes and solved requests."""
+    _finders[catalog] = finder_of(twin)

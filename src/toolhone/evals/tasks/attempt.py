@@ -137,9 +137,7 @@ class _Asked:
 
 
 async def by_function(attempt: Attempt, agent: FunctionSelector, tools: Catalog) -> None:
-    """Call the user's agent for each turn. Raises ModelError if it raises."""
-    watch = _Watch(attempt)
-    tools = tools.replace(middleware=(watch, *tools.middleware))
+    """Call the user's agent for each turn, on `watched` tools. Raises ModelError if it raises."""
     history: list[tuple[str, str]] = []
     for turn in attempt.task.turns:
         attempt.note("user", turn.query)
@@ -158,6 +156,11 @@ async def by_function(attempt: Attempt, agent: FunctionSelector, tools: Catalog)
             attempt.answers.append(_words_of(answer))
         attempt.note("assistant", attempt.answers[-1])
         history += [("user", turn.query), ("assistant", attempt.answers[-1])]
+
+
+def watched(tools: Catalog, attempt: Attempt) -> Catalog:
+    """The tools, noting each call that an agent makes through any host."""
+    return tools.replace(middleware=(_Watch(attempt), *tools.middleware))
 
 
 class _Watch:

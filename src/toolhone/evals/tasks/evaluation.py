@@ -15,7 +15,7 @@ from toolhone.evals.cases import MIN_TEST_CASES, Case
 from toolhone.evals.evaluation import laid_out
 from toolhone.evals.runner import Runner
 from toolhone.evals.selectors import FunctionSelector, ModelSelector
-from toolhone.evals.tasks.attempt import Attempt, by_function, by_model
+from toolhone.evals.tasks.attempt import Attempt, by_function, by_model, watched
 from toolhone.evals.tasks.environment import MakeEnvironment, Subject, fresh_environment
 from toolhone.evals.tasks.goal import Goal, differences, replay
 from toolhone.evals.tasks.results import TaskEvaluation, TaskSide
@@ -24,7 +24,7 @@ from toolhone.models import ModelError
 from toolhone.models.prompt_fit import DoesNotFit
 from toolhone.runtime import ranks
 from toolhone.search import present
-from toolhone.search.finder import finder_of
+from toolhone.search.finder import finder_of, share_finder
 
 T = TypeVar("T")
 Evaluator = Callable[..., Coroutine[Any, Any, TaskEvaluation]]
@@ -94,6 +94,7 @@ class _Job:
     warnings: list[str] = field(default_factory=list)
     failures: list[ModelError] = field(default_factory=list)
     answered: bool = False
+    ranked: Catalog | None = None
 
     async def find_goals(self) -> None:
         async def find(task: Task) -> None:
@@ -117,7 +118,7 @@ class _Job:
         return await self._side(_ORIGINALS_TOP_K)
 
     async def _side(self, layout: str) -> TaskSide:
-        self.failures, self.answered = [], False
+        self.failures, self.answered, self.ranked = [], False, None
         # A whole round before the next, so that a run that is stopped has the most tasks.
         attempts = [Attempt(task, repeat) for repeat in range(self.repeats) for task in self.tasks]
         await self._each(layout, attempts, partial(self._attempt, layout))
@@ -152,12 +153,7 @@ class _Job:
             attempt.error = redact(str(self.failures[-1]))
             return
         async with fresh_environment(self.make, task) as environment:
-            tools = self._laid_out(
-                self.subject.bound(environment.catalog, attempt.note_call), layout
-            )
-            if ranks(tools):
-                await in_own_thread(finder_of(tools).warm)  # a running agent has its index
-            await self._run(attempt, tools)
+            await self._run(attempt, await self._shown(environment.catalog, layout, attempt))
             if attempt.error:
                 return
             wrong = differences(self.goals[task].state, await environment.state())
@@ -179,10 +175,20 @@ class _Job:
         attempt.seconds += perf_counter() - started
         self.answered |= bool(attempt.answers or attempt.model_calls)
 
-    def _laid_out(self, catalog: Catalog, layout: str) -> Catalog:
+    async def _shown(self, environment: Catalog, layout: str, attempt: Attempt) -> Catalog:
+        catalog = self.subject.bound(environment, attempt.note_call)
         if layout == _ORIGINALS_TOP_K:
             catalog, layout = catalog.uncurated, "top-k"
         catalog = laid_out(catalog, layout, self.k)
+        if isinstance(self.agent, FunctionSelector):
+            catalog = watched(catalog, attempt)
+        if ranks(catalog):
+            # A running agent has its index, so building one is no part of a task's time.
+            last = self.ranked
+            if last and (last.specs, last.solved) == (catalog.specs, catalog.solved):
+                share_finder(catalog, last)
+            self.ranked = catalog
+            await in_own_thread(finder_of(catalog).warm)
         if catalog.layout.target != "mcp":
             return catalog
         # A gateway never sees the request, and gives precedents only with search results.
