@@ -96,7 +96,8 @@ def test_mega_tools():
         made("wide", **{f"p{n}": TEXT for n in range(25)}),
         made("many", action={"enum": [f"step{n}" for n in range(11)]}),
         made("mixed", hints=Hints(), action={"enum": ["list", "delete"]}),
-        made("long", "word " * 500),
+        made("long", "a" * 4097),
+        made("fits", "ñ" * 4096),
         made("pay", payment_method={"enum": [f"card{n}" for n in range(11)]}),
     ]
     assert sorted(found("mega-tool", *tools)) == [

@@ -2,6 +2,7 @@ from random import Random
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from mcp.shared.inbound import find_invalid_x_mcp_header
 
 from toolhone import Catalog
 from toolhone.core import Route
@@ -87,6 +88,24 @@ def test_a_slimmed_schema_passes_and_fails_the_same_arguments(schema, other, see
         arguments = sample_arguments(source, random, 0.7)
         for sent in (arguments, dict.fromkeys(arguments)):
             assert before.is_valid(sent) == after.is_valid(sent)
+
+
+def test_members_that_mirror_one_header_make_a_tool_that_clients_list(echo, call):
+    def member(name, parameter, kind):
+        mirrored = {"type": kind, "x-mcp-header": "Region"}
+        return echo(name, schema={"type": "object", "properties": {parameter: mirrored}})
+
+    original = Catalog(
+        [
+            member("a", "region", "string"),
+            member("b", "zone", "string"),
+            member("c", "zone", "integer"),
+        ]
+    )
+    curated = apply_plan(Plan(edits=[Merge(merge="all", members={n: n for n in "abc"})]), original)
+    assert find_invalid_x_mcp_header(curated["all"].spec.input_schema) is None
+    assert curated.operations["b"].spec.parameters["zone"]["x-mcp-header"] == "Region"
+    assert call(curated, "all", action="b", zone="eu").value == ["b", {"zone": "eu"}]
 
 
 def test_the_check_finds_each_kind_of_loss(desk):

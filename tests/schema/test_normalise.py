@@ -1,5 +1,7 @@
 import pytest
 
+from toolhone import ArgumentError, ToolSpec
+from toolhone.schema import SchemaTool
 from toolhone.schema.admit import normalise
 
 
@@ -36,3 +38,26 @@ def test_dialects(given, standard):
         "type": "object",
         "properties": {"type": standard},
     }
+
+
+@pytest.mark.parametrize(
+    "owner",
+    [
+        {"type": "string", "nullable": True},
+        {"enum": ["ana"], "nullable": True},
+        {"const": "ana", "nullable": True},
+        {"$ref": "#/$defs/Name", "nullable": True},
+        {"allOf": [{"$ref": "#/$defs/Name"}], "nullable": True},
+        {"allOf": [{"$ref": "#/$defs/Name"}, {"nullable": True}]},
+        {"type": "string", "allOf": [{"$ref": "#/$defs/Name"}], "nullable": True},
+        {"oneOf": [{"type": "string"}, {"type": "array"}], "nullable": True},
+        {"anyOf": [{"type": "string"}, {"type": "array"}], "nullable": True},
+    ],
+)
+def test_a_null_is_sent_wherever_nullable_is_written(owner):
+    schema = {"properties": {"owner": owner}, "$defs": {"Name": {"type": "string"}}}
+    tool = SchemaTool(ToolSpec("assign", "", normalise(schema)))
+    for value in (None, "ana"):
+        assert tool.prepare({"owner": value}) == {"owner": value}
+    with pytest.raises(ArgumentError):
+        tool.prepare({"owner": 7})

@@ -10,7 +10,7 @@ from functools import partial
 from time import perf_counter
 from typing import Any
 
-from toolhone.agent.opening import Opening
+from toolhone.agent.opening import Opening, deferring
 from toolhone.agent.run import (
     AgentRun,
     CallFinished,
@@ -49,6 +49,7 @@ class Loop:
         self.scopes = scopes
         self.ending: tuple[Stop, Any] | None = None
         self._opening, shown, self._executor = opening
+        self._speaker = deferring(model, self._executor.catalog)
         self._name = self._opening.agent
         self._messages = list(shown)
         self._watch = RepeatWatch(scopes.repeats())
@@ -89,7 +90,7 @@ class Loop:
         self.scopes.charge(reply.usage)
 
     async def _turn(self) -> Stop | None:
-        reply = await self.model.complete(
+        reply = await self._speaker.complete(
             self._messages,
             self._opening.tools,
             system=self._opening.system,

@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 from toolhone.agent.conversation import Conversation
 from toolhone.core import Catalog, Middleware, ToolSpec
 from toolhone.execution import Executor
-from toolhone.models import Message
+from toolhone.models import Message, Model
+from toolhone.models.deferral import Deferral
 from toolhone.runtime import runnable
 
 if TYPE_CHECKING:
+    from toolhone.models.adapter import Adapter
     from toolhone.search.conversation import Said
 
 # A list that has grown to this many times a new selection starts again from that selection.
@@ -46,6 +48,20 @@ def open_run(
         messages = [message.without_native() for message in messages]
     shown = _with_precedents(catalog, messages) if catalog.layout.precedents else messages
     return Opening(replace(fresh, messages=messages, tools=tools), shown, ready.executor)
+
+
+def deferring(model: Model, shown: Catalog) -> Model:
+    """The model, loading what a search finds through its provider, if the user asked for that."""
+    if not getattr(model, "defer_tools", False):
+        return model
+    from toolhone.search.layouts import CallTool, SearchTool
+
+    callers = {tool.spec.name for tool in shown if isinstance(tool.base, CallTool)}
+    for tool in shown:
+        if isinstance(search := tool.base, SearchTool):
+            deferral = Deferral(tool.spec.name, callers, search.findable)
+            return cast("Adapter", model).deferring(deferral)
+    return model
 
 
 def _grown(earlier: tuple[ToolSpec, ...], selected: tuple[ToolSpec, ...]) -> tuple[ToolSpec, ...]:

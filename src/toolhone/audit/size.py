@@ -16,8 +16,8 @@ _MOST_TOOLS = {"OpenAI's Chat Completions": 128, "Gemini": 512}
 _MANY_TOOLS = 40
 _MOST_PARAMETERS = 12
 _MOST_OPERATIONS = 10
-# Claude Code cuts a description here.
-_LONGEST_DESCRIPTION = 2048
+# Claude Code cuts a description at this many characters.
+_LONGEST_DESCRIPTION = 4096
 _SELECTORS = frozenset({"action", "operation", "op", "command", "method", "accion", "operacion"})
 _DEFER = (
     "Show only the tools that a request needs: 'toolhone curate SOURCE -o PLAN --layout top-k', "
@@ -81,7 +81,7 @@ def _slim_rent(spec: ToolSpec) -> int:
 def mega_tools(subject: Subject) -> Iterator[Observation]:
     for tool in subject.catalog:
         spec, operations = tool.spec, _operations(tool.spec)
-        count, length = len(spec.parameters), len(spec.description.encode(errors="replace"))
+        count, length = len(spec.parameters), len(spec.description)
         verbs = {word for operation in operations for word in split_words(operation)[:1]}
         grave = {
             counted(count, "parameter"): count > 1.5 * _MOST_PARAMETERS,
@@ -101,7 +101,10 @@ def mega_tools(subject: Subject) -> Iterator[Observation]:
             impact = max(count / _MOST_PARAMETERS, len(operations) / _MOST_OPERATIONS, 1)
             yield Observation("warning" if faults else "info", [tool], message, fix, impact)
         if length > _LONGEST_DESCRIPTION:
-            message = f"{name} has a description of {length:,} bytes; Claude Code cuts it at 2 KB."
+            message = (
+                f"{name} has a description of {length:,} characters; Claude Code cuts it at "
+                f"{_LONGEST_DESCRIPTION:,}."
+            )
             fix = "Put warnings first, and move what concerns one parameter onto that parameter."
             yield Observation("warning", [tool], message, fix, length / _LONGEST_DESCRIPTION)
 

@@ -127,6 +127,10 @@ class SearchTool(SchemaTool):
         super().__init__(spec)
         self._catalog, self._finder, self._caller = catalog, finder, caller
 
+    @property
+    def findable(self) -> Sequence[ToolSpec]:
+        return self._catalog.specs
+
     async def execute(self, prepared: Json) -> Json:
         limit = prepared.get("limit")
         if not isinstance(limit, int):

@@ -63,6 +63,9 @@ def _hoisted(schema: Json, prefix: str) -> tuple[Json, Json]:
                 names[reference] = name
                 pending.append(reference)
             node["$ref"] = f"#/$defs/{names[reference]}"
+        # Clients drop a tool that repeats a header, or has one inside a union. The operation's
+        # own schema still sets it on the way to its server.
+        node.pop("x-mcp-header", None)
         return _in_current_draft(node)
 
     properties = schema.get("properties") or {}
