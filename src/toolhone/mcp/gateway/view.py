@@ -5,9 +5,7 @@ from __future__ import annotations
 import json
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import Any
 
-import jsonschema_rs
 from mcp import MCPError, types
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
@@ -16,6 +14,7 @@ from toolhone.core.errors import ToolError
 from toolhone.core.jsontext import to_json, to_text
 from toolhone.core.loops import sure_to_stop
 from toolhone.core.router import operations_of
+from toolhone.core.spec import UNPROMISED
 from toolhone.core.tool import Stage, progress_sink
 from toolhone.execution import Executor
 from toolhone.mcp.client.exchange import Deadline
@@ -24,8 +23,8 @@ from toolhone.mcp.client.upstream import Upstream
 from toolhone.mcp.gateway.addresses import views_in, with_views
 from toolhone.mcp.gateway.relay import Relay
 from toolhone.mcp.wire import text_of, well_formed
+from toolhone.schema.faults import first_fault, without_faults
 from toolhone.schema.validate import compile_schema
-from toolhone.schema.walk import walk
 
 # Revisions are dates, so they sort as text.
 _FIRST_WITH_BLOCK = {"audio": "2025-03-26", "resource_link": "2025-06-18"}
@@ -34,7 +33,6 @@ _NO_STRUCTURE = (
     "The call itself succeeded, so do not repeat it. It is marked as an error only because its "
     "result does not fit the tool's output schema."
 )
-_MOST_REPAIRS = 200
 
 Listed = Mapping[str, Json]
 """A server's tools by name, as it lists them."""
@@ -157,15 +155,20 @@ class View:
         # Tasks are not forwarded, and older clients refuse any output schema but an object's.
         entry.pop("execution", None)
         output = entry.get("outputSchema", {})
-        if output.get("type") != "object" or _first_fault(output) is not None:
+        if (
+            output.get("type") != "object"
+            or UNPROMISED in output
+            or first_fault(output) is not None
+        ):
             entry.pop("outputSchema", None)
-        dropped = _drop_faults(entry["inputSchema"])
-        if dropped is None:
+        valid, dropped = without_faults(entry["inputSchema"])
+        if valid is None:
             self.notes.append(f"{spec.name} is not listed: its schema is not valid JSON Schema.")
             return None
         if dropped:
             places = ", ".join(dropped[:5])
             self.notes.append(f"{spec.name} is listed without {places}: not valid JSON Schema.")
+            entry["inputSchema"] = {"type": "object"} | valid
         return entry
 
     def _address_views(self) -> None:
@@ -184,36 +187,6 @@ class View:
                 return self._relay.addresses.public(source, uri, users[uri] > 1)
 
             entry["_meta"] = with_views(entry["_meta"], public)
-
-
-def _drop_faults(schema: Json) -> list[str] | None:
-    """Remove each keyword that is not valid, and say where they were. None if that is no help."""
-    dropped: list[str] = []
-    while (path := _first_fault(schema)) is not None:
-        while path and isinstance(path[-1], int):
-            path.pop()
-        if not path or len(dropped) == _MOST_REPAIRS:
-            return None
-        node: Any = schema
-        for step in path[:-1]:
-            node = node[step]
-        if any(node is each.get("properties") for each in walk(schema)):
-            node[path[-1]] = {}  # The parameter stays, and takes anything.
-        else:
-            del node[path[-1]]
-        dropped.append(".".join(map(str, path)))
-    schema.setdefault("type", "object")
-    return dropped
-
-
-def _first_fault(schema: Json) -> list[str | int] | None:
-    try:
-        jsonschema_rs.meta.validate(schema)
-    except jsonschema_rs.ValidationError as error:
-        return list(error.instance_path)
-    except (jsonschema_rs.ReferencingError, ValueError):
-        return ["$schema"] if "$schema" in schema else []
-    return None
 
 
 def _text(text: str) -> Json:
