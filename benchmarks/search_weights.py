@@ -20,11 +20,11 @@ from toolhone import load
 from toolhone.evals import read_cases, split_cases
 from toolhone.search import SearchIndex
 from toolhone.search.embedder import MULTILINGUAL_MODEL, REPOSITORY, load_embedder
+from toolhone.search.weights import ODDS_SCALE
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 SERVERS = ("filesystem", "git", "memory", "time")
 SHORTLIST, FOLDS, SHRINKAGE = 32, 4, 2e-4
-SCALE = 20  # from log odds to the scale of a cosine, which the other constants assume
 
 
 def public(data, name, each, most):
@@ -113,7 +113,7 @@ def fit(sets):
         spread = spread.reshape(-1, len(weights))
         curvature = spread.T @ spread + SHRINKAGE * np.eye(len(weights))
         weights -= 0.3 * np.linalg.solve(curvature, shares @ (mean - wanted) + SHRINKAGE * weights)
-    return weights / SCALE
+    return weights / ODDS_SCALE
 
 
 def main():

@@ -5,13 +5,15 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from toolhone.core import ToolSpec, split_words
+from toolhone.core import Json, ToolSpec, split_words
 from toolhone.schema.walk import alternatives
+from toolhone.text.vocabulary import CONTAINER_WORDS
 from toolhone.text.words import terms, without_addresses
 
 _CLAUSE_END = re.compile(r"[.!?;:,]\s+|\n+| (?:and|y|-) ")
 _MOST_CLAUSES = 6
 _MOST_CHOICES = 30
+_MOST_FIELDS, _FIELD_DEPTH = 24, 3
 _PARAMETER_CHARACTERS = 100
 _NAME_WEIGHT = 2.0
 _PARAMETER_DOCS_WEIGHT = 0.5
@@ -19,7 +21,7 @@ _PARAMETER_DOCS_WEIGHT = 0.5
 
 class Document(NamedTuple):
     summary: str
-    """The name, the description and the parameters that set the tool apart."""
+    """The name, the description, and the parameters and result fields that set the tool apart."""
     phrases: list[str]
     """The name and each clause alone, since a request often concerns only one of them."""
     examples: list[str]
@@ -28,10 +30,18 @@ class Document(NamedTuple):
 
 
 def documents(specs: Sequence[ToolSpec], examples: Mapping[str, Sequence[str]]) -> list[Document]:
-    holders = Counter(name for spec in specs for name in spec.parameters)
-    # A parameter that many tools take, such as a tenant or a path, makes them all look alike.
-    common = {name for name, count in holders.items() if count > max(2, len(specs) / 10)}
-    return [_document(spec, examples.get(spec.name, ()), common) for spec in specs]
+    taken = _distinctive([list(spec.parameters) for spec in specs])
+    given = _distinctive([_result_fields(spec) for spec in specs])
+    return [
+        _document(spec, examples.get(spec.name, ()), parameters, fields[:_MOST_FIELDS])
+        for spec, parameters, fields in zip(specs, taken, given, strict=True)
+    ]
+
+
+def _distinctive(names: Sequence[list[str]]) -> list[list[str]]:
+    """A name that many tools have, such as a tenant or a path, makes them all look alike."""
+    holders, most = Counter(name for own in names for name in own), max(2, len(names) / 10)
+    return [[name for name in own if holders[name] <= most] for own in names]
 
 
 def wording(specs: Iterable[ToolSpec], examples: Mapping[str, Sequence[str]]) -> list[list[str]]:
@@ -40,7 +50,9 @@ def wording(specs: Iterable[ToolSpec], examples: Mapping[str, Sequence[str]]) ->
     return [described, [request for requests in examples.values() for request in requests]]
 
 
-def _document(spec: ToolSpec, requests: Sequence[str], common: set[str]) -> Document:
+def _document(
+    spec: ToolSpec, requests: Sequence[str], distinctive: Sequence[str], results: Sequence[str]
+) -> Document:
     examples = [without_addresses(request) for request in requests]
     name = " ".join(split_words(spec.name))
     summary = [f"{name}: {spec.description}"]
@@ -49,21 +61,49 @@ def _document(spec: ToolSpec, requests: Sequence[str], common: set[str]) -> Docu
         docs = str(schema.get("description") or "") if isinstance(schema, dict) else ""
         choices = " ".join(_choices(schema, spec))
         fields += [(parameter, 1.0), (docs, _PARAMETER_DOCS_WEIGHT), (choices, 1.0)]
-        if parameter not in common:
+        if parameter in distinctive:
             words = " ".join(split_words(parameter))
             summary.append(f"{words}: {docs[:_PARAMETER_CHARACTERS]} {choices}".strip())
+    clauses = [clause for clause in _CLAUSE_END.split(spec.description.strip()) if terms(clause)]
+    phrases = [name, *clauses[:_MOST_CLAUSES]]
+    # People ask for a birthday, where a description only says "details".
+    if returned := ", ".join(" ".join(split_words(field)) for field in results):
+        fields.append((returned, 1.0))
+        summary.append(returned)
+        phrases.append(f"{name}: {returned}")
     counts: dict[str, float] = defaultdict(float)
     for text, weight in (*fields, *((example, 1.0) for example in examples)):
         for term in terms(text):
             counts[term] += weight
-    clauses = [clause for clause in _CLAUSE_END.split(spec.description.strip()) if terms(clause)]
-    return Document(" ".join(summary), [name, *clauses[:_MOST_CLAUSES]], examples, counts)
+    return Document(" ".join(summary), phrases, examples, counts)
 
 
 def _choices(schema: Any, spec: ToolSpec) -> list[str]:
     """The words of a parameter's enum, or of its items' enum."""
-    options = alternatives(schema, spec.input_schema)
-    items = [alternatives(each["items"], spec.input_schema) for each in options if "items" in each]
-    enums = (option.get("enum") for group in (options, *items) for option in group)
+    enums = (option.get("enum") for option in _with_items(schema, spec.input_schema))
     values = [value for enum in enums if isinstance(enum, list) for value in enum]
     return [value for value in values if isinstance(value, str)][:_MOST_CHOICES]
+
+
+def _result_fields(spec: ToolSpec) -> list[str]:
+    """The names of its result's fields that say something, outermost first."""
+    root = spec.output_schema or {}
+    found: dict[str, None] = {}
+    level: list[Any] = [root]
+    for _ in range(_FIELD_DEPTH):
+        objects = {id(own): own for schema in level for own in _fields_of(schema, root)}
+        found |= dict.fromkeys(name for own in objects.values() for name in own)
+        level = [schema for own in objects.values() for schema in own.values()]
+    return [name for name in found if not CONTAINER_WORDS.issuperset(split_words(name))]
+
+
+def _fields_of(schema: Any, root: Json) -> list[Json]:
+    """The properties of an object, or of an array's objects."""
+    shapes = (option.get("properties") for option in _with_items(schema, root))
+    return [properties for properties in shapes if isinstance(properties, dict)]
+
+
+def _with_items(schema: Any, root: Json) -> list[Json]:
+    options = alternatives(schema, root)
+    items = (alternatives(each["items"], root) for each in options if "items" in each)
+    return [*options, *(option for group in items for option in group)]

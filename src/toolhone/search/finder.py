@@ -2,19 +2,18 @@
 
 import threading
 from collections import defaultdict
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
-from toolhone.core import Catalog, ToolSpec
+from toolhone.core import Catalog, Tool
 from toolhone.core.catalog import Precedent
 from toolhone.core.router import operations_of
 
 if TYPE_CHECKING:
     from toolhone.search.index import Hit, SearchIndex
     from toolhone.search.solved import RequestIndex
-
-_OPERATIONS_WEIGHED = 32
 
 
 class ToolFinder:
@@ -24,7 +23,7 @@ class ToolFinder:
     """
 
     def __init__(self, catalog: Catalog) -> None:
-        self._entries: dict[str, ToolSpec] = {}
+        self._entries: dict[str, Tool] = {}
         self._owners: dict[str, str] = {}
         self._examples: dict[str, list[str]] = defaultdict(list)
         self._index: SearchIndex | None = None
@@ -35,7 +34,7 @@ class ToolFinder:
         behind = [(found, tool) for tool in catalog for found in operations_of(tool)]
         # The tools come last: where one has an operation's name, what the model sees counts.
         for entry, owner in [*behind, *zip(catalog, catalog, strict=True)]:
-            self._entries[entry.spec.name] = entry.spec
+            self._entries[entry.spec.name] = entry
             self._owners[entry.spec.name] = owner.spec.name
         self._surplus = len(self._entries) - len(catalog)
         # An absorbed operation's requests go to the tool that took its place.
@@ -55,7 +54,7 @@ class ToolFinder:
         from toolhone.search.documents import wording
         from toolhone.search.embedder import model_name
 
-        described, _ = wording(self._entries.values(), {})
+        described, _ = wording((tool.spec for tool in self._entries.values()), {})
         return model_name(described, (each.request for each in self._solved), planned=self._planned)
 
     @property
@@ -66,14 +65,20 @@ class ToolFinder:
 
         with self._building:
             if self._index is None:
-                embedder = load_embedder(self.model)
-                self._index = SearchIndex(self._entries.values(), self._examples, embedder=embedder)
+                tools = self._entries.values()
+                self._index = SearchIndex(
+                    (replace(tool.spec, output_schema=tool.result_schema()) for tool in tools),
+                    self._examples,
+                    embedder=load_embedder(self.model),
+                    sequences=[each for each in self._answers() if len(each[1]) > 1],
+                    sources={tool.spec.name: source_of(tool) for tool in tools},
+                )
             return self._index
 
-    def search(self, query: str, k: int = 5) -> "list[Hit]":
-        """Up to `k` of the catalog's tools, best first."""
+    def search(self, query: str, k: int = 5, *, source: str | None = None) -> "list[Hit]":
+        """Up to `k` of the catalog's tools, best first, of one `source` or of all."""
         best: dict[str, Hit] = {}
-        for hit in self.index.search(query, k + self._surplus):
+        for hit in self.index.search(query, k + self._surplus, source=source):
             owner = self._owners[hit.name]
             best.setdefault(owner, hit._replace(name=owner))
         return list(best.values())[:k]
@@ -82,8 +87,7 @@ class ToolFinder:
         """Up to `count` of the catalog's solved requests, nearest first."""
         if not self._solved or not request.strip():
             return []
-        operations = dict(self.index.search(request, _OPERATIONS_WEIGHED))
-        rows = self._request_index().nearest(request, count, operations)
+        rows = self._request_index().nearest(request, count, self.index.asked_for(request))
         return [self._solved[row] for row in rows]
 
     def warm(self) -> None:
@@ -96,12 +100,19 @@ class ToolFinder:
 
         with self._building:
             if self._requests is None:
-                solved = [
-                    (each.request, tuple(self._entry_of[name] for name, _ in each.calls))
-                    for each in self._solved
-                ]
-                self._requests = RequestIndex(solved, load_embedder(self.model))
+                self._requests = RequestIndex(self._answers(), load_embedder(self.model))
             return self._requests
+
+    def _answers(self) -> list[tuple[str, tuple[str, ...]]]:
+        return [
+            (each.request, tuple(self._entry_of[name] for name, _ in each.calls))
+            for each in self._solved
+        ]
+
+
+def source_of(tool: Tool) -> str:
+    """A router has no source of its own, so it has its first operation's."""
+    return tool.source or next((each.source for each in operations_of(tool)), "")
 
 
 _finders: WeakKeyDictionary[Catalog, ToolFinder] = WeakKeyDictionary()

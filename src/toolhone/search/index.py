@@ -14,16 +14,21 @@ from toolhone.search.embedder import Embedder, chosen_embedder
 from toolhone.search.embedding import Vectors
 from toolhone.search.multilingual_model import MULTILINGUAL_MODEL
 from toolhone.search.spellings import Spellings
-from toolhone.search.weights import weights_for
+from toolhone.search.steps import Steps
+from toolhone.search.weights import ODDS_SCALE, weights_for
 from toolhone.text.words import key_words, stem, without_addresses
 
 _SHORTLIST = 32
+_ASKED_FOR = 8
+_MARGIN = 1e-4
+_KEYWORD_ODDS_SCALE = 100
 _KEYWORD_WEIGHT = 0.0062
 _IS_THE_NAME, _HOLDS_THE_NAME = 2.0, 0.15
 _CLOSE_ENOUGH = 0.4
 _LONGEST_QUERY = 4_000
 _QUERIES_AT_A_TIME = 512
-_IDENTIFIER = re.compile(r"\w+(?:[.\-/]\w+)*")
+_IDENTIFIER = re.compile(r"(?<![\w/\\.-])\w+(?:[.\-/]\w+)*")  # but no part of a path
+_QUALIFIER = re.compile(r"__|[./]")
 
 
 class Hit(NamedTuple):
@@ -52,6 +57,8 @@ class SearchIndex:
         specs: The tools.
         examples: Requests that each tool answers, by its name.
         embedder: `None` ranks by BM25 alone. The default suits the language of the texts.
+        sequences: Requests that took several tools, each with their names in order.
+        sources: Each tool's source, by its name. An id is looked up within its own source.
     """
 
     def __init__(
@@ -60,12 +67,22 @@ class SearchIndex:
         examples: Mapping[str, Sequence[str]] | None = None,
         *,
         embedder: Embedder | Literal["default"] | None = "default",
+        sequences: Iterable[tuple[str, Sequence[str]]] = (),
+        sources: Mapping[str, str] | None = None,
     ) -> None:
-        specs = list(specs)
+        specs, sequences, sources = list(specs), list(sequences), sources or {}
+        learnt = {name: list(requests) for name, requests in (examples or {}).items()}
+        alone = [[name] for name, requests in learnt.items() for _ in requests]
+        self._steps = Steps(specs, sources, [*alone, *(names for _, names in sequences)])
+        for request, names in sequences:
+            # The last call is what was asked for, and it brings the others along.
+            for name in names[-1:]:
+                learnt.setdefault(name, []).append(request)
+        self._sources = np.array([sources.get(spec.name, "") for spec in specs])
         self._names = [spec.name for spec in specs]
         self._rows = {name.casefold(): row for row, name in enumerate(self._names)}
-        self._embedder = chosen_embedder(embedder, *wording(specs, examples or {}))
-        texts = documents(specs, examples or {})
+        self._embedder = chosen_embedder(embedder, *wording(specs, learnt))
+        texts = documents(specs, learnt)
         self._keywords = Bm25([each.counts for each in texts])
         self._meanings = None
         self._last: tuple[str, _Query] | None = None
@@ -83,13 +100,26 @@ class SearchIndex:
         """What ranks the tools, as a label for reports."""
         return f"BM25 + {self._embedder.name}" if self._embedder else "BM25"
 
-    def search(self, query: str, k: int = 5) -> list[Hit]:
-        """The `k` best tools, best first. By BM25 alone, only those that share a word."""
-        return self._rank(self._read_one(query), k)
+    def search(self, query: str, k: int = 5, *, source: str | None = None) -> list[Hit]:
+        """The `k` best tools, best first, of one `source` or of all.
+
+        After the first may come those that must run before it, such as the search that gives an
+        id. By BM25 alone, no other tool is given unless it shares a word.
+        """
+        return self._rank(self._read_one(query), k, source)
+
+    def asked_for(self, query: str) -> dict[str, float]:
+        """The likeliest tools' scores, with nothing added for being another's first step."""
+        scores = self._scores(self._read_one(query), None)
+        return dict(self._hits(_best(scores, _SHORTLIST), scores))
 
     def search_many(self, queries: Sequence[str], k: int = 5) -> list[list[Hit]]:
         """`search` for each query. Their embeddings are cached on disk, so a rerun is quick."""
-        return [self._rank(query, k) for query in self._read(list(queries), cached=True)]
+        return [self._rank(query, k, None) for query in self._read(list(queries), cached=True)]
+
+    def named_in(self, query: str) -> list[str]:
+        """The tools whose names it gives. They rank first."""
+        return [self._names[row] for row in np.flatnonzero(self._named(query) >= _IS_THE_NAME)]
 
     def fits(self, query: str) -> bool:
         """False when no tool is close to the request. It errs on the side of yes."""
@@ -107,19 +137,38 @@ class SearchIndex:
                 rows = _best(self._meanings.rough(query.request) + query.lexical, _SHORTLIST)
                 yield [self._names[row] for row in rows], self._signals(query, rows)
 
-    def _rank(self, query: _Query, k: int) -> list[Hit]:
-        k = max(k, 0)
+    def _rank(self, query: _Query, k: int, source: str | None) -> list[Hit]:
+        scores = self._scores(query, source)
+        best = [int(row) for row in _best(scores, _ASKED_FOR) if np.isfinite(scores[row])]
+        if best:
+            scale = ODDS_SCALE if self._meanings else _KEYWORD_ODDS_SCALE
+            # A tool with no score at all may still be needed first.
+            odds = scale * np.where(np.isfinite(scores), scores, scores[best[-1]] - 1 / scale)
+            # The tools that the request names stay ahead, and so does the best.
+            ahead = np.append(np.flatnonzero(query.named >= _IS_THE_NAME), best[0])
+            for row, raised in self._steps.raised(query.text, odds, best).items():
+                if row not in ahead and source in (None, self._sources[row]):
+                    scores[row] = raised / scale
+            behind = np.delete(scores, ahead).max(initial=-np.inf)
+            ahead = ahead[np.isfinite(scores[ahead])]
+            scores[ahead] += max(behind + _MARGIN - scores[ahead].min(), 0)
+        return self._hits(_best(scores, max(k, 0)), scores)
+
+    def _scores(self, query: _Query, source: str | None) -> Vectors:
+        """Minus infinity for a tool that is out of the question."""
         if self._meanings is None or query.request is None:
-            rows = _best(query.lexical, k)
-            return self._hits(rows[query.lexical[rows] > 0], query.lexical)
-        scores = self._meanings.rough(query.request) + query.lexical
-        rows = _best(scores, max(k, _SHORTLIST))
-        shortlist, rest = rows[:_SHORTLIST], rows[_SHORTLIST:]
-        fine = self._signals(query, shortlist) @ self._weights + query.named[shortlist]
-        # The rest stay behind the shortlist, so that the first hits do not depend on k.
-        scores[rest] += fine.min() - scores[shortlist[-1]]
-        scores[shortlist] = fine
-        return self._hits(rows[np.argsort(-scores[rows], kind="stable")][:k], scores)
+            scores = np.where(query.lexical > 0, query.lexical, -np.inf)
+        else:
+            scores = self._meanings.rough(query.request) + query.lexical
+        if source is not None:
+            scores[self._sources != source] = -np.inf
+        rows = _best(scores, _SHORTLIST)
+        rows = rows[np.isfinite(scores[rows])]
+        if self._meanings is not None and query.request is not None and len(rows):
+            fine = self._signals(query, rows) @ self._weights + query.named[rows]
+            scores += fine.min() - scores[rows[-1]] - _MARGIN  # the rest stay behind these
+            scores[rows] = fine
+        return scores
 
     def _signals(self, query: _Query, rows: Rows) -> Vectors:
         assert self._meanings is not None and query.request is not None
@@ -130,7 +179,7 @@ class SearchIndex:
         return np.stack([*meaning, query.keywords[rows], spelling], axis=1)
 
     def _hits(self, rows: Rows, scores: Vectors) -> list[Hit]:
-        return [Hit(self._names[row], float(scores[row])) for row in rows]
+        return [Hit(self._names[row], float(scores[row])) for row in rows if scores[row] > -np.inf]
 
     def _read_one(self, query: str) -> _Query:
         """`search` and `fits` usually come as a pair, so the last reading is kept."""
@@ -148,22 +197,33 @@ class SearchIndex:
             if self._meanings is not None:
                 gists = [" ".join(own) or query for own, query in zip(words, batch, strict=True)]
                 requests = self._meanings.read(batch, gists, cached=cached)
-            for query, own, request in zip(batch, words, requests, strict=True):
+            for given, query, own, request in zip(part, batch, words, requests, strict=True):
                 keywords = _KEYWORD_WEIGHT * self._keywords.scores(map(stem, own))
-                yield _Query(
-                    query, keywords, self._named(query), request if query.strip() else None
-                )
+                named = self._named(given)
+                yield _Query(query, keywords, named, request if query.strip() else None)
 
     def _named(self, query: str) -> Vectors:
         scores = np.zeros(len(self._names), np.float32)
-        if (row := self._rows.get(query.strip().casefold())) is not None:
-            scores[row] += _IS_THE_NAME
-        for mention in set(_IDENTIFIER.findall(query)):
+        whole = [query.strip()] if query.strip().casefold() in self._rows else []
+        words = whole or _IDENTIFIER.findall(query[:_LONGEST_QUERY])
+        found = [(word, mention) for word in words if (mention := self._name_in(word))]
+        listed = 3 * len(found) >= 2 * len(words)
+        for word, mention in found:
+            row = self._rows[mention.casefold()]
             # A name of one word, such as "search", is as likely to be meant as a plain word.
-            row = self._rows.get(mention.casefold())
-            if row is not None and len(split_words(mention)) > 1:
-                scores[row] += _HOLDS_THE_NAME
+            compound = len(split_words(mention)) > 1
+            exact = mention == self._names[row] and not mention.isalpha()
+            if listed or exact or f"`{word}`" in query:
+                scores[row] = _IS_THE_NAME
+            elif compound:
+                scores[row] = max(scores[row], _HOLDS_THE_NAME)
         return scores
+
+    def _name_in(self, word: str) -> str:
+        """The word if it is a tool's name, also after a client's prefix such as `mcp__github__`."""
+        tails = (word[cut.end() :] for cut in _QUALIFIER.finditer(word))
+        names = (word, *(tail for tail in tails if not tail.isalpha() or "__" in word))
+        return next((name for name in names if name.casefold() in self._rows), "")
 
 
 def _best(scores: Vectors, k: int) -> Rows:

@@ -43,10 +43,8 @@ class RequestIndex:
         """
         likeness = self._likeness(without_addresses(request[:_LONGEST_REQUEST]))
         floor = min(operations.values(), default=0.0) if self._embedder else 0.0
-        fit = [
-            max((operations.get(name, floor) for name in names), default=floor)
-            for names in self._answers
-        ]
+        # Of several calls, the last is what was asked for.
+        fit = [operations.get(names[-1], floor) if names else floor for names in self._answers]
         if not self._answers[closest := self._answer_of[likeness.argmax()]]:
             # Calling nothing has no score of its own.
             fit[closest] = max(operations.values(), default=0.0)

@@ -17,6 +17,8 @@ MULTILINGUAL = (
     (0.258, 0.309, 0.144, -0.013, -0.167, -0.045, 0.08, 0.289),
     (0.625, 0.265, -0.031, 0.076, 0.04, -0.077, 0.133, 0.39),
 )
+ODDS_SCALE = 20
+"""From a score, which is on the scale of a cosine, to log odds."""
 _ENOUGH_EXAMPLES = 3
 
 

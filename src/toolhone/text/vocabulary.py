@@ -54,6 +54,18 @@ KEY_WORDS = _words(
 )
 """A parameter named with one of these identifies something."""
 
+ID_WORDS = _words("id ids uuid guid gid uri uris key keys sha identifier identificador clave")
+"""A parameter named with one of these takes a value that people seldom know by heart."""
+
+CONTAINER_WORDS = _words("""
+    result results item items data value values entries records list page paging nodes node edges
+    object response body resultado resultados datos elementos lista respuesta
+""")
+"""A field named with these holds things without saying what they are."""
+
+QUERY_WORDS = _words("q query keyword keywords search term name title consulta nombre titulo")
+"""A parameter named with one of these finds a thing by what people call it."""
+
 CONTENT_WORDS = _words(
     "query text content body message title consulta texto contenido mensaje titulo"
 )

@@ -45,6 +45,13 @@ _IDEOGRAPH = re.compile("([\u3040-\u30ff\u3400-\u9fff])")
 _OPAQUE_ID = re.compile(r"\b(?=[a-f-]*\d)[0-9a-f][0-9a-f-]{6,}\b", re.IGNORECASE)
 _URL = re.compile(r"\b[a-z]{2,10}://(?:[^\s/@]*@)?(?:www\.)?([\w.-]*)\S*")
 _PATH = re.compile(r"(?<![\w/\\])(?:~|\.\.?|[A-Za-z]:)?[/\\][\w.@][\w.@/\\-]*")
+# Such as D3, PROJ-12, #45, 80213 or "id 7", but no year, "2nd" or "top-10".
+_STATED_ID = re.compile(
+    r"#\w*\d|\b[A-Za-z]+_?\d|\b[A-Z]+-\d|\b\d+[A-Za-z]+\d|\b(?!(?:19|20)\d\d\b)\d{3,}\b"
+    r"|(?i:\bids?\b)[^\d.?]{0,12}\d"
+)
+_QUOTATION = re.compile(r"""(?<!\w)["'“‘«`]\w""")
+_CAPITALISED = re.compile(r"(?<=[\w,;:] )[A-ZÁÉÍÓÚÑ][a-záéíóúüñ]")
 _EXTENSION = re.compile(r"\.(\w+)\.*$")
 
 _ENGLISH_STEMMER, _SPANISH_STEMMER = Stemmer.Stemmer("english"), Stemmer.Stemmer("spanish")
@@ -65,6 +72,15 @@ def without_addresses(request: str) -> str:
         return f"{extension[1]} file" if extension else "path"
 
     return _PATH.sub(kind, _URL.sub(r"\1 URL", request))
+
+
+def states_an_id(request: str) -> bool:
+    return bool(_STATED_ID.search(request) or _OPAQUE_ID.search(request))
+
+
+def names_something(request: str) -> bool:
+    """Whether it has a quotation or a proper name."""
+    return bool(_QUOTATION.search(request) or _CAPITALISED.search(request))
 
 
 def key_words(request: str) -> list[str]:
