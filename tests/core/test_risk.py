@@ -45,6 +45,10 @@ def test_combined_hints_never_claim_more_than_every_part():
         ("leer_mensaje", "Lee el mensaje y lo borra."),
         ("read_message", "Read a message. Deletes it afterwards."),
         ("fetch_and_ack", ""),
+        ("share_list", ""),
+        ("refresh_view", "Refreshes a materialized view."),
+        ("compartir_lista", "Comparte una lista."),
+        ("tabs", "List, create or close tabs."),
     ],
 )
 def test_words_that_only_sound_like_reading_make_no_read(name, description):
@@ -55,6 +59,7 @@ def test_words_that_only_sound_like_reading_make_no_read(name, description):
     ("name", "description"),
     [
         ("obtener_total_pedido", "Devuelve el total del pedido."),
+        ("ticket_list", "List the open tickets."),
         ("git_status", "Shows the working tree status."),
         ("weather", "Returns the weather in a city."),
         ("list_issues", "List issues. Set limit to 0 for all."),

@@ -64,6 +64,10 @@ _OTHER_EFFECTS = _words("""
 # A refund "returns the money" and a library "checks out" a book, so these prove no read alone.
 _RETURNING = _words("return returns devolver devuelve")
 _RECIPIENT = re.compile(r"\b(?:al|a (?:la|su|un|una)|to (?:the|a|an|its|their)|back)\b", re.I)
+_ALSO_NOUNS = _words("""
+    list query view check count scan search preview estimate download lookup read lista consulta
+    muestra
+""")
 _PARTICLES = _words("in out off")
 _SENTENCE_END = re.compile(r"[.;!]\s+|\n\s*\n")
 _LONGEST_READ = 400
@@ -113,9 +117,10 @@ def _infer(name: str, description: str) -> Risk:
         return Risk.DESTRUCTIVE
     if _adds_an_effect(words) or any(map(_tells_of_an_effect, sentences)):
         return Risk.WRITE
+    if _lists_an_effect(texts[0]):
+        return Risk.WRITE
     if verb is not None and verb not in _RETURNING:
-        following = words[words.index(verb) + 1 :][:1]
-        return Risk.WRITE if verb == "check" and _PARTICLES.intersection(following) else Risk.READ
+        return Risk.READ if _is_the_action(verb, words, opening) else Risk.WRITE
     if verb is not None or not words:
         return Risk.WRITE
     if opening in _RETURNING:
@@ -125,6 +130,25 @@ def _infer(name: str, description: str) -> Risk:
     # With no verb that we know, the name must be the thing reported, and not some other action.
     is_reported = words[0] in sentences[0][1:] or words[-1] in _READ_NOUNS
     return Risk.READ if reports and is_reported else Risk.WRITE
+
+
+def _is_the_action(verb: str, name: list[str], opening: str) -> bool:
+    """Not so in "check_out_book", nor in "share_list", where it is a noun after an unknown verb."""
+    at = name.index(verb)
+    if verb == "check" and _PARTICLES.intersection(name[at + 1 : at + 2]):
+        return False
+    if at == 0 or verb not in _ALSO_NOUNS:
+        return True
+    if not opening:
+        return at + 1 < len(name)
+    forms = ((word, f"{word}s", f"{word}es", word[:-1], f"{word[:-2]}e") for word in name[:at])
+    return not any(opening in each for each in forms)
+
+
+def _lists_an_effect(sentence: str) -> bool:
+    """As in "List, create or close a tab"."""
+    first, *others = (split_words(part) for part in sentence.split(","))
+    return len(first) == 1 and any(_is_effect(word) for part in others for word in part[:1])
 
 
 def _adds_an_effect(name: list[str]) -> bool:
