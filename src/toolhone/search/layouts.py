@@ -20,7 +20,7 @@ from toolhone.core import (
 from toolhone.core.call import parse_arguments
 from toolhone.core.errors import ArgumentError, Problem, ToolError
 from toolhone.core.jsontext import to_json
-from toolhone.core.loops import in_thread
+from toolhone.core.loops import in_own_thread
 from toolhone.core.router import operations_of
 from toolhone.schema import SchemaTool
 from toolhone.search.finder import ToolFinder, finder_of
@@ -121,6 +121,8 @@ def _schema_of(tool: Tool) -> str:
 class SearchTool(SchemaTool):
     """Returns `{"tools": [spec, ...]}`; each spec names the tool to call it with."""
 
+    searches = True
+
     def __init__(
         self, spec: ToolSpec, catalog: Catalog, finder: ToolFinder, caller: Callable[[Tool], str]
     ) -> None:
@@ -135,7 +137,9 @@ class SearchTool(SchemaTool):
         limit = prepared.get("limit")
         if not isinstance(limit, int):
             limit = self._catalog.layout.k
-        return await in_thread(self._answer, prepared["query"], max(1, min(limit, MOST_RESULTS)))
+        return await in_own_thread(
+            self._answer, prepared["query"], max(1, min(limit, MOST_RESULTS))
+        )
 
     def _answer(self, query: str, limit: int) -> Json:
         found = [self._catalog[hit.name] for hit in self._finder.search(query, limit)]
