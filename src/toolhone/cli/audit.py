@@ -3,11 +3,20 @@
 from argparse import ArgumentParser, Namespace
 from itertools import chain
 
-from toolhone.cli.options import add_html, add_json, add_sources, add_traces, load_sources, positive
+from toolhone.cli.options import (
+    add_html,
+    add_json,
+    add_locked,
+    add_sources,
+    add_traces,
+    load_sources,
+    positive,
+)
 
 
 def configure(parser: ArgumentParser) -> None:
     add_sources(parser)
+    add_locked(parser)
     parser.add_argument(
         "--fail-on",
         choices=("error", "warning", "info"),

@@ -64,20 +64,22 @@ def run(args: Namespace) -> int:
     from pathlib import Path
 
     from toolhone.core.errors import InputError
-    from toolhone.evals import Meter, write_cases
+    from toolhone.evals import Meter
     from toolhone.evals.case_files import case_record, cases_text
+    from toolhone.files import OutputFile
     from toolhone.reports.terminal import note, print_json, say
 
     if not (args.model or args.traces):
         raise InputError("there is nothing to make cases from", remedy="Add --model or --traces.")
     if args.output and Path(args.output).exists() and not args.force:
         raise InputError("exists", path=args.output, remedy="Choose another name, or add --force.")
+    output = OutputFile(args.output) if args.output else None
     with options.load_sources(args) as catalog:
         cases = _traced(args.traces, catalog) if args.traces else []
         if args.model:
             cases += drafted(args, catalog, args.model, Meter(args.max_requests))
-    if args.output:
-        write_cases(cases, args.output)
+    if output:
+        output.write(cases_text(cases))
         note(f"Wrote {len(cases):,} model-labelled cases to {args.output}.")
     if args.json:
         print_json({"cases": [case_record(case) for case in cases]})

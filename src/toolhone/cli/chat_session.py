@@ -17,6 +17,7 @@ from toolhone.cli.process import nobody_reads
 from toolhone.core import Risk
 from toolhone.core.loops import background_loop
 from toolhone.execution import ApprovalRequest
+from toolhone.files import OutputFile
 from toolhone.reports.chat import ChatView, approval_question
 from toolhone.reports.terminal import note
 
@@ -32,7 +33,8 @@ class _Question(NamedTuple):
 
 class ChatSession:
     def __init__(self, agent: Agent, ask: str, saved: Path | None, *, show_text: bool) -> None:
-        self._agent, self._ask, self._saved = agent, ask, saved
+        self._agent, self._ask = agent, ask
+        self._saved = OutputFile(saved) if saved else None
         self._view = ChatView(show_text)
         self._conversation = Conversation.load(saved) if saved and saved.exists() else None
         self._inbox: SimpleQueue[Event | _Question | None] = SimpleQueue()
@@ -97,7 +99,7 @@ class ChatSession:
     def _keep(self, conversation: Conversation) -> None:
         self._conversation = conversation
         if self._saved:
-            conversation.save(self._saved)
+            self._saved.write(conversation.to_json() + "\n", private=True)
 
 
 def _read(prompt: str) -> str | None:

@@ -18,7 +18,8 @@ _KINDS = ("precedents", "layout", "wording", "names", "merges")
 
 
 def configure(parser: ArgumentParser) -> None:
-    add_sources(parser)
+    add_sources(parser, profile=False)
+    parser.set_defaults(in_place=True)
     parser.add_argument(
         "-o",
         "--output",
@@ -218,14 +219,17 @@ def _drafted_file(args: Namespace, model: str, meter: "Meter") -> str:
     """A file that exists is used as it is, since a person may have corrected it."""
     from pathlib import Path
 
-    from toolhone.evals import write_cases
+    from toolhone.curate.job import plan_sources
+    from toolhone.evals.case_files import cases_text
+    from toolhone.files import OutputFile
     from toolhone.reports.terminal import note
 
     path = Path(args.cases or Path(args.output).with_suffix(".cases.jsonl"))
     if path.exists():
         note(f"Using the cases in {path}. Delete the file to draft them again.")
     else:
-        with options.load_sources(args) as catalog:
-            write_cases(cases.drafted(args, catalog, model, meter), path)
+        output = OutputFile(path, [args.output, args.html and args.html.path])
+        with plan_sources(args.sources, args.output, args.skip_source) as catalog:
+            output.write(cases_text(cases.drafted(args, catalog, model, meter)))
         note(f"Wrote the drafted cases to {path}.")
     return str(path)

@@ -44,10 +44,8 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     from toolhone.evals import Meter
-    from toolhone.files import OutputFile, stdout_to_stderr
+    from toolhone.files import stdout_to_stderr
 
-    if args.html:
-        OutputFile(args.html, [*args.sources, args.cases, args.tasks, args.system])
     meter = Meter(args.max_requests)
     with stdout_to_stderr():
         runner = model_options.runner_from(args, meter)

@@ -35,10 +35,18 @@ def main(argv: Sequence[str] | None = None) -> int:
         args = _parser(words).parse_args(words)
         from toolhone.cli.process import run_command
 
-        return run_command(lambda: args.run(args), debug)
+        return run_command(lambda: _run(args), debug)
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         return 130
+
+
+def _run(args: argparse.Namespace) -> int:
+    from toolhone.cli.outputs import guard_outputs
+
+    guard_outputs(args)
+    code: int = args.run(args)
+    return code
 
 
 def _parser(words: list[str]) -> argparse.ArgumentParser:

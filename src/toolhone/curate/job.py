@@ -1,8 +1,8 @@
 """The main job: load, propose, check, score and write."""
 
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -39,7 +39,7 @@ from toolhone.plan.model import Target
 from toolhone.plan.output import PlanOutput
 from toolhone.plan.policy import mistakes_in, with_named_edits_kept
 from toolhone.search.finder import finder_of
-from toolhone.sources import aload, declare
+from toolhone.sources import aload, declare, load
 from toolhone.sources.clients import given_files, target_of
 from toolhone.sources.find import find_sources
 from toolhone.sources.keeping import Gathered, gather, names_of, sources_of
@@ -126,6 +126,17 @@ async def acurate(
     )
 
 
+@contextmanager
+def plan_sources(
+    sources: Sequence[Any], output: PathLike, skip: Collection[str]
+) -> Iterator[Catalog]:
+    """The tools that curating `sources` into `output` starts from, under the earlier plan."""
+    plan, gathered, *_ = _start(sources, skip, PlanOutput(output))
+    with load(*gathered.known, *gathered.new) as loaded:
+        catalog = under_kept_names(plan, loaded, gathered)
+        yield apply_plan(plan.replace(new_tools="serve"), catalog, quiet=True)
+
+
 class _Start(NamedTuple):
     """The earlier plan, which is empty if there is none, and the sources of the new one."""
 
@@ -139,13 +150,12 @@ class _Start(NamedTuple):
 def _start(sources: Sequence[Any], skip: Collection[str], file: PlanOutput | None) -> _Start:
     """A plan that is the only source is revised, not built upon."""
     other = _only_plan(sources, file)
-    if other is None and file is None:
-        return _Start(Plan(), Gathered([], [], find_sources(sources, skip)))
-    if other is None and file is not None:
+    if other is None:
+        if file is None:
+            return _Start(Plan(), Gathered([], [], find_sources(sources, skip)))
         return _Start(
             file.plan, gather(file.plan, file.path, sources, skip, update=True), file.lock
         )
-    assert other is not None
     plan = read_plan(other)
     gathered = Gathered([], sources_of(plan, skip))
     if file is not None:

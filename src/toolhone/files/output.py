@@ -24,10 +24,7 @@ class OutputFile:
         self.path = Path(path)
         if self.path.is_dir():
             raise InputError("is a folder", path=path, remedy="Name a file to write.")
-        for each in inputs:
-            if isinstance(each, str | os.PathLike) and _is_same_file(self.path, each):
-                problem = "is also used by this command, and writing would replace it"
-                raise InputError(problem, path=path, remedy="Choose another file for the output.")
+        refuse_inputs(path, inputs)
         self._seen = self._digest()
 
     @property
@@ -57,6 +54,14 @@ class OutputFile:
                 return file_digest(file, "sha256").digest()
         except OSError:
             return None
+
+
+def refuse_inputs(output: str | os.PathLike[str], inputs: Iterable[object]) -> None:
+    """Raises InputError if `output` is one of the inputs, under any name or link."""
+    for each in inputs:
+        if isinstance(each, str | os.PathLike) and _is_same_file(Path(output), each):
+            problem = "is also used by this command, and writing would replace it"
+            raise InputError(problem, path=output, remedy="Choose another file for the output.")
 
 
 def _is_same_file(output: Path, other: str | os.PathLike[str]) -> bool:

@@ -13,7 +13,7 @@ from toolhone.audit.findings import counted
 from toolhone.core import Catalog, Json, rent
 from toolhone.core.spec import TOKENIZER
 from toolhone.core.version import __version__
-from toolhone.files import write_atomic
+from toolhone.files import OutputFile
 from toolhone.reports.eval import measure_rows, percent
 from toolhone.reports.html.changes import changes_of
 from toolhone.reports.tasks import task_rows, verdict_sentence
@@ -111,10 +111,13 @@ _CONTENTS = {
 }
 
 
-def write_page(path: str | Path, kind: PageKind, result: Json, catalog: Catalog) -> None:
+def write_page(
+    path: str | Path | OutputFile, kind: PageKind, result: Json, catalog: Catalog
+) -> None:
     """Write the page for what a command prints with --json. A curated catalog adds its changes."""
     template = _environment().get_template(f"{kind}.html.jinja")
-    write_atomic(path, template.render(result=result, **_CONTENTS[kind](result, catalog)))
+    output = path if isinstance(path, OutputFile) else OutputFile(path)
+    output.write(template.render(result=result, **_CONTENTS[kind](result, catalog)))
 
 
 @cache
