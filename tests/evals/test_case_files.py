@@ -180,3 +180,8 @@ def test_what_is_ignored_gets_one_warning(tmp_path, caplog):
         f"{tmp_path}/a.jsonl:2: 'histroy', 'context', a system message in 'history', a tool's call "
         "in 'history' are ignored. Did you mean 'history'?"
     ]
+
+
+def test_a_request_from_macos_or_a_web_page_is_the_one_that_was_typed(tmp_path):
+    (tmp_path / "a.csv").write_text("query,expected\nel\xa0an\u0303o,none\n")
+    assert read_cases(tmp_path / "a.csv") == [Case("el año")]

@@ -1,4 +1,5 @@
 import json
+import os
 import sys
 from textwrap import dedent
 
@@ -7,7 +8,7 @@ import pytest
 from toolhone import Catalog, ToolSpec
 from toolhone.core import run_blocking, secrets
 from toolhone.schema import SchemaTool
-from toolhone.sources import aload
+from toolhone.sources import aload, servers
 
 
 @pytest.fixture(autouse=True)
@@ -16,6 +17,8 @@ def folder(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
     monkeypatch.delenv("CLAUDE_CONFIG_DIR", raising=False)
+    for name in filter(servers._OF_A_PLATFORM.fullmatch, list(os.environ)):
+        monkeypatch.delenv(name)
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr(secrets, "_registered", set())
     before = set(sys.modules)

@@ -171,3 +171,56 @@ def test_a_misspelt_key_is_pointed_out(write, started, caplog):
     assert [record.getMessage().split(": ", 1)[1] for record in caplog.records] == [
         "'agrs' is ignored. Did you mean 'args'?"
     ]
+
+
+def test_opencode_and_continue(write, started, monkeypatch):
+    monkeypatch.setenv("WHO", "ana")
+    write("key.txt", "k-1\n")
+    local = {"type": "local", "command": ["run", "{env:WHO}"], "environment": {"K": "{file:key.txt}"}}
+    web = {"type": "remote", "url": "https://x.invalid/mcp", "timeout": {"execution": 5000}}
+    listed = {"a": local, "web": web, "off": local | {"enabled": False}}
+    for section in (listed, {"servers": listed}):
+        a, remote = started(write("opencode.json", {"mcp": section})).values()
+        assert (a.command, a.args, a.env["K"], remote.call_timeout) == ("run", ("ana",), "k-1", 5)
+    text = "name: mine\nmcpServers:\n- {name: a, command: run, args: ['${{ secrets.WHO }}']}"
+    assert started(write(".continue/config.yaml", text))["a"].args == ("ana",)
+
+
+@pytest.mark.parametrize(
+    ("file", "given", "meant"),
+    [
+        (".gemini/settings.json", "$WHO/x", "ana/x"),
+        (".gemini/settings.json", "echo $WHO $own", "echo ana $own"),
+        (".mcp.json", "${WHO:-${NOBODY}/x}", "ana"),
+        (".mcp.json", "${NOBODY:-${NOT_SET:-${WHO}}/x}y", "ana/xy"),
+        (".mcp.json", "~/x", "/home/ana/x"),
+        (".mcp.json", "--dir=~/x", "--dir=/home/ana/x"),
+        (".mcp.json", "a~/x", "a~/x"),
+    ],
+)
+def test_a_value_is_expanded_as_a_shell_would(write, started, monkeypatch, file, given, meant):
+    monkeypatch.setenv("WHO", "ana")
+    monkeypatch.setenv("HOME", "/home/ana")
+    assert started(write(file, servers(a={"command": "a", "args": [given]})))["a"].args == (meant,)
+
+
+def test_an_env_file_is_read_as_dotenv_does(write, started):
+    write(".env", 'A="x\\"y"\nB="1\\n2"\nC=${A}z\nD=\'${A}\'\n')
+    env = started(write("mcp.json", servers(a={"command": "a", "envFile": ".env"})))["a"].env
+    assert [env[name] for name in "ABCD"] == ['x"y', "1\n2", 'x"yz', "${A}"]
+
+
+@pytest.mark.parametrize("passed", ["", "${CRM_TOKEN}", "<the value of CRM_TOKEN>"])
+def test_a_token_that_the_client_did_not_have_is_missing(write, started, monkeypatch, passed):
+    monkeypatch.setenv("CRM_TOKEN", passed)
+    with pytest.raises(InputError, match="CRM_TOKEN is not set"):
+        started(write("mcp.json", servers(a={"command": "a", "env": {"T": "${CRM_TOKEN}"}})))
+
+
+def test_the_shells_variables_are_named_and_can_be_passed_on(write, started, monkeypatch, caplog):
+    for name in ("AWS_PROFILE", "CRM_ZONE", "OTHER_ZONE"):
+        monkeypatch.setenv(name, "x")
+    assert "AWS_PROFILE" not in started(write(".mcp.json", servers(crm={"command": "a"})))["crm"].env
+    assert "shell: AWS_PROFILE, CRM_ZONE. " in caplog.text and "pass_env" in caplog.text
+    env = started(write("p.yaml", "sources: [{command: a, pass_env: [AWS_*, NOT_SET]}]"))["a"].env
+    assert env["AWS_PROFILE"] == "x" and not env.keys() & {"NOT_SET", "CRM_ZONE"}

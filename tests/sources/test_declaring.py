@@ -161,6 +161,13 @@ def test_the_plan_about_to_be_written_cannot_be_its_own_source(write):
         declare(["plan.yaml", write("tools.py", "def a(): ...")], "plan.yaml")
 
 
+def test_a_path_in_a_home_folder_gets_a_warning(write, caplog):
+    declare([config_of(write, args=["${userHome}/a", "https://x.invalid/home/b"])], "plan.yaml")
+    assert not caplog.messages
+    declare([config_of(write, args=["--dir=/Users/ana/notes"])], "plan.yaml")
+    assert "'crm' names a path in one person's home folder" in caplog.text
+
+
 @pytest.mark.parametrize(
     ("source", "section", "passed"),
     [

@@ -3,8 +3,10 @@ import sys
 
 import pytest
 
-from toolhone import Catalog, InputError, aload, load, tool
+from toolhone import Catalog, Executor, InputError, aload, load, tool
 from toolhone.core import run_blocking
+from toolhone.sources import client_snippet
+from toolhone.sources.clients import target_of
 
 TOOLS = """
     from toolhone import BaseTool, tool
@@ -182,3 +184,62 @@ def test_a_python_source_loads_no_heavy_library(write):
         "print(*sys.modules.keys() & {'langchain_core', 'mcp', 'numpy', 'ruamel.yaml'})"
     )
     assert subprocess.check_output([sys.executable, "-c", check], text=True).strip() == ""
+
+
+SERVER = """
+    import os
+    from mcp.server import MCPServer
+    from mcp.types import ToolAnnotations
+
+    app = MCPServer("harbour")
+    print("starting")
+
+    def read_table(path: str): ...
+
+    @app.tool(name="tides", annotations=ToolAnnotations(read_only_hint=True))
+    def tide_times(port: str) -> str:
+        return f"{port} {os.environ['HIGH_TIDE']}"
+"""
+
+
+@pytest.mark.parametrize("source", ["harbour.py", "harbour:app"])
+def test_a_server_module_gives_its_registered_tools(write, monkeypatch, source):
+    write("harbour.py", SERVER)
+    monkeypatch.setenv("HIGH_TIDE", "06:10")
+    with load(source) as catalog:
+        assert catalog.names == ["tides"] and catalog["tides"].spec.hints.read_only
+        assert Executor(catalog).call("tides", {"port": "Vigo"}).text == "Vigo 06:10"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("from mcp.server import Server\napp = Server('a')\ndef helper(): ...", "low-level MCP"),
+        ("from mcp.server import MCPServer as S\na, b = S('a'), S('b')", r"servers \(a, b\)"),
+    ],
+)
+def test_a_server_module_that_cannot_be_run_is_refused(write, text, message):
+    with pytest.raises(InputError, match=message):
+        load(write("server.py", text))
+
+
+@pytest.mark.parametrize(
+    ("package", "text", "line"),
+    [
+        ("toolhone", "from toolhone import tool as register", "Agent(model, catalog)"),
+        ("langchain", "from langchain.tools import tool as register", "ToolhoneMiddleware(catalog)"),
+        ("agents", "from agents import function_tool as register", "to_openai_agents(catalog)"),
+        ("pydantic_ai", "import pydantic_ai as p; a = p.Agent(); register = a.tool_plain", "to_toolset"),
+        ("pydantic_ai", "import pydantic_ai as p; a = p.FunctionToolset(); register = a.tool_plain", "to_toolset"),
+    ],
+)  # fmt: skip
+def test_a_frameworks_tools_load_and_get_python_that_runs(write, monkeypatch, package, text, line):
+    pytest.importorskip(package)
+    monkeypatch.setenv("OPENAI_API_KEY", "unused")
+    body = 'def helper(): ...\n@register\ndef tides(port: str) -> str:\n    "Tides."\n    return port'
+    write("tools.py", f"{text}\n{body}")
+    write('a "plan".yaml', "sources: [tools.py]")
+    snippet = client_snippet('a "plan".yaml', ["tools.py"], target=target_of(["tools.py"]))
+    made = {"model": "gpt-4.1" if package == "agents" else "openai:gpt-4.1"}
+    exec(snippet, made)
+    assert line in snippet and made["catalog"].names == ["tides"] and made["agent"]

@@ -5,6 +5,7 @@ import io
 import json
 import logging
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from itertools import islice, zip_longest
@@ -115,7 +116,7 @@ def _case(row: Row, catalog: Catalog | None, ignored: Ignored) -> Case:
     expected = _operations(row, fields.get("expected"), catalog)
     offered = fields.get("offered")
     return Case(
-        query=str(query).strip(),
+        query=_as_typed(query),
         expected=expected,
         any_of=_operations(row, fields.get("any_of"), catalog),
         offered=None if offered in (None, "") else _operations(row, offered, catalog),
@@ -124,6 +125,11 @@ def _case(row: Row, catalog: Catalog | None, ignored: Ignored) -> Case:
         labels=str(fields.get("labels") or "").strip() or None,
         history=_history(row, fields.get("history"), ignored),
     )
+
+
+def _as_typed(text: object) -> str:
+    """Without what macOS and web pages add, which a model would read as other tokens."""
+    return unicodedata.normalize("NFC", str(text)).replace("\xa0", " ").strip()
 
 
 def _fields(row: Row, ignored: Ignored) -> Json:
@@ -245,7 +251,7 @@ def _history(row: Row, value: Any, ignored: Ignored) -> tuple[tuple[str, str], .
         if role not in _ROLES or isinstance(text, bool) or not isinstance(text, str | int | float):
             problem = f"{message!r:.80} in 'history' is not a user's or an assistant's message"
             raise row.error(problem, remedy)
-        said += [(_ROLES[role], str(text).strip())] if str(text).strip() else []
+        said += [(_ROLES[role], _as_typed(text))] if str(text).strip() else []
     return tuple(said)
 
 

@@ -95,11 +95,8 @@ class Suite:
     def _variables(self, test: Json) -> Json:
         variables: Json = {}
         for given in (*as_list(self.defaults.get("vars")), *as_list(test.get("vars"))):
-            given = (
-                _loaded(FILE + given.removeprefix(FILE), self.folder)
-                if isinstance(given, str)
-                else given
-            )
+            if isinstance(given, str) and given.endswith(_DATA):
+                given = _loaded(FILE + given.removeprefix(FILE), self.folder)
             if not isinstance(given, dict):
                 raise InputError("'vars' must be a mapping of names to values")
             variables |= given

@@ -1,6 +1,7 @@
 """Reads and writes text files."""
 
 import io
+import json
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -37,7 +38,7 @@ def _encoding_of(raw: bytes) -> str:
     from chardet import detect
 
     found = detect(raw, max_bytes=LARGEST_FILE, include_encodings=_ENCODINGS, compat_names=False)
-    return found["encoding"] or "utf-8"
+    return found["encoding"] or json.detect_encoding(raw)
 
 
 def _unreadable(path: str | Path, error: OSError) -> InputError:

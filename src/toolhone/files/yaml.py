@@ -121,10 +121,14 @@ def _invalid(error: Exception, text: str, path: str | Path) -> InputError:
         line, cause = mark and mark.line + 1, str(error.problem).partition(" with value ")[0]
         if "'\\t'" in cause:
             remedy = "Indent with spaces, not tabs."
+        elif "'`'" in cause:
+            remedy = "Remove the ``` lines that were copied with it, or quote the text."
         elif "duplicate key" in cause or "another document" in cause:
             remedy = "Keep one of them."
         elif "escape" in f"{error.context} {cause}":
             remedy = "Put a Windows path in single quotes."
+    if line and "\xa0" in "".join(text.split("\n")[max(line - 2, 0) : line]):
+        remedy = "Replace the no-break space there with a plain one."
     return InputError(f"is not valid YAML ({cause})", path=path, line=line, remedy=remedy)
 
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import inspect
+import os
 import re
+import sys
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,12 +16,14 @@ from toolhone.core import Catalog, Json, Tool, ToolSpec
 from toolhone.core.errors import InputError
 from toolhone.files.python import attribute_of, import_file, import_named
 from toolhone.functions.signature import signature_of
-from toolhone.langchain import from_langchain, is_langchain_tool
+from toolhone.core.tool import as_tool
+from toolhone.mcp.config import ServerConfig
 from toolhone.schema import SchemaTool
 from toolhone.sources.source import FileSource, Reference, Source, written_from
 
 # A second load must keep the state of the first one's tools.
 _made: dict[object, object] = {}
+_RUN_SERVER = "import sys, toolhone.files.python as p; p.import_object(sys.argv.pop()).run()"
 _FRAMEWORKS = {
     "langchain_core": "LangGraph",
     "pydantic_ai": "pydantic-ai",
@@ -53,8 +57,8 @@ class PythonFile(FileSource):
     def imported(self) -> ModuleType:
         return import_file(self.path)
 
-    def open(self) -> Catalog | list[Tool]:
-        return catalog_in(self.imported(), self.selector)
+    def open(self) -> Catalog | list[Tool] | ServerConfig:
+        return _opened(self, str(self.path.absolute()), Path.cwd())
 
 
 @dataclass(eq=False)
@@ -70,8 +74,8 @@ class PythonModule(Source):
     def imported(self) -> ModuleType:
         return import_named(self.module, self.folder)
 
-    def open(self) -> Catalog | list[Tool]:
-        return catalog_in(self.imported(), self.selector)
+    def open(self) -> Catalog | list[Tool] | ServerConfig:
+        return _opened(self, self.module, self.folder)
 
     def written(self, folder: Path) -> Json:
         top = self.folder / self.module.partition(".")[0]
@@ -82,6 +86,57 @@ class PythonModule(Source):
         }
 
 
+def _opened(
+    source: PythonFile | PythonModule, home: str, folder: Path
+) -> Catalog | list[Tool] | ServerConfig:
+    """A module that is an MCP server is run as one, so that its contexts and lifespan work."""
+    module = source.imported()
+    if not (name := _server_in(module, source.selector)):
+        return catalog_in(module, source.selector)
+    args = ("-P", "-c", _RUN_SERVER, f"{home}:{name}")
+    return ServerConfig(source.name, sys.executable, args, dict(os.environ), cwd=str(folder))
+
+
+def _server_in(module: ModuleType, selector: str) -> str | None:
+    values = {selector: attribute_of(module, selector)} if selector else vars(module)
+    servers = {id(value): name for name, value in reversed(values.items()) if _is_server(value)}
+    if not servers or any(_is_tool(each) for value in values.values() for each in _members(value)):
+        return None
+    name, *others = servers.values()
+    if others:
+        problem = f"it has several MCP servers ({', '.join(sorted(servers.values()))})"
+        raise InputError(problem, remedy="Name one, as in server.py:name.")
+    if not hasattr(values[name], "tool"):
+        remedy = "Give the command that starts it in an MCP config."
+        raise InputError(f"'{name}' is a low-level MCP server", remedy=remedy)
+    return name
+
+
+def _is_server(value: object) -> bool:
+    return any(
+        kind.__name__ in ("MCPServer", "FastMCP", "Server") and _package(kind) in ("mcp", "fastmcp")
+        for kind in type(value).__mro__
+    )
+
+
+def _package(kind: type) -> str:
+    return str(kind.__module__).partition(".")[0]
+
+
+def _registered(value: Any) -> list[Tool] | None:
+    """The tools of another framework's agent or toolset. None for any other value."""
+    kinds = {(_package(kind), kind.__name__) for kind in type(value).__mro__}
+    if ("agents", "Agent") in kinds:
+        return [each for each in map(as_tool, value.tools) if isinstance(each, Tool)]
+    if ("pydantic_ai", "Agent") in kinds:
+        return [each for toolset in value.toolsets for each in _registered(toolset) or ()]
+    if ("pydantic_ai", "FunctionToolset") in kinds:
+        from toolhone.pydantic_ai import from_toolset
+
+        return from_toolset(value)
+    return None
+
+
 def framework_of(source: Source) -> str:
     """The package of the agent framework that a source's tools were written for, if any."""
     if not isinstance(source, PythonFile | PythonModule):
@@ -90,7 +145,7 @@ def framework_of(source: Source) -> str:
     values = [attribute_of(module, source.selector)] if source.selector else vars(module).values()
     values = [_made.get(value, value) if _is_factory(value) else value for value in values]
     classes = [base for value in values for each in _members(value) for base in type(each).__mro__]
-    packages = {str(base.__module__).partition(".")[0] for base in classes}
+    packages = set(map(_package, classes))
     return next((name for package, name in _FRAMEWORKS.items() if package in packages), "")
 
 
@@ -106,12 +161,15 @@ def catalog_in(module: ModuleType, attribute: str = "") -> Catalog | list[Tool]:
 
 def tools_of(value: Any, name: str = "") -> list[Tool]:
     """The tools that a value stands for. `name` names a pipeline or an agent."""
-    if isinstance(value, Tool):
+    if isinstance(value := as_tool(value), Tool):
         return [value]
     if isinstance(value, ToolSpec):
         return [SchemaTool(value)]
-    if is_langchain_tool(value):
-        return [from_langchain(value)]
+    if (registered := _registered(value)) is not None:
+        return registered
+    if _is_server(value):
+        remedy = "Give its file, as in server.py:name."
+        raise InputError("an MCP server object cannot be loaded as it is", remedy=remedy)
     if isinstance(value, ModuleType):
         return list(_public_tools(value))
     if inspect.isclass(value):
@@ -144,6 +202,10 @@ def _public_tools(module: ModuleType) -> Catalog | list[Tool]:
         if "__all__" in namespace or getattr(value, "__module__", None) == module.__name__
     ]
     declared += [value for value in own if _is_unused_tool_class(value, [*declared, *own])]
+    if registered := [each for value in values for each in _registered(value) or ()]:
+        # An agent may hold tools that the module also names.
+        tools = [*tools_of(declared), *registered]
+        return list({(each.spec.name, each.spec.description): each for each in tools}.values())
     if declared:
         return tools_of(list({id(value): value for value in declared}.values()))
     if catalogs := [value for value in values if isinstance(value, Catalog)]:
@@ -165,7 +227,7 @@ def _members(value: Any) -> Iterable[Any]:
 
 
 def _is_tool(value: object) -> bool:
-    return isinstance(value, Tool) or is_langchain_tool(value)
+    return isinstance(as_tool(value), Tool)
 
 
 def _is_unused_tool_class(value: Any, others: list[Any]) -> bool:

@@ -1,0 +1,180 @@
+"""`plan entry` and `plan eject`, for each client."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from toolhone import load
+from toolhone.plan import Plan, write_plan
+from toolhone.sources import client_snippet, declare
+
+FILES = {
+    "claude-code": ".mcp.json",
+    "claude-desktop": "claude_desktop_config.json",
+    "cursor": ".cursor/mcp.json",
+    "vscode": ".vscode/mcp.json",
+    "codex": ".codex/config.toml",
+    "gemini": ".gemini/settings.json",
+    "opencode": "opencode.json",
+}
+SHOW = """
+import json, os, sys
+print(json.dumps([os.getcwd(), sys.argv[1:], {k: v for k, v in os.environ.items() if "CRM" in k}]))
+"""
+PLAN = """
+    sources:
+      - name: crm
+        command: python3
+        args: [show.py, "${workspaceFolder}/data", "a 'b' $c", "--key=${CRM_KEY}"]
+        env: {CRM_TOKEN: "${CRM_TOKEN}", CRM_AUTH: "Bearer ${CRM_KEY}", CRM_ZONE: "${ZONE:-eu}"}
+        pass_env: [CRM_DEBUG]
+        call_timeout: 900
+      - {name: docs, command: python3, args: [../show.py, "~/notes"], cwd: data}
+      - name: web
+        url: https://x.invalid/mcp
+        headers: {Authorization: "Bearer ${CRM_TOKEN}", X-Zone: año}
+"""
+VALUES = {"CRM_TOKEN": "t-1", "CRM_KEY": "k 'x\" $y", "CRM_DEBUG": "1"}
+
+
+@pytest.fixture(autouse=True)
+def project(write, monkeypatch):
+    write("show.py", SHOW)
+    write("data/a.txt", "")
+    write("plan.yaml", PLAN)
+    monkeypatch.setenv("PATH", f"{sysconfig.get_path('scripts')}{os.pathsep}{os.defpath}")
+    for name, value in VALUES.items():
+        monkeypatch.setenv(name, value)
+
+
+def effect(config):
+    """What a local server would see, from really running it; or where a remote one is."""
+    if config.url:
+        return config.url, config.headers
+    env = {"PATH": os.environ["PATH"], **config.env}
+    done = subprocess.run([config.command, *config.args], cwd=config.cwd, env=env, stdout=-1)
+    folder, args, env = json.loads(done.stdout)
+    paths = [Path(folder, word).resolve() if word.endswith("data") else word for word in args]
+    return folder, paths, env
+
+
+@pytest.mark.parametrize("client", FILES)
+def test_ejected_servers_are_equal_in_effect(cli, write, started, client):
+    before = {name: effect(config) for name, config in started("plan.yaml").items()}
+    outcome = cli("plan", "eject", "plan.yaml", "--client", client)
+    assert outcome.code == 0 and "t-1" not in outcome.out
+    text = outcome.out
+    if client == "claude-desktop":  # a person fills these in, as the notes ask
+        for name, value in VALUES.items():
+            assert f"<the value of {name}>" in outcome.err
+            text = text.replace(f"<the value of {name}>", json.dumps(value)[1:-1])
+        url, headers = before.pop("web")
+        bridge = started(write(FILES[client], text))["web"].args
+        assert bridge[2:5] == (url, "--header", f"Authorization:{headers['Authorization']}")
+    after = started(write(FILES[client], text))
+    assert {name: effect(after[name]) for name in before} == before
+    has_timeout = client in ("claude-code", "codex", "gemini", "opencode")
+    assert after["crm"].call_timeout == (900 if has_timeout else None)
+
+
+@pytest.mark.parametrize("client", FILES)
+def test_the_configs_are_in_each_clients_own_words(cli, folder, snapshot, client):
+    outcomes = [cli("plan", how, "plan.yaml", "--client", client) for how in ("entry", "eject")]
+    text = "\n".join(each.out + each.err for each in outcomes)
+    for path, name in ((folder, "PROJECT"), (Path.home(), "HOME"), (Path(sys.prefix), "PYTHON")):
+        text = text.replace(str(path), name)
+    assert text == snapshot
+
+
+@pytest.mark.parametrize("limit", ["disabled_tools: [drop]", "enabled_tools: [read]"])
+@pytest.mark.parametrize("client", FILES)
+def test_a_restriction_is_ejected_or_named(cli, write, started, client, limit):
+    write("plan.yaml", f"sources: [{{name: my.db, command: db, {limit}}}]")
+    outcome = cli("plan", "eject", "plan.yaml", "--client", client)
+    db = started(write(FILES[client], outcome.out))["my.db"]
+    holds = client in ("codex", "gemini", "opencode") or (client == "claude-code" and "drop" in limit)
+    assert (db.offers("read"), db.offers("drop"), outcome.code) == (True, not holds, int(not holds))
+    assert holds or "cannot switch these tools of 'my.db' off" in outcome.err
+
+
+def test_the_policy_and_globs_become_lists_of_real_tools(cli, write, real_server):
+    memory = {"command": real_server("memory"), "disabledTools": ["delete_*"]}
+    write(".mcp.json", {"mcpServers": {"memory": memory}})
+    assert cli("curate", ".mcp.json", "-o", "memory.yaml").code == 0
+    with open("memory.yaml", "a") as plan:
+        plan.write("\npolicy: {deny: ['create_*']}\n")
+    for client in ("codex", "opencode", "claude-code"):
+        outcome = cli("plan", "eject", "memory.yaml", "--client", client)
+        with load(write(FILES[client], outcome.out)) as catalog:
+            assert set(catalog.names) == {"add_observations", "open_nodes", "read_graph", "search_nodes"}
+    os.remove("toolhone.lock")
+    outcome = cli("plan", "eject", "memory.yaml", "--client", "opencode")
+    assert outcome.code == 1 and "The policy of memory.yaml is left out" in outcome.err
+
+
+@pytest.mark.parametrize("client", sorted(FILES.keys() - {"claude-desktop"}))
+def test_the_entry_works_in_a_clone(cli, write, started, folder, tmp_path_factory, monkeypatch, client):
+    write(FILES[client], cli("plan", "entry", "plan.yaml", "--client", client).out)
+    clone = shutil.copytree(folder, tmp_path_factory.mktemp("other") / "clone")
+    monkeypatch.chdir(clone / "data")
+    gateway = started(clone / FILES[client])["toolhone"]
+    assert (gateway.command, gateway.args[0]) == ("toolhone", "serve")
+    assert Path(gateway.cwd, gateway.args[1]) == clone / "plan.yaml"
+    assert gateway.env.items() >= VALUES.items()
+    assert effect(started(clone / "plan.yaml")["crm"])[1][0] == clone / "data"
+
+
+def test_vs_codes_places_prompts_and_env_file_survive(cli, write):
+    prompt = {"id": "api-key", "type": "promptString", "description": "Key", "password": True}
+    server = {
+        "type": "stdio",
+        "command": "run",
+        "args": ["${workspaceFolder}/data", "${userHome}"],
+        "env": {"KEY": "${input:api-key}"},
+        "envFile": "${workspaceFolder}/.env",
+    }
+    config = write(".vscode/mcp.json", {"inputs": [prompt], "servers": {"a": server}})
+    write_plan(Plan(sources=declare([config], "conf/p.yaml").entries), "conf/p.yaml")
+    ejected = cli("plan", "eject", "conf/p.yaml", "--client", "vscode").json
+    assert ejected == json.loads(config.read_text())
+    entry = json.loads(client_snippet("conf/p.yaml", [config]))
+    assert entry["inputs"] == [prompt]
+    assert entry["servers"]["toolhone"]["env"] == {"TOOLHONE_INPUT_API_KEY": "${input:api-key}"}
+    assert entry["servers"]["toolhone"]["args"] == ["serve", "${workspaceFolder}/conf/p.yaml"]
+
+
+def test_codexs_timeouts_and_variables_reach_the_gateways_entry(write):
+    text = """
+        [mcp_servers.a]
+        command = "a"
+        env_vars = ["A_TOKEN"]
+        tool_timeout_sec = 900
+        [mcp_servers.b]
+        url = "https://x.invalid"
+        bearer_token_env_var = "B_TOKEN"
+        env_http_headers = {X-Team = "TEAM"}
+    """
+    config = write(".codex/config.toml", text)
+    write_plan(Plan(sources=declare([config], "p.yaml").entries), "p.yaml")
+    entry = tomllib.loads(client_snippet("p.yaml", [config]))["mcp_servers"]["toolhone"]
+    assert (entry["tool_timeout_sec"], set(entry["env_vars"])) == (900, {"A_TOKEN", "B_TOKEN", "TEAM"})
+
+
+def test_a_users_own_config_gets_full_paths(cli, folder):
+    entry = cli("plan", "entry", "plan.yaml", "--client", "cursor", "--user").json
+    gateway = entry["mcpServers"]["toolhone"]
+    assert os.path.isabs(gateway["command"]) and gateway["args"][-1] == str(folder / "plan.yaml")
+
+
+@pytest.mark.parametrize("action", ["entry", "eject"])
+@pytest.mark.parametrize("file", ["gone.yaml", "show.py"])
+def test_only_a_plan_is_taken(cli, action, file):
+    outcome = cli("plan", action, file, "--client", "codex")
+    assert (outcome.code, outcome.out) == (2, "") and file in outcome.err

@@ -1,0 +1,86 @@
+"""What a client's settings forbid stays forbidden in the plan, or no plan is written."""
+
+import pytest
+
+from toolhone import InputError
+from toolhone.plan import Plan, write_plan
+from toolhone.sources import declare
+
+BOTH = {"fs": {"command": "fs"}, "git": {"command": "git"}}
+OPENCODES = {"mcp": {name: {"type": "local", "command": [name]} for name in BOTH}}
+CLAUDE, GEMINI = ".claude/settings.json", ".gemini/settings.json"
+CODEX = '[mcp_servers.git]\ncommand = "git"\n[mcp_servers.fs]\ncommand = "fs"\n'
+
+
+def beside(settings, name=CLAUDE):
+    return {".mcp.json": {"mcpServers": BOTH}, name: settings}
+
+
+@pytest.mark.parametrize(
+    ("files", "offered"),
+    [
+        (beside({"disabledMcpjsonServers": ["fs"]}, ".claude/settings.local.json"), None),
+        (beside({"allowedMcpServers": [{"serverName": "git"}]}), None),
+        (beside({"permissions": {"deny": ["mcp__fs"]}}), None),
+        (beside({"permissions": {"deny": ["Bash(rm:*)", "mcp__fs__write"]}}), ["read"]),
+        (beside({"permissions": {"deny": ["mcp__*__wri*"], "allow": ["mcp__fs"]}}), ["read"]),
+        (beside({"permissions": {"deny": ["mcp__fs2__write"]}}), ["read", "write"]),
+        ({GEMINI: {"mcpServers": BOTH, "mcp": {"excluded": ["fs"]}}}, None),
+        ({GEMINI: {"mcpServers": BOTH, "mcp": {"allowed": ["git"]}}}, None),
+        ({GEMINI: {"mcpServers": BOTH, "tools": {"exclude": ["fs__write"]}}}, ["read"]),
+        ({"opencode.json": OPENCODES | {"tools": {"fs_*": False, "fs_read": True}}}, ["read"]),
+        ({"opencode.json": OPENCODES | {"permission": {"fs_write": "deny"}}}, ["read"]),
+        ({"opencode.json": OPENCODES | {"tools": {"fs*": False}}}, None),
+        ({"config.toml": CODEX + "tools.write.enabled = false"}, ["read"]),
+        (
+            {
+                ".cursor/mcp.json": {"mcpServers": BOTH},
+                ".cursor/cli.json": {"permissions": {"deny": ["Mcp(fs:write)"]}},
+            },
+            ["read"],
+        ),
+    ],
+)
+def test_a_restriction_holds_in_the_config_and_in_its_plan(write, started, files, offered):
+    config, *_ = [write(name, content) for name, content in files.items()]
+    write_plan(Plan(sources=declare([config], "plan.yaml").entries), "plan.yaml")
+    for source in (config, "plan.yaml"):
+        found = started(source)
+        assert found.pop("git").offers("read")
+        assert [list(filter(fs.offers, ["read", "write"])) for fs in found.values()] == (
+            [] if offered is None else [offered]
+        )
+
+
+@pytest.mark.parametrize(
+    ("files", "setting"),
+    [
+        (
+            {".vscode/mcp.json": {"servers": BOTH | {"fs": BOTH["fs"] | {"sandboxEnabled": True}}}},
+            "sandboxEnabled",
+        ),
+        ({"config.toml": CODEX + 'tools.write.approval_mode = "prompt"'}, "approval_mode"),
+        ({"config.toml": CODEX + 'default_tools_approval_mode = "prompt"'}, "approval_mode"),
+        ({"config.toml": CODEX + 'blocked_paths = ["/"]'}, "blocked_paths"),
+        (beside({"permissions": {"ask": ["mcp__fs__write"]}}), "permissions.ask"),
+        (beside({"hooks": {"PreToolUse": [{"matcher": "mcp__fs__.*"}]}}), "PreToolUse"),
+        ({"opencode.json": OPENCODES | {"agent": {"a": {"tools": {"fs_*": False}}}}}, "agent.a"),
+    ],
+)
+def test_one_that_cannot_be_kept_stops_the_plan_and_is_named(write, started, files, setting):
+    config, *_ = [write(name, content) for name, content in files.items()]
+    with pytest.raises(InputError, match=f"{setting}.*--skip-source fs"):
+        declare([config], "plan.yaml")
+    assert [entry.name for entry in declare([config], "plan.yaml", ["fs"]).entries] == ["git"]
+
+
+def test_a_confined_server_never_starts_and_a_tool_that_asks_is_not_loaded(write, started):
+    confined = {"servers": BOTH | {"fs": BOTH["fs"] | {"sandboxEnabled": True}}}
+    assert list(started(write(".vscode/mcp.json", confined), strict=False)) == ["git"]
+    fs = started(write("config.toml", CODEX + 'tools.write.approval_mode = "prompt"'))["fs"]
+    assert fs.offers("read") and not fs.offers("write")
+
+
+def test_codexs_scopes_limit_the_sign_in(write):
+    config = write("config.toml", '[mcp_servers.a]\nurl = "https://x.invalid"\nscopes = ["r", "l"]')
+    assert declare([config], "plan.yaml").entries[0].oauth == {"scope": "r l"}
