@@ -176,7 +176,11 @@ def test_a_misspelt_key_is_pointed_out(write, started, caplog):
 def test_opencode_and_continue(write, started, monkeypatch):
     monkeypatch.setenv("WHO", "ana")
     write("key.txt", "k-1\n")
-    local = {"type": "local", "command": ["run", "{env:WHO}"], "environment": {"K": "{file:key.txt}"}}
+    local = {
+        "type": "local",
+        "command": ["run", "{env:WHO}"],
+        "environment": {"K": "{file:key.txt}"},
+    }
     web = {"type": "remote", "url": "https://x.invalid/mcp", "timeout": {"execution": 5000}}
     listed = {"a": local, "web": web, "off": local | {"enabled": False}}
     for section in (listed, {"servers": listed}):
@@ -220,7 +224,9 @@ def test_a_token_that_the_client_did_not_have_is_missing(write, started, monkeyp
 def test_the_shells_variables_are_named_and_can_be_passed_on(write, started, monkeypatch, caplog):
     for name in ("AWS_PROFILE", "CRM_ZONE", "OTHER_ZONE"):
         monkeypatch.setenv(name, "x")
-    assert "AWS_PROFILE" not in started(write(".mcp.json", servers(crm={"command": "a"})))["crm"].env
+    assert (
+        "AWS_PROFILE" not in started(write(".mcp.json", servers(crm={"command": "a"})))["crm"].env
+    )
     assert "shell: AWS_PROFILE, CRM_ZONE. " in caplog.text and "pass_env" in caplog.text
     env = started(write("p.yaml", "sources: [{command: a, pass_env: [AWS_*, NOT_SET]}]"))["a"].env
     assert env["AWS_PROFILE"] == "x" and not env.keys() & {"NOT_SET", "CRM_ZONE"}

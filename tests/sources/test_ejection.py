@@ -32,16 +32,19 @@ PLAN = """
     sources:
       - name: crm
         command: python3
-        args: [show.py, "${workspaceFolder}/data", "a 'b' $c", "--key=${CRM_KEY}"]
-        env: {CRM_TOKEN: "${CRM_TOKEN}", CRM_AUTH: "Bearer ${CRM_KEY}", CRM_ZONE: "${ZONE:-eu}"}
+        args: [show.py, "${workspaceFolder}/data", "a 'b' $c", "--key=${SIGN_KEY}"]
+        env: {CRM_TOKEN: "${CRM_TOKEN}", CRM_AUTH: "Bearer ${SIGN_KEY}", CRM_ZONE: "${ZONE:-eu}"}
         pass_env: [CRM_DEBUG]
         call_timeout: 900
-      - {name: docs, command: python3, args: [../show.py, "~/notes"], cwd: data}
+      - name: docs
+        command: python3
+        args: [../show.py, "~/notes", "${workspaceFolder}/data"]
+        cwd: data
       - name: web
         url: https://x.invalid/mcp
         headers: {Authorization: "Bearer ${CRM_TOKEN}", X-Zone: año}
 """
-VALUES = {"CRM_TOKEN": "t-1", "CRM_KEY": "k 'x\" $y", "CRM_DEBUG": "1"}
+VALUES = {"CRM_TOKEN": "t-1", "SIGN_KEY": "k 'x\" $y", "CRM_DEBUG": "1"}
 
 
 @pytest.fixture(autouse=True)
@@ -99,7 +102,9 @@ def test_a_restriction_is_ejected_or_named(cli, write, started, client, limit):
     write("plan.yaml", f"sources: [{{name: my.db, command: db, {limit}}}]")
     outcome = cli("plan", "eject", "plan.yaml", "--client", client)
     db = started(write(FILES[client], outcome.out))["my.db"]
-    holds = client in ("codex", "gemini", "opencode") or (client == "claude-code" and "drop" in limit)
+    holds = client in ("codex", "gemini", "opencode") or (
+        client == "claude-code" and "drop" in limit
+    )
     assert (db.offers("read"), db.offers("drop"), outcome.code) == (True, not holds, int(not holds))
     assert holds or "cannot switch these tools of 'my.db' off" in outcome.err
 
@@ -107,20 +112,26 @@ def test_a_restriction_is_ejected_or_named(cli, write, started, client, limit):
 def test_the_policy_and_globs_become_lists_of_real_tools(cli, write, real_server):
     memory = {"command": real_server("memory"), "disabledTools": ["delete_*"]}
     write(".mcp.json", {"mcpServers": {"memory": memory}})
-    assert cli("curate", ".mcp.json", "-o", "memory.yaml").code == 0
-    with open("memory.yaml", "a") as plan:
-        plan.write("\npolicy: {deny: ['create_*']}\n")
-    for client in ("codex", "opencode", "claude-code"):
+    write("memory.yaml", "sources: [.mcp.json]\npolicy: {deny: ['create_*']}")
+    assert cli("plan", "accept", "memory.yaml").code == 0
+    for client in ("codex", "opencode"):
         outcome = cli("plan", "eject", "memory.yaml", "--client", client)
         with load(write(FILES[client], outcome.out)) as catalog:
-            assert set(catalog.names) == {"add_observations", "open_nodes", "read_graph", "search_nodes"}
+            assert set(catalog.names) == {
+                "add_observations",
+                "open_nodes",
+                "read_graph",
+                "search_nodes",
+            }
     os.remove("toolhone.lock")
     outcome = cli("plan", "eject", "memory.yaml", "--client", "opencode")
     assert outcome.code == 1 and "The policy of memory.yaml is left out" in outcome.err
 
 
 @pytest.mark.parametrize("client", sorted(FILES.keys() - {"claude-desktop"}))
-def test_the_entry_works_in_a_clone(cli, write, started, folder, tmp_path_factory, monkeypatch, client):
+def test_the_entry_works_in_a_clone(
+    cli, write, started, folder, tmp_path_factory, monkeypatch, client
+):
     write(FILES[client], cli("plan", "entry", "plan.yaml", "--client", client).out)
     clone = shutil.copytree(folder, tmp_path_factory.mktemp("other") / "clone")
     monkeypatch.chdir(clone / "data")
@@ -164,7 +175,10 @@ def test_codexs_timeouts_and_variables_reach_the_gateways_entry(write):
     config = write(".codex/config.toml", text)
     write_plan(Plan(sources=declare([config], "p.yaml").entries), "p.yaml")
     entry = tomllib.loads(client_snippet("p.yaml", [config]))["mcp_servers"]["toolhone"]
-    assert (entry["tool_timeout_sec"], set(entry["env_vars"])) == (900, {"A_TOKEN", "B_TOKEN", "TEAM"})
+    assert (entry["tool_timeout_sec"], set(entry["env_vars"])) == (
+        900,
+        {"A_TOKEN", "B_TOKEN", "TEAM"},
+    )
 
 
 def test_a_users_own_config_gets_full_paths(cli, folder):

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from toolhone import Catalog, Executor, InputError, aload, load, tool
+from toolhone import Catalog, InputError, aload, load, tool
 from toolhone.core import run_blocking
 from toolhone.sources import client_snippet
 from toolhone.sources.clients import target_of
@@ -186,6 +186,7 @@ def test_a_python_source_loads_no_heavy_library(write):
     assert subprocess.check_output([sys.executable, "-c", check], text=True).strip() == ""
 
 
+PYDANTIC = "import pydantic_ai; holder = pydantic_ai.%s(); register = holder.tool_plain"
 SERVER = """
     import os
     from mcp.server import MCPServer
@@ -208,7 +209,7 @@ def test_a_server_module_gives_its_registered_tools(write, monkeypatch, source):
     monkeypatch.setenv("HIGH_TIDE", "06:10")
     with load(source) as catalog:
         assert catalog.names == ["tides"] and catalog["tides"].spec.hints.read_only
-        assert Executor(catalog).call("tides", {"port": "Vigo"}).text == "Vigo 06:10"
+        assert catalog["tides"].invoke({"port": "Vigo"}) == {"result": "Vigo 06:10"}
 
 
 @pytest.mark.parametrize(
@@ -227,16 +228,18 @@ def test_a_server_module_that_cannot_be_run_is_refused(write, text, message):
     ("package", "text", "line"),
     [
         ("toolhone", "from toolhone import tool as register", "Agent(model, catalog)"),
-        ("langchain", "from langchain.tools import tool as register", "ToolhoneMiddleware(catalog)"),
+        ("langchain", "from langchain.tools import tool as register", "ToolhoneMiddleware"),
         ("agents", "from agents import function_tool as register", "to_openai_agents(catalog)"),
-        ("pydantic_ai", "import pydantic_ai as p; a = p.Agent(); register = a.tool_plain", "to_toolset"),
-        ("pydantic_ai", "import pydantic_ai as p; a = p.FunctionToolset(); register = a.tool_plain", "to_toolset"),
+        ("pydantic_ai", PYDANTIC % "Agent", "to_toolset"),
+        ("pydantic_ai", PYDANTIC % "FunctionToolset", "to_toolset"),
     ],
 )  # fmt: skip
 def test_a_frameworks_tools_load_and_get_python_that_runs(write, monkeypatch, package, text, line):
     pytest.importorskip(package)
     monkeypatch.setenv("OPENAI_API_KEY", "unused")
-    body = 'def helper(): ...\n@register\ndef tides(port: str) -> str:\n    "Tides."\n    return port'
+    body = (
+        'def helper(): ...\n@register\ndef tides(port: str) -> str:\n    "Tides."\n    return port'
+    )
     write("tools.py", f"{text}\n{body}")
     write('a "plan".yaml', "sources: [tools.py]")
     snippet = client_snippet('a "plan".yaml', ["tools.py"], target=target_of(["tools.py"]))

@@ -10,7 +10,7 @@ from toolhone.core.version import __version__
 COMMANDS = {
     "audit": "show what a catalog costs and what to fix in it",
     "curate": "write a plan for a smaller catalog that loses no operation",
-    "plan": "add a source to a plan, take one out, or accept a change",
+    "plan": "add or remove a source, accept a change, or print a client's config",
     "check": "compare a plan's sources with what it has accepted",
     "eval": "measure how often the right operation is chosen, or a whole task is done",
     "cases": "draft labelled requests with a model, or take them from traces",

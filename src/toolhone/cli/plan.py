@@ -1,15 +1,19 @@
-"""`toolhone plan`: change a plan in place."""
+"""`toolhone plan`: change a plan in place, or print a client's config for it."""
 
+import sys
 from argparse import SUPPRESS, ArgumentParser, Namespace
 from collections.abc import Callable
 
 from toolhone.cli.options import add_skip
+from toolhone.sources.clients import CLIENTS
 
 
 def configure(parser: ArgumentParser) -> None:
     actions = parser.add_subparsers(title="actions", metavar="ACTION", required=True)
 
-    def action(name: str, summary: str, act: Callable[[Namespace], list[str]]) -> ArgumentParser:
+    def action(
+        name: str, summary: str, act: Callable[[Namespace], list[str]] | None
+    ) -> ArgumentParser:
         description = f"{summary[0].upper()}{summary[1:]}."
         command = actions.add_parser(name, help=summary, description=description)
         command.add_argument("plan", metavar="PLAN")
@@ -38,16 +42,50 @@ def configure(parser: ArgumentParser) -> None:
         accept.add_argument(flag, dest="kinds", action="append_const", const=kind, help=explanation)
     add_skip(accept)
 
+    for name, summary in (
+        ("entry", "print the gateway's entry for a client's config"),
+        ("eject", "print the plan's servers as a client's config"),
+    ):
+        command = action(name, summary, None)
+        command.set_defaults(config=name)
+        command.add_argument("--client", required=True, choices=CLIENTS)
+        command.add_argument(
+            "--user",
+            action="store_true",
+            help="for your own config: full paths, not paths from the current folder",
+        )
+
 
 def run(args: Namespace) -> int:
     from toolhone.files import stdout_to_stderr
     from toolhone.reports.terminal import say
 
+    if args.act is None:
+        return _print_config(args)
     with stdout_to_stderr():
         lines = args.act(args)
     for line in lines:
         say(line)
     return 0
+
+
+def _print_config(args: Namespace) -> int:
+    """Exit 1 if the config allows what the plan did not."""
+    from pathlib import Path
+
+    from toolhone.reports.terminal import note
+    from toolhone.sources.ejection import eject, plan_file
+    from toolhone.sources.snippet import gateway_entry
+
+    plan, here = plan_file(Path(args.plan)).path, Path.cwd()
+    is_shared = not args.user and here != Path.home() and plan.resolve().is_relative_to(here)
+    write = eject if args.config == "eject" else gateway_entry
+    config = write(plan, CLIENTS[args.client], here if is_shared else None)
+    sys.stdout.buffer.write(f"{config.text()}\n".encode())  # a config is UTF-8 in any locale
+    sys.stdout.flush()
+    for line in (*config.notes, *config.unkept):
+        note(line)
+    return 1 if config.unkept else 0
 
 
 def _add(args: Namespace) -> list[str]:

@@ -285,6 +285,7 @@ def _document_rows(path: Path, suite: Suite, include: Include) -> Iterator[Row]:
     parts = [] if is_config and "tests" not in whole else [(suite, document.value, ())]
     for number, scenario in enumerate(as_list(whole.get("scenarios"))):
         steps = ("scenarios", number)
+        shared: list[Any]
         shared = as_list(scenario.get("config")) if isinstance(scenario, dict) else [None]
         if not all(isinstance(each, dict) for each in shared):
             remedy = "Write the scenario and its 'config' in this file."

@@ -140,7 +140,11 @@ def target_of(sources: Iterable[object]) -> Literal["agent", "mcp"]:
     for path, value in given_files(given):
         if client_of_config(path, value) or servers_section(value) is not None:
             return "mcp"
-        if path.suffix == ".py" and os.path.isfile(path) and _MAKES_SERVER.search(path.read_bytes()):
+        if (
+            path.suffix == ".py"
+            and os.path.isfile(path)
+            and _MAKES_SERVER.search(path.read_bytes())
+        ):
             return "mcp"
         if isinstance(value, dict) and isinstance(listed := value.get("sources"), list):
             target = value.get("target") or ("mcp" if any(map(_is_server, listed)) else "agent")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import posixpath
 import re
 import shlex
 from collections.abc import Sequence
@@ -11,7 +12,7 @@ from typing import Any
 from toolhone.core.catalog import is_glob
 from toolhone.core.jsontext import Json
 from toolhone.plan import SourceEntry
-from toolhone.sources.clients import Client, name_in_tools
+from toolhone.sources.clients import GATEWAY, Client, name_in_tools
 from toolhone.sources.servers import (
     Server,
     at_home,
@@ -90,7 +91,9 @@ class ConfigWriter:
             file = file if file.startswith(("/", "~", "$")) else f"{WORKSPACE}/{file}"
         elif file:
             env, file = {n: f"${{{n}}}" for n in variables_of_file(server, expand)} | env, None
-            self._note(f"{self.client.title} reads no .env: set those of {entry.env_file} for it.")
+            self._note(
+                f"{self.client.title} reads no .env: export the variables of '{server.name}'."
+            )
         changes = {
             "name": server.name,
             "args": [at_home(entry, word) for word in entry.args],
@@ -102,6 +105,7 @@ class ConfigWriter:
         if self.project != server.workspace or self.client.workspace != WORKSPACE:
             places["workspaceFolderBasename"] = escaped(server.workspace.name)
         entry = entry.model_copy(update=changes).with_places(places)
+        entry = entry.rewritten(_without_detours)
         return self._in_its_folder(entry, server) if entry.command else entry
 
     def _in_its_folder(self, entry: SourceEntry, server: Server) -> SourceEntry:
@@ -116,20 +120,22 @@ class ConfigWriter:
         cwd = entry.cwd if (server.entry.cwd or "").startswith("$") else self.path(folder)
         if folder.resolve() == self.project or not (files or is_chosen):
             cwd = None
-        elif not self.client.has_cwd:
-            if is_chosen:
-                words = ["sh", "-c", 'cd "$0" && exec "$@"', cwd or ".", *words]
-            else:
-                words = [self.path(folder / word) if word in files else word for word in words]
-            cwd = None
+        elif not (self.client.has_cwd or is_chosen):
+            words, cwd = [self.path(folder / w) if w in files else w for w in words], None
+        elif self.project and self.client.workspace != WORKSPACE:
+            # This client can only say "here", which is no longer the project's folder.
+            entry = entry.with_places({"workspaceFolder": os.path.relpath(self.project, folder)})
+            words = [entry.command or "", *entry.args]
+        if cwd and not self.client.has_cwd:
+            words, cwd = ["sh", "-c", 'cd "$0" && exec "$@"', cwd, *words], None
         return entry.model_copy(update={"command": words[0], "args": words[1:], "cwd": cwd})
 
     def _local(self, entry: SourceEntry) -> Json:
         name, passed = self.client.name, passed_variables(entry)
         if name == "codex":
             return self._codex_local(entry, passed)
-        # Where there are no defaults, a variable that is not set would arrive empty.
-        is_kept = self.client.has_defaults
+        # A variable that is not set would arrive empty, which only the gateway understands.
+        is_kept = self.client.has_defaults and entry.name == GATEWAY
         passed = [each for each in passed if is_kept or each in os.environ or each in entry.inputs]
         env = {each: f"${{{each}:-}}" for each in passed} | entry.env
         command = self._text(entry.command or "")
@@ -176,8 +182,8 @@ class ConfigWriter:
             parts += [shlex.quote(literal)] if literal else []
             if not _read_in([match[0]]):
                 parts.append(shlex.quote(self._text(match[0])))
-            elif match["default"] is None:
-                parts.append(f'"${{{match["name"]}}}"')
+            elif re.fullmatch(r"[\w./:@-]*", match["default"] or ""):
+                parts.append(f'"{match[0]}"')
             else:
                 inner = self._for_shell(match["default"])
                 parts.append(f'"$(v=${{{match["name"]}:-{inner}}}; printf %s "$v")"')
@@ -300,14 +306,22 @@ class ConfigWriter:
         if default is not None and client.has_defaults:
             return f"${{{name}:-{self._text(default)}}}"
         if default and name not in os.environ:
-            self._note(
-                f"{client.title} has no defaults, so that of {name} is written in its place."
-            )
+            self._note(f"{client.title} takes no defaults, so {name} is fixed at its default.")
             return self._text(default)
         if client.variable:
             return client.variable % name
-        self._note(f"{client.title} expands no variable here: fill in {UNFILLED % name}.")
+        self._note(f"Replace {UNFILLED % name}: {client.title} expands no variable there.")
         return UNFILLED % name
+
+
+def _without_detours(text: str) -> str:
+    """`${workspaceFolder}/conf/..` is `${workspaceFolder}`."""
+    detour = r"(?<=\$\{workspaceFolder\})((?:/[\w -][\w. -]*)+)((?:/\.\.(?![\w.]))+)"
+    return re.sub(detour, lambda m: _joined(m[1], m[2]), text)
+
+
+def _joined(down: str, up: str) -> str:
+    return "" if (way := posixpath.normpath(f".{down}{up}")) == "." else f"/{way}"
 
 
 def _whole(seconds: float | None) -> float | None:

@@ -88,4 +88,5 @@ def _entry(source: Source, folder: Path) -> SourceEntry:
     if source.entry and is_beside and not isinstance(source, Server | Broken):
         return source.entry
     settings = source.entry.model_dump(exclude_defaults=True) if source.entry else {}
-    return SourceEntry(**settings | {"cwd": None} | source.written(folder) | {"name": source.name})
+    settings |= {"cwd": None, **source.written(folder), "name": source.name}
+    return SourceEntry(**settings)

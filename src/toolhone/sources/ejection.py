@@ -42,7 +42,7 @@ def _servers(source: Source, writer: ConfigWriter) -> list[Server]:
         return [source]
     if not isinstance(source, PlanFile):
         if not isinstance(source, Skipped):
-            writer.notes.append(f"'{source.name}' is not an MCP server, so it is left out.")
+            writer.notes.append(f"'{source.name}' is not a server of a config, so it is left out.")
         return []
     servers = [server for each in source.sources for server in _servers(each, writer)]
     plan, lock = source.plan, read_lock(source.plan)

@@ -14,9 +14,9 @@ from typing import Any
 
 from toolhone.core import Catalog, Json, Tool, ToolSpec
 from toolhone.core.errors import InputError
+from toolhone.core.tool import as_tool
 from toolhone.files.python import attribute_of, import_file, import_named
 from toolhone.functions.signature import signature_of
-from toolhone.core.tool import as_tool
 from toolhone.mcp.config import ServerConfig
 from toolhone.schema import SchemaTool
 from toolhone.sources.source import FileSource, Reference, Source, written_from

@@ -136,7 +136,7 @@ def _server_config(server: Server) -> ServerConfig:
     # A launcher such as mcp-remote fills these in from its own environment.
     args = tuple(expand(at_home(entry, argument), keep=entry.env) for argument in entry.args)
     url, headers = expand(entry.url or ""), settings(entry.headers)
-    env = {name: os.environ[name] for name in passed_variables(entry) if name in os.environ}
+    env = {name: os.environ[name] for name in passed_variables(entry) if os.environ.get(name)}
     env |= settings(variables_of_file(server, expand))
     env |= settings({name: at_home(entry, value) for name, value in entry.env.items()})
     oauth = settings(entry.oauth) if isinstance(entry.oauth, dict) else entry.oauth
