@@ -3,7 +3,7 @@
 import pytest
 
 from toolhone.mcp.gateway.addresses import Addresses
-from toolhone.mcp.gateway.view import _drop_faults
+from toolhone.schema.faults import without_faults
 
 VIEW = "ui://app/main.html"
 
@@ -63,8 +63,7 @@ def test_a_keyword_that_is_not_valid_is_left_out_and_named(gateway):
 )
 def test_a_repair_keeps_the_parameter_and_all_that_is_valid(given, listed):
     schema = {"type": "object", "properties": {"v": given}, "required": ["v"]}
-    assert _drop_faults(schema) is not None
-    assert schema == {"type": "object", "properties": {"v": listed}, "required": ["v"]}
+    assert without_faults(schema)[0] == schema | {"properties": {"v": listed}}
 
 
 @pytest.mark.parametrize(("tool", "server"), [("show_map", "maps"), ("show_chart", "charts")])
