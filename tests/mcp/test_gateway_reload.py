@@ -2,6 +2,8 @@
 
 import json
 import re
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
@@ -14,7 +16,7 @@ def named(*names):
 def running(shared_bench):
     bench = shared_bench()
     base = bench.fake("base", tools=named("drop_db"))
-    gateway = bench.serve(bench.plan(base.source()))
+    gateway = bench.serve(bench.plan(base.source()), env={"NO_PROXY": "127.0.0.1"})
     return bench, base, gateway
 
 
@@ -68,6 +70,38 @@ def test_a_changed_server_is_replaced_once_its_calls_have_ended(running):
     assert gateway.reply(call)["result"]["content"][0]["text"] == "through"
     bench.wait_until(lambda: slow.alive == slow.pids[2:])
     gateway.write(method="notifications/cancelled", params={"requestId": unrelated})
+
+
+def test_an_apis_call_outlives_a_reload_and_its_connection_does_not(running):
+    bench, _, gateway = running
+    asked, may_answer, closed = (threading.Event() for _ in range(3))
+
+    class Handler(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+
+        def do_GET(self):
+            asked.set()
+            may_answer.wait()
+            self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 4\r\n\r\npong")
+
+        def finish(self):
+            closed.set()
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as api:
+        threading.Thread(target=api.serve_forever, daemon=True).start()
+        document = {
+            "openapi": "3.1.0",
+            "servers": [{"url": f"http://127.0.0.1:{api.server_port}"}],
+            "paths": {"/ping": {"get": {"operationId": "ping"}}},
+        }
+        saved(running, {"path": bench.file("api.json", json.dumps(document)).name})
+        call = gateway.send("tools/call", name="ping")
+        bench.wait_until(asked.is_set)
+        assert "tools gone ping" in saved(running)
+        may_answer.set()
+        assert gateway.reply(call)["result"]["content"][0]["text"] == "pong"
+        bench.wait_until(closed.is_set)
+        api.shutdown()
 
 
 @pytest.mark.parametrize("mistake", ["syntax", "edit", "server", "variable", "deleted"])

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Literal, Protocol
 
 from toolhone.core import Catalog, Json, Middleware, ToolSpec
+from toolhone.core.catalog import Upstream as Closable
 from toolhone.core.errors import InputError, SourceError, ToolhoneError
 from toolhone.core.loops import in_thread
 from toolhone.execution import Policy, restrict
@@ -70,6 +71,12 @@ class _Build:
     @property
     def servers(self) -> list[Upstream]:
         return list(dict.fromkeys(server for server, _ in self.built_from))
+
+    @property
+    def connections(self) -> set[Closable]:
+        """Those of APIs. A server that a Python source loaded is its module's, which stays."""
+        held = (each for catalog in self.loaded for each in catalog.upstreams)
+        return {each for each in held if not isinstance(each, Upstream)}
 
     @property
     def failures(self) -> dict[str, SourceError]:
@@ -221,7 +228,7 @@ class LiveCatalog:
 
     async def _reload(self) -> None:
         """Serve the files as they are now, if all that they add works. Calls go on meanwhile."""
-        running = self._build.servers
+        running, earlier = self._build.servers, self._build.connections
         names = ", ".join(path.name for path in self._build.setup.files if path.exists())
 
         async def wait(server: Upstream) -> None:
@@ -250,6 +257,7 @@ class LiveCatalog:
             logger.info("reloaded %s: %s", names, changes)
         finally:
             self._retire_unused()
+            self._pool.close_after(earlier - self._build.connections, list(self._calls))
         await self.refresh()
 
     def _retire_unused(self) -> None:

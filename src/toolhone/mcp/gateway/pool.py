@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 
+from toolhone.core.catalog import Upstream as Closable
 from toolhone.core.errors import ToolError
 from toolhone.mcp.client.exchange import Host
 from toolhone.mcp.client.upstream import StartError, Upstream
@@ -85,6 +86,19 @@ class Pool:
             retrying.cancel()
         self._leaving.add(server)
         self._tasks.start(self._stop(server, calls))
+
+    def close_after(
+        self, held: Iterable[Closable], calls: Collection[asyncio.Future[None]]
+    ) -> None:
+        """Close what is not a server of the pool, once these calls have ended."""
+
+        async def close(connection: Closable) -> None:
+            if calls:
+                await asyncio.wait(calls)
+            await connection.aclose()
+
+        for connection in held:
+            self._tasks.start(close(connection))
 
     async def aclose(self) -> None:
         await self._tasks.cancel()

@@ -1,7 +1,7 @@
 """The client on this process's stdin and stdout.
 
-The SDK's `stdio_server` fails the calls in flight when stdin ends, and outlives SIGTERM while stdin
-stays open, since its read cannot be cancelled.
+The SDK's `stdio_server` fails the calls in flight when stdin ends, holds the process while stdin
+stays open, and leaves a line that is not JSON unanswered. Nor can its first message be looked at.
 """
 
 from __future__ import annotations
