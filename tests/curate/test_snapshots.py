@@ -98,8 +98,8 @@ def test_curation_writes(cli, snapshot, words):
     assert json.dumps(tools, indent=1, ensure_ascii=False) == snapshot(name="tools")
 
 
-@pytest.mark.parametrize(("source", "clause"), [("help_desk", ", use "), ("tienda", ", usa ")])
-def test_the_snapshots_cover_boundary_clauses_and_absorbs(cli, source, clause):
+@pytest.mark.parametrize("source", ["help_desk", "tienda"])
+def test_the_snapshots_cover_boundary_clauses_and_absorbs(cli, source):
     cli("curate", f"{source}.json")
     plan = Path("toolhone.yaml").read_text(encoding="utf-8")
-    assert clause in plan and "- absorb:" in plan
+    assert "neighbour:" in plan and "- absorb:" in plan

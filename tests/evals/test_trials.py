@@ -151,7 +151,7 @@ def test_the_writer_is_asked_at_the_base_url(curate, server, monkeypatch, writer
 def test_example_requests_come_from_the_train_split_alone(curate, server, plan, tmp_path):
     server.answer = right_when(lambda request: "for train" in json.dumps(request["tools"]))
     assert curate("--json", "--try", "wording").json["verdict"] == "better"
-    assert 'Use it for: "weather for train city 1"' in plan().edits_of(Describe)[0].description
+    assert 'such as "weather for train city 1"' in plan().edits_of(Describe)[0].description
     shown = json.dumps([request["tools"] for request in server.requests])
     for text in (shown, (tmp_path / "plan.yaml").read_text()):
         assert "for dev" not in text

@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterable, Mapping
 
 from toolhone.core import Tool, ToolSpec, rent, risk_of
-from toolhone.curate.boundaries import DEPRECATED
 from toolhone.families.collisions import bare_schema
 from toolhone.plan import Absorb
 from toolhone.search import terms
+
+DEPRECATED = re.compile(r"\b(?:deprecated|obsolete|obsolet[oa]|en desuso)\b", re.I)
 
 
 def absorb_candidates(

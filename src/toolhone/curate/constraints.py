@@ -1,7 +1,10 @@
-"""Checks that every warning and constraint of an operation is still shown to the model."""
+"""Checks that what an operation's documentation says is still shown to the model.
+
+It compares words, and knows nothing of how an edit rewrote them.
+"""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 
 from toolhone.core import Catalog, Json, ToolSpec
 from toolhone.core.jsontext import to_json
@@ -13,47 +16,53 @@ _LIMITS = (
     *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "pattern"),
     *("minLength", "maxLength", "minItems", "maxItems", "uniqueItems", "format", "const"),
 )
-# A docstring's `name (type):` is layout; the note after it may move onto the parameter.
-_LIST_HEAD = re.compile(r"^[ \t]*\w[\w ]*(?:\([^)\n]*\))?:(?=\s)", re.M)
-# What `required` and `default` say too, and may be left to them.
-_IN_THE_SCHEMA = re.compile(
-    r"\(op[tc]ional\)|^Op[tc]ional\b|Op[tc]ional[;:]"
-    r"|\((?:defaults?(?: to| is|:)?|por defecto:?) [^\s()]+\)"
-    r"|\(\d+-\d+\)|(?<=\])\((?:ref|doc):[^()\s]*\)",
-    re.I,
-)
+# A heading or a docstring's `name (type):` is layout; the note after it may move elsewhere.
+_LIST_HEAD = re.compile(r"^[ \t]*[^\W\d]\w*(?: ?\([^)\n]*\))?:(?=\s)", re.M)
+_WORD = re.compile(r"\w+(?:-\w+)*")
 
 
 def lost_constraints(original: Catalog, curated: Catalog) -> dict[str, list[str]]:
-    """By operation, the warnings, limits and allowed values that its tool no longer shows."""
+    """By operation, the sentences, limits and allowed values that its tool no longer shows.
+
+    Only a description's first sentence may be put in other words, unless it warns or limits.
+    """
     shown: dict[str, tuple[str, set[str]]] = {}
+    names = {tool.original_name for tool in original}
     lost = {}
     for tool in original:
         route = curated.routes.get(tool.spec.name)
         if route is None or (new := curated.get(route.tool)) is None or new.spec is tool.spec:
             continue
         if route.tool not in shown:
-            shown[route.tool] = _words(" ".join(_texts(new.spec))), set(_limits(new.spec))
+            words = _WORD.findall(" ".join(_texts(new.spec)))
+            shown[route.tool] = f" {' '.join(words)} ", set(_limits(new.spec))
         text, limits = shown[route.tool]
-        missing = [
-            rule
-            for rule in constraints_of(tool.spec)
-            if rule not in limits and _words(rule) not in text
-        ]
+        missing = [each for each in _statements(tool.spec) if not _is_said(each, text, names)]
+        unmet = (limit for limit in _limits(tool.spec) if limit not in limits)
+        missing += [limit for limit in unmet if not _is_said(limit, text, set())]
         if missing:
-            lost[tool.spec.name] = missing
+            lost[tool.spec.name] = list(dict.fromkeys(missing))
     return lost
 
 
-def constraints_of(spec: ToolSpec) -> list[str]:
-    """Its sentences that warn or limit, and its schema's limits, such as `maximum 50`."""
-    sentences = (
+def _statements(spec: ToolSpec) -> list[str]:
+    sentences = [
         sentence
         for text in _texts(spec)
         for piece in _LIST_HEAD.split(text)
         for sentence in sentences_of(piece)
-    )
-    return list(dict.fromkeys([*filter(constrains, sentences), *_limits(spec)]))
+    ]
+    reworded = spec.description.strip() and sentences and not constrains(sentences[0])
+    return sentences[1:] if reworded else sentences
+
+
+def _is_said(sentence: str, text: str, names: Set[str]) -> bool:
+    """Neither wrapping nor punctuation counts as a loss, nor a new name for a tool."""
+    words = _WORD.findall(sentence)
+    if f" {' '.join(words)} " in text or not words:
+        return True
+    pattern = " ".join(r"\S+(?: \S+){0,4}?" if word in names else re.escape(word) for word in words)
+    return not names.isdisjoint(words) and re.search(f" {pattern} ", text) is not None
 
 
 def _nodes(spec: ToolSpec) -> Iterator[Json]:
@@ -73,8 +82,3 @@ def _limits(spec: ToolSpec) -> Iterator[str]:
                 yield f"{keyword} {bound}"
         if isinstance(node.get("enum"), list):
             yield from (f"value {to_json(value)}" for value in node["enum"])
-
-
-def _words(text: str) -> str:
-    """The words alone, so that neither wrapping nor punctuation counts as a loss."""
-    return " ".join(["", *re.findall(r"\w+", _IN_THE_SCHEMA.sub("", text)), ""])

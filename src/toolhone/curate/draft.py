@@ -4,13 +4,26 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
 
 from toolhone.core import Risk
-from toolhone.curate.subject import Subject, subject_in, with_accents
-from toolhone.families.family import on_axes, shared_action
-from toolhone.families.profile import Profile
+from toolhone.families.family import on_axes, shared_action, subject_of
+from toolhone.families.profile import Profile, stem_of
 from toolhone.text.language import Language, language_of
-from toolhone.text.vocabulary import action_in_prose, action_of
+from toolhone.text.vocabulary import FUNCTION_WORDS
+
+
+class Subject(NamedTuple):
+    """What a family acts on.
+
+    Attributes:
+        words: Empty when the members share none.
+        named: Whether every member's name has it. If not, it is where their objects are.
+    """
+
+    words: tuple[str, ...] = ()
+    named: bool = False
 
 
 @dataclass(frozen=True)
@@ -27,12 +40,33 @@ class Draft:
         return action if most else shared_action(self.members)
 
     @cached_property
+    def verb(self) -> str:
+        """How most names write the action, if any does."""
+        written = Counter(m.verb for m in self.members if m.verb and m.action == self.action)
+        return written.most_common(1)[0][0] if self.action and written else ""
+
+    @cached_property
     def on_axes(self) -> bool:
         return bool(self.action) and on_axes(self.members)
 
     @cached_property
     def subject(self) -> Subject:
-        return subject_in(self.members)
+        if not (words := subject_of(self.members)):
+            return Subject()
+        if all(stem_of(words[-1]) in member.nouns for member in self.members):
+            return Subject((*self._modifier(words[0]), *words), named=True)
+        # A parameter may abbreviate what the descriptions spell out: `repo`, "repository".
+        longer = (t for m in self.members for t in m.topics.values() if t.startswith(words[-1]))
+        return Subject((*words[:-1], min(longer, key=len, default=words[-1])))
+
+    def _modifier(self, noun: str) -> list[str]:
+        """The word that stands before it in every name, though vague alone: "data source"."""
+        before = (
+            {word for word, after in pairwise(member.words) if stem_of(after) == stem_of(noun)}
+            - {member.verb}
+            for member in self.members
+        )
+        return sorted(set.intersection(*before) - FUNCTION_WORDS)[:1]
 
     @cached_property
     def naming(self) -> Language:
@@ -41,57 +75,4 @@ class Draft:
 
     @cached_property
     def prose(self) -> Language:
-        return language_of(member.summary or member.name for member in self.members)
-
-    def preposition(self, language: Language) -> str:
-        """What joins the action to the subject: the members' own word, if they agree on one."""
-        loose = ("", "of", "for", "on") + (
-            () if self.action in ("get", "read", "delete") else ("de", "del")
-        )
-        if self.subject.preposition not in loose and language is self.prose:
-            return self.subject.preposition
-        return language.prepositions.get(self.action, language.prepositions[""])
-
-    def descriptions(self, values: Sequence[str]) -> list[str]:
-        """A plain sentence that lists the values, then a shorter one that does not.
-
-        Neither holds a signature or an old name, which small models take for tools to call.
-        """
-        spelt = [" ".join(with_accents(w, self.members) for w in v.split("_")) for v in values]
-        opening, listed = self._opening(), self.prose.listed(spelt)
-        if not self.action and self.subject.named and all(map(action_of, values)):
-            texts = [f"{listed} {self._thing}."]
-        elif opening:
-            joint = f" {self.prose.by} " if self.on_axes else ": " if " " in opening else " "
-            texts = [f"{opening}{joint}{listed}.", *([f"{opening}."] if " " in opening else [])]
-        else:
-            texts = [f"{listed}."]
-        texts[0] += f" {self.prose.several}" if self.several else ""
-        return [text[0].upper() + text[1:] for text in texts]
-
-    @property
-    def _thing(self) -> str:
-        return f"{self.subject.article} {self.subject.noun}".strip()
-
-    def _opening(self) -> str:
-        if not self._thing:
-            return self._verb() if self.action else ""
-        if not self.action:
-            reads = self.members[0].risk is Risk.READ
-            verb = self.prose.verbs[Risk.READ]
-            return (
-                f"{verb} {self._thing}" if reads else self.prose.operations_on.format(self._thing)
-            )
-        if self.action == "get" and not self.on_axes:
-            return f"{self._verb()} {self.prose.details_of} {self._thing}".replace(
-                " de el ", " del "
-            )
-        link = "" if self.subject.named else f"{self.preposition(self.prose)} "
-        return f"{self._verb()} {link}{self._thing}"
-
-    def _verb(self) -> str:
-        """The verb that most of the descriptions open with, else that of the names."""
-        openings = (member.summary.partition(" ")[0] for member in self.members)
-        verbs = [word for word in openings if action_in_prose(word.lower()) == self.action]
-        verbs = verbs or [member.verb for member in self.members if member.verb] or [self.action]
-        return Counter(verbs).most_common(1)[0][0]
+        return language_of(member.spec.description or member.name for member in self.members)

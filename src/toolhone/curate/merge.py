@@ -1,12 +1,16 @@
 """Chooses the families to merge, and writes the edit that makes each one tool."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Container, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Container, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple
 
 from toolhone.core import Catalog, Json, Tool, ToolSpec, rent, split_words
+from toolhone.core.secrets import redact
+from toolhone.curate.absorb import DEPRECATED
+from toolhone.curate.describe import Spelling, description_for
 from toolhone.curate.draft import Draft
 from toolhone.curate.naming import names_for, selector_for, values_for
 from toolhone.curate.settings import Settings
@@ -15,9 +19,11 @@ from toolhone.families.family import shared_keys
 from toolhone.families.grouping import CLOSE, RELATED
 from toolhone.families.profile import Profile, stem_of
 from toolhone.plan import Merge
+from toolhone.plan.mentions import pointing_to
 from toolhone.plan.merging import MergedTool
 from toolhone.plan.merging.parameters import structure_of
 from toolhone.search import terms
+from toolhone.text.vocabulary import KEY_WORDS
 
 _QUERY_WORDS = {"q", "query", "search", "term", "keyword", "consulta", "busqueda", "termino"}
 
@@ -97,13 +103,13 @@ def _alike(one: _Use, other: _Use) -> bool:
     """Of one type, and not described in wholly different words."""
     if one.member is other.member or structure_of(one.schema) != structure_of(other.schema):
         return False
-    said = [
-        set(terms(str(use.schema.get("description", ""))))
-        if isinstance(use.schema, dict)
-        else set()
-        for use in (one, other)
-    ]
+    said = [set(terms(_note(use.member, use.name))) for use in (one, other)]
     return not all(said) or bool(said[0] & said[1])
+
+
+def _note(member: Profile, parameter: str) -> str:
+    schema = member.spec.parameters.get(parameter)
+    return str(schema.get("description", "")) if isinstance(schema, dict) else ""
 
 
 class MergeWriter:
@@ -112,25 +118,22 @@ class MergeWriter:
     def __init__(
         self,
         original: Catalog,
-        tools: Iterable[Tool],
-        profiles: Iterable[Profile],
+        tools: Mapping[str, Tool],
+        kinship: Kinship,
         settings: Settings,
+        examples: Mapping[str, Sequence[str]],
     ) -> None:
-        self._tools = {tool.spec.name: tool for tool in tools}
-        self._profiles = {profile.name: profile for profile in profiles}
-        self._original, self._settings = original, settings
+        self.tools, self.kinship = tools, kinship
+        self._profiles = {profile.name: profile for profile in kinship.profiles}
+        self._original, self._settings, self._examples = original, settings, examples
         self._namespaced = len({tool.source for tool in original}) > 1
+        self._selector = selector_for(kinship.profiles)
 
     def write(self, family: Family, taken: Container[str] = (), name: str = "") -> "Candidate":
         """The merge, under `name` or else the best name that is not `taken`."""
         draft = Draft([self._profiles[m] for m in family.members], family.kind == "getters")
         values = values_for(draft)
         renamed = renamed_parameters(draft, values)
-        parameters = {
-            renamed.get(member.name, {}).get(parameter, parameter)
-            for member in draft.members
-            for parameter in member.spec.parameters
-        }
         source = draft.members[0].source if self._namespaced else ""
         names = names_for(draft, values, source, self._settings.namespace == "suffix")
         # Under a member's own name a call without the selector goes to that member, which suits
@@ -138,31 +141,57 @@ class MergeWriter:
         namesakes = family.members if draft.action and draft.subject.named else ()
         edit = Merge(
             merge=name or next(n for n in names if n not in taken or n in namesakes),
-            selector=selector_for(draft, parameters),
+            description=description_for(draft, values, self._examples, self._spelling),
+            selector=self._selector,
             members=dict(zip(values, family.members, strict=True)),
             renamed=renamed,
+            parameters=self._borrowed_notes(draft, renamed),
+            neighbour=next(self.neighbours(family.members), None),
             several=draft.several,
             reason=family.reason,
         )
-        # "Get details of a page." can do without the list of values, if that costs tokens.
-        allowance = 0 if draft.action in ("get", "read") else self.saved_already(family)
-        for description in draft.descriptions(values):
-            candidate = Candidate(edit.model_copy(update={"description": description}), self._tools)
-            if candidate.tokens <= allowance:
-                break
-        return candidate
+        return Candidate(edit, self.tools)
 
-    def saved_already(self, family: Family) -> int:
-        """The tokens that the safe rungs took off its members."""
-        published = rent(self._original[name].spec for name in family.members)
-        return max(0, published - rent(self._tools[name].spec for name in family.members))
+    def neighbours(self, names: Collection[str]) -> Iterator[str]:
+        """The operations that a model may be sent to in their place, the likeliest first."""
+        found = self.kinship.neighbours(names)
+        return (name for name in found if not DEPRECATED.search(self.tools[name].spec.description))
+
+    def _borrowed_notes(
+        self, draft: Draft, renamed: Mapping[str, Container[str]]
+    ) -> dict[str, str]:
+        """For an id that no member explains, what the rest of the source agrees that it is."""
+        borrowed = {}
+        for name in shared_keys(draft.members):
+            own = (
+                _note(member, name) or name in renamed.get(member.name, ())
+                for member in draft.members
+            )
+            notes = self._notes.get((draft.members[0].source, name), set())
+            if len(notes) == 1 and not any(own) and not KEY_WORDS.isdisjoint(split_words(name)):
+                [borrowed[name]] = notes
+        return borrowed
+
+    @cached_property
+    def _spelling(self) -> Spelling:
+        descriptions = (tool.spec.description for tool in self._original)
+        return Spelling(chain(descriptions, *self._examples.values()))
+
+    @cached_property
+    def _notes(self) -> dict[tuple[str, str], set[str]]:
+        notes = defaultdict(set)
+        for profile in self._profiles.values():
+            for name in profile.spec.parameters:
+                if (note := _note(profile, name)) and redact(note) == note:
+                    notes[profile.source, name].add(note)
+        return notes
 
     def attempt(self, family: Family) -> "Candidate | str":
         """The merge, or the name of the limit that it would break."""
         limits = self._settings.limits
         if len(family.members) > limits.operations:
             return "operations"
-        specs = [self._tools[name].spec for name in family.members]
+        specs = [self.tools[name].spec for name in family.members]
         if max(len(spec.parameters) for spec in specs) >= limits.parameters:
             return "parameters"
         if any(_is_not_flat(spec) for spec in specs):
@@ -181,6 +210,10 @@ class Candidate:
         self._edit = edit
         self._members = {value: tools[name] for value, name in edit.members.items()}
         self.spec = MergedTool(edit, self._members).spec
+        if edit.neighbour:
+            theirs = tools[edit.neighbour].spec.description
+            text = pointing_to(self.spec.description, edit.neighbour, theirs)
+            self.spec = replace(self.spec, description=text)
 
     @cached_property
     def tokens(self) -> int:
@@ -220,7 +253,6 @@ class Choice:
 
 
 def choose_families(
-    kinship: Kinship,
     writer: MergeWriter,
     surplus: int,
     apart: Sequence[Collection[str]] = (),
@@ -228,20 +260,18 @@ def choose_families(
 ) -> Choice:
     """Merge until there are `surplus` fewer tools, or until nothing related is left.
 
-    A merged tool that would cost more tokens than its members do as published is only ever
-    suggested. No two names in one collection of `apart` share a tool. Each of `again` is merged
-    first, if it still can be.
+    Merges that save tokens come first. No two names in one collection of `apart` share a tool.
+    Each of `again` is merged first, if it still can be.
     """
-    ledger = _Ledger(writer, apart)
+    ledger, kinship = _Ledger(writer, apart), writer.kinship
     restored = [f for names in again if (f := kinship.family(names)) and ledger.within_limits(f)]
     grouping = kinship.grouping(name for family in restored for name in family.members)
     for family in grouping.grow(CLOSE, ledger.saves):
         ledger.record(family)
     close = set(grouping.families)
-    # Looser families that save come before any that only cost no more than was published.
-    for allowed, count in ((ledger.saves, ledger.saving), (ledger.is_bearable, ledger.paying)):
+    for allowed in (ledger.saves, ledger.within_limits):
         looser = grouping.grow(RELATED, allowed)
-        while count.removed < surplus and (joined := next(looser, None)):
+        while ledger.removed < surplus and (joined := next(looser, None)):
             ledger.record(joined)
     choice = Choice(restored, [], ledger.obstacles)
 
@@ -249,20 +279,20 @@ def choose_families(
         return ledger.tokens(family) > 0, family not in close, ledger.tokens(family)
 
     for family in sorted(grouping.families, key=rank):
-        wanted = surplus > 0 and ledger.pays(family)
-        (choice.merged if wanted else choice.suggested).append(family)
-        surplus -= _fewer([family]) if wanted else 0
+        (choice.merged if surplus > 0 else choice.suggested).append(family)
+        surplus -= len(family.members) - 1
     return choice
 
 
 class _Ledger:
-    """What each family would cost. One pays if it costs no more than its members as published."""
+    """What each family would cost, and how many tools those so far would remove."""
 
     def __init__(self, writer: MergeWriter, apart: Sequence[Collection[str]]) -> None:
         self._writer, self._apart = writer, apart
         self._tokens: dict[Family, int | None] = {}
+        self._homes: dict[str, Family] = {}
         self.obstacles: Counter[str] = Counter()
-        self.saving, self.paying = _Tally(), _Tally()
+        self.removed = 0
 
     def within_limits(self, family: Family) -> bool:
         if family not in self._tokens:
@@ -277,40 +307,12 @@ class _Ledger:
     def tokens(self, family: Family) -> int:
         return self._tokens[family] or 0
 
-    def pays(self, family: Family) -> bool:
-        return self.tokens(family) <= self._writer.saved_already(family)
-
     def saves(self, family: Family) -> bool:
-        """Whether joining saves more than the parts did. Small groups may yet start to pay."""
-        if not self.within_limits(family):
-            return False
-        parts = self.paying.parts(family)
-        return not parts or self.tokens(family) <= sum(map(self.tokens, parts))
-
-    def is_bearable(self, family: Family) -> bool:
-        return self.within_limits(family) and (self.pays(family) or not self.paying.parts(family))
+        """Whether joining saves more than the parts did. A first pair may yet start to save."""
+        parts = {self._homes[name] for name in family.members if name in self._homes}
+        fits = self.within_limits(family)
+        return fits and (not parts or self.tokens(family) <= sum(map(self.tokens, parts)))
 
     def record(self, family: Family) -> None:
-        self.saving.replace_parts(family, counts=self.tokens(family) <= 0)
-        self.paying.replace_parts(family, counts=self.pays(family))
-
-
-class _Tally:
-    """Some of the families so far, and how many tools merging them would remove."""
-
-    def __init__(self) -> None:
-        self._homes: dict[str, Family] = {}
-        self.removed = 0
-
-    def parts(self, family: Family) -> set[Family]:
-        return {self._homes[name] for name in family.members if name in self._homes}
-
-    def replace_parts(self, family: Family, *, counts: bool) -> None:
-        self.removed += _fewer([family] if counts else []) - _fewer(self.parts(family))
-        for name in family.members:
-            self._homes.pop(name, None)
-        self._homes.update(dict.fromkeys(family.members if counts else (), family))
-
-
-def _fewer(families: Iterable[Family]) -> int:
-    return sum(len(family.members) - 1 for family in families)
+        self._homes.update(dict.fromkeys(family.members, family))
+        self.removed += 1  # each join makes one group of two

@@ -1,17 +1,18 @@
-"""Names a merged tool, its selector and the selector's values, in its members' style."""
+"""Names a merged tool, the selector and the selector's values, in its members' style."""
 
 import re
-from collections import Counter
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import count
 
-from toolhone.core import split_words
+from toolhone.core import Risk, split_words
 from toolhone.core.names import LONGEST_NAME, portable
 from toolhone.curate.draft import Draft
 from toolhone.families.profile import Profile, stem_of
+from toolhone.text.language import language_of
 from toolhone.text.vocabulary import AXIS_WORDS, FUNCTION_WORDS, action_of
 
 _LONGEST_LISTING = 34
+_UNQUALIFIED = "general"  # the same in both languages
 # With these, a bare subject would be read as the object: `delete_sheet` does not delete charts.
 _TAKE_AN_OBJECT = ("create", "add", "delete", "send", "set", "list", "search", "update")
 
@@ -20,7 +21,9 @@ def values_for(draft: Draft) -> list[str]:
     """What is left of each name once the words that all share are gone."""
     shared = set.intersection(*(set(member.words) for member in draft.members))
     shared |= AXIS_WORDS if draft.on_axes else set()
-    for said in (shared | set(draft.subject.words), shared):
+    stems = set(map(stem_of, draft.subject.words))
+    subject = {word for member in draft.members for word in member.words if stem_of(word) in stems}
+    for said in (shared | subject, shared | set(draft.subject.words), shared):
         for drop_verbs in (bool(draft.action), False):
             values = [_value(draft, member, said, drop_verbs) for member in draft.members]
             if len(set(values)) == len(values) and all(values):
@@ -34,20 +37,21 @@ def _value(draft: Draft, member: Profile, said: set[str], drop_verbs: bool) -> s
     words = [word for word in words if word not in ("a", "an", "the")]
     while words and words[0] in FUNCTION_WORDS - {"with", "con"}:
         words.pop(0)
-    while words and words[-1] in FUNCTION_WORDS - {"on", "in"}:
+    # "turn_on" keeps its last word, but not what is left of "set_vector_in_hash".
+    while words and words[-1] in FUNCTION_WORDS - {member.words[-1]}:
         words.pop()
     if words or member.nouns:
         return "_".join(words or member.nouns.values())
-    # A name that is only a verb: say what it takes or gives.
-    takes = split_words(next(iter(member.spec.required), ""))
+    # A name that is only a verb: say what it gives or takes.
     gives = [*member.topics.values()][:1]
-    return "_".join((takes if draft.on_axes else gives) or takes or member.words)
+    takes = split_words(next(iter(member.spec.required), ""))
+    return _UNQUALIFIED if draft.on_axes else "_".join(gives or takes or member.words)
 
 
-def selector_for(draft: Draft, parameters: Container[str]) -> str:
-    kind = "axis" if draft.on_axes else "kind" if draft.action else "action"
-    choices = draft.naming.selectors["fields" if draft.several else kind]
-    return next((name for name in choices if name not in parameters), f"which_{choices[0]}")
+def selector_for(profiles: Sequence[Profile]) -> str:
+    """One name for the whole catalog: the first that the fewest operations have a parameter of."""
+    choices = language_of(profile.name for profile in profiles).selectors
+    return min(choices, key=lambda name: sum(name in each.spec.parameters for each in profiles))
 
 
 def names_for(draft: Draft, values: Sequence[str], source: str, suffix: bool) -> Iterator[str]:
@@ -55,7 +59,9 @@ def names_for(draft: Draft, values: Sequence[str], source: str, suffix: bool) ->
     first = draft.members[0]
     opening = [*first.namespace, *first.area.split()]
     own = [word for word in split_words(source) if word not in opening]
-    bodies = [body for body in _bodies(draft, values) if body]
+    drafts = [body for body in _bodies(draft, values) if body]
+    bodies = [body for body in drafts if len(set(map(stem_of, body))) == len(body)]
+    bodies = bodies or [list(dict.fromkeys(drafts[-1]))]
     numbered = ([*bodies[0], str(number)] for number in count(2))
     for tier in (bodies, numbered):
         for body in tier:
@@ -82,21 +88,20 @@ def _bodies(draft: Draft, values: Sequence[str]) -> Iterator[list[str]]:
     elif short and not cut and not draft.on_axes and all(len(m.words) > 1 for m in draft.members):
         yield _ordered(draft, verb, listing) if draft.action else listing
     if subject and not draft.subject.named and draft.action in _TAKE_AN_OBJECT:
-        yield [*verb, draft.preposition(language), *subject]
+        yield [*verb, _preposition(draft), *subject]
     elif draft.subject.named or draft.action != "get":
         yield _ordered(draft, verb, subject)
-    if not draft.action:
-        yield from (_ordered(draft, verb, [*subject[:-1], word]) for word in _plurals(draft))
+    if draft.members[0].reads and subject:
+        yield _ordered(draft, verb, _with_details(draft, subject))
     yield _ordered(draft, verb, [*subject, *split_words(language.listed(values[:2]))])
     yield _ordered(draft, verb, subject)
 
 
-def _plurals(draft: Draft) -> list[str]:
-    """Other spellings of the subject in the members' names."""
-    stems = [stem_of(word) for word in draft.subject.words[-1:]]
-    return [
-        member.nouns[stem] for member in draft.members for stem in stems if stem in member.nouns
-    ]
+def _preposition(draft: Draft) -> str:
+    """What joins the action to the subject. Spanish joins it to the article: "al informe"."""
+    plain = draft.naming.prepositions.get(draft.action, draft.naming.prepositions[""])
+    joined = f" {plain}l {draft.subject.words[0]}"
+    return f"{plain}l" if any(joined in member.summary for member in draft.members) else plain
 
 
 def _with_details(draft: Draft, subject: list[str]) -> list[str]:
@@ -105,14 +110,11 @@ def _with_details(draft: Draft, subject: list[str]) -> list[str]:
 
 
 def _verb(draft: Draft) -> list[str]:
-    written = Counter(
-        member.verb for member in draft.members if member.verb and member.action == draft.action
-    )
-    if draft.action and written:
-        return [written.most_common(1)[0][0]]
+    if draft.verb:
+        return [draft.verb]
     if draft.action and draft.naming.either == "or":
         return [] if draft.subject.named else [draft.action]
-    verb = draft.naming.verbs[draft.members[0].risk]
+    verb = draft.naming.verbs[Risk.READ if draft.members[0].reads else draft.members[0].risk]
     deleting = [m.verb for m in draft.members if m.action == "delete" and m.verb]
     return [verb, draft.naming.either, deleting[0]] if deleting else [verb]
 

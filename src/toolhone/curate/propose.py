@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from math import inf
 
 from toolhone.core import Catalog, Tool, rent
 from toolhone.core.names import unique_names
 from toolhone.core.secrets import redact
 from toolhone.core.spec import declaration
-from toolhone.curate.absorb import absorb_candidates
-from toolhone.curate.boundaries import boundary_clause, with_clause
+from toolhone.curate.absorb import DEPRECATED, absorb_candidates
 from toolhone.curate.merge import MergeWriter, choose_families
 from toolhone.curate.settings import Settings
 from toolhone.curate.tidying import tidied
@@ -29,6 +29,7 @@ from toolhone.plan import (
     apply_plan,
 )
 from toolhone.plan.edits import KINDS
+from toolhone.plan.mentions import pointing_to
 from toolhone.plan.model import SolvedCall, SolvedRequest
 from toolhone.plan.operations import edited
 from toolhone.schema.slim import compact
@@ -38,6 +39,7 @@ from toolhone.search.multilingual_model import MULTILINGUAL_MODEL
 _MOST_EXAMPLES = 30
 _MOST_PRECEDENTS = 300
 _LEAST_CONFUSIONS = 2
+_FEW_CLAUSES = 200
 PRECEDENTS = 5
 
 
@@ -69,25 +71,28 @@ def tidying(plan: Plan, catalog: Catalog) -> list[Edit]:
 
 
 def with_boundaries(
-    plan: Plan, tools: Mapping[str, Tool], pairs: Iterable[tuple[str, str, str]], allowance: int
+    plan: Plan,
+    tools: Mapping[str, Tool],
+    pairs: Iterable[tuple[str, str, str]],
+    allowance: float = inf,
 ) -> Plan:
-    """Add a boundary clause for each (tool, neighbour, reason) while `allowance` tokens last."""
+    """Point each (tool, neighbour, reason) to its neighbour, while `allowance` tokens last."""
     describes = {edit.describe: edit for edit in plan.edits_of(Describe)}
-    done = {name for name, edit in describes.items() if edit.by_person}
+    done = {name for name, edit in describes.items() if edit.by_person or edit.neighbour}
+    done |= {name for merge in plan.edits_of(Merge) for name in merge.operations}
     written: dict[str, Describe] = {}
     for name, neighbour, reason in pairs:
         if name in done or name not in tools or neighbour not in tools:
             continue
-        spec = tools[name].spec
-        if _may_copy(tools[name]) and (clause := boundary_clause(spec, tools[neighbour].spec)):
-            text = with_clause(spec.description, clause)
-            tokens = rent([replace(spec, description=text)]) - rent([spec])
-            if tokens <= allowance:
-                allowance -= tokens
-                done.add(name)
-                old = describes.get(name) or Describe(describe=name)
-                changes = {"description": text, "reason": f"{old.reason}; {reason}".lstrip("; ")}
-                written[name] = old.model_copy(update=changes).stamped((old.tokens or 0) + tokens)
+        spec, theirs = tools[name].spec, tools[neighbour].spec.description
+        text = pointing_to(spec.description, neighbour, theirs)
+        tokens = rent([replace(spec, description=text)]) - rent([spec])
+        if 0 < tokens <= allowance and not DEPRECATED.search(theirs):
+            allowance -= tokens
+            done.add(name)
+            old = describes.get(name) or Describe(describe=name)
+            changes = {"neighbour": neighbour, "reason": f"{old.reason}; {reason}".lstrip("; ")}
+            written[name] = old.model_copy(update=changes).stamped((old.tokens or 0) + tokens)
     rest = [e for e in plan.edits if not (isinstance(e, Describe) and e.describe in written)]
     return plan.with_edits([*rest, *written.values()])
 
@@ -121,6 +126,8 @@ class Proposal:
     """How often each limit stopped two related groups from joining."""
     assumes_precedents: bool = False
     """Nobody asked for the plan's precedents, so a model's trials must show that they help."""
+    merger: MergeWriter | None = None
+    """Writes the merge for any other group that a writer model proposes."""
 
 
 def propose(
@@ -142,6 +149,8 @@ def propose(
     plan = _as_asked(plan, settings)
     plan = _with(plan, slimming(plan, catalog))
     plan = _with(plan, tidying(plan, catalog))
+    if splits is not None:
+        plan = with_solved(plan, splits.train, splits.dev)
     tidy = apply_plan(plan, catalog)
     tools = _free_tools(plan, catalog, tidy)
     kinship = Kinship(tools.values())
@@ -149,26 +158,26 @@ def propose(
     judged = {name for edit in plan.edits_of(Absorb) for name in edit.operations}
     absorbs = absorb_candidates({n: t for n, t in tools.items() if n not in judged}, pairs)
 
-    writer = MergeWriter(catalog, tools.values(), kinship.profiles, settings)
+    writer = MergeWriter(catalog, tools, kinship, settings, plan.examples)
     surplus = len(tidy) - (settings.max_tools or len(tidy))
     apart = [edit.operations for edit in plan.edits_of(KeepApart)]
     again = [merge.operations for merge in earlier_merges] if restore else []
-    choice = choose_families(kinship, writer, surplus, apart, again)
+    choice = choose_families(writer, surplus, apart, again)
     taken = {*catalog.names, *tidy.names, *(edit.merge for edit in plan.edits_of(Merge))}
     merges = list(_written(writer, choice.merged, taken, earlier_merges))
     suggestions = list(_written(writer, choice.suggested, taken, ()))
     plan = _with(plan, [*absorbs, *merges])
 
-    placed = placed_by(merges)
-    alone = {name: tool for name, tool in tools.items() if name not in placed}
     if settings.namespace == "suffix":
-        plan = _with(plan, suffixing(alone, taken))
-        alone = {name: tool for name, tool in alone.items() if name not in placed_by(plan.edits)}
-    # Boundary clauses are paid for with half of what slimming and tidying saved.
-    allowance = (rent(catalog.specs) - rent(tidy.specs)) // 2
-    plan = _bounded(plan, catalog, alone, pairs, allowance, splits)
-    if splits is not None:
-        plan = with_solved(plan, splits.train, splits.dev)
+        placed = placed_by(merges)
+        plan = _with(plan, suffixing({n: t for n, t in tools.items() if n not in placed}, taken))
+    # Boundary clauses are paid for with what the other rungs saved, and leave half of a large sum.
+    saved = rent(catalog.specs) - rent(tidy.specs) - sum(merge.tokens or 0 for merge in merges)
+    allowance = min(saved, max(saved // 2, _FEW_CLAUSES))
+    mistaken = _mistaken(tidy, splits.train if splits and allowance > 0 else ())
+    plan = with_boundaries(
+        plan, tools, [*mistaken, *_look_alikes(pairs, merges, kinship)], allowance
+    )
     solved = plan.examples or any(each.calls for each in plan.precedents)
     assumed = bool(undecided and splits and solved and not plan.layout.precedents)
     if assumed:
@@ -176,7 +185,7 @@ def propose(
     # English is the default, and is left unsaid so that cases in another language can change it.
     if finder_of(apply_plan(plan, catalog)).model == MULTILINGUAL_MODEL:
         plan = with_layout(plan, embedder=plan.layout.embedder or MULTILINGUAL_MODEL)
-    return Proposal(_in_order(plan), suggestions, choice.obstacles, assumed)
+    return Proposal(_in_order(plan), suggestions, choice.obstacles, assumed, writer)
 
 
 def with_layout(plan: Plan, **changes: object) -> Plan:
@@ -230,36 +239,27 @@ def _written(
         yield edit
 
 
-def _bounded(
-    plan: Plan,
-    catalog: Catalog,
-    alone: Mapping[str, Tool],
-    pairs: Sequence[tuple[str, str, float]],
-    allowance: int,
-    splits: Splits | None,
-) -> Plan:
-    """Boundary clauses for train confusions and look-alikes, unless they cost dev accuracy."""
-    wanted = [
-        (name, neighbour, f"reads much like {neighbour}")
-        for one, other, _ in pairs
-        for name, neighbour in ((one, other), (other, one))
+def _look_alikes(
+    pairs: Sequence[tuple[str, str, float]], merges: Sequence[Merge], kinship: Kinship
+) -> list[tuple[str, str, str]]:
+    """Both ways round: tools that read alike, then each merged tool and its neighbour."""
+    alike = [(one, other) for one, other, _ in pairs]
+    alike += [
+        (merge.neighbour, merge.operations[0])
+        for merge in merges
+        if merge.neighbour and kinship.share_a_subject([merge.neighbour, *merge.operations])
     ]
-    if splits is None or not splits.dev or allowance <= 0:
-        return with_boundaries(plan, alone, wanted, allowance)
-    plain = apply_plan(plan, catalog)
-    mistaken = [
+    return [(a, b, f"reads much like {b}") for pair in alike for a, b in (pair, pair[::-1])]
+
+
+def _mistaken(tidy: Catalog, train: Sequence[Case]) -> list[tuple[str, str, str]]:
+    """The operations whose own words draw the train requests of another."""
+    confusions = score_retrieval(tidy, train, examples=False).confusions if train else []
+    return [
         (chosen, expected, f"chosen in place of {expected} in {times} training cases")
-        for expected, chosen, times in score_retrieval(
-            plain, splits.train, examples=False
-        ).confusions
+        for expected, chosen, times in confusions
         if times >= _LEAST_CONFUSIONS
     ]
-    bounded = with_boundaries(plan, alone, [*mistaken, *wanted], allowance)
-
-    def right(curated: Catalog) -> int:
-        return score_retrieval(curated, splits.dev, examples=False).right
-
-    return bounded if right(apply_plan(bounded, catalog)) >= right(plain) else plan
 
 
 def with_solved(plan: Plan, train: Sequence[Case], dev: Sequence[Case]) -> Plan:

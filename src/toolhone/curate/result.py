@@ -13,9 +13,9 @@ from toolhone.curate.propose import Proposal
 from toolhone.curate.settings import Settings
 from toolhone.evals import Case, Evaluation
 from toolhone.evals.evaluation import as_run, precedents_shown, shown_sample
-from toolhone.families.profile import summary_of
 from toolhone.plan import Coverage, Describe, Drift, Edit, Merge, Plan, Slim
 from toolhone.plan.operations import edited
+from toolhone.text.sentences import summary_of
 
 _REQUESTS_FOR_MEAN = 25
 
@@ -38,12 +38,6 @@ def shortfall(proposal: Proposal, settings: Settings, shown: int) -> str:
     }
     if met := [explanations[name] for name, _ in proposal.obstacles.most_common()]:
         sentences.append(f"Further merges ran into: {'; '.join(met)}.")
-    if proposal.suggestions:
-        fewer = sum(len(merge.members) - 1 for merge in proposal.suggestions)
-        sentences.append(
-            f"The suggested merges would remove {fewer} more, but cost more tokens than they save: "
-            "add them to the plan, or let --model judge them."
-        )
     sentences.append("To show fewer, hide tools in the plan or use --layout search.")
     return " ".join(sentences)
 

@@ -32,14 +32,16 @@ class Family:
 
 def family_of(members: Sequence[Profile]) -> Family | None:
     """The family that these tools would be, or None if nothing ties them all."""
+    things = [member.things for member in members if member.things]
+    if things and not frozenset.intersection(*things):
+        return None
     names = tuple(member.name for member in members)
     subject = " ".join(subject_of(members))
     if _are_getters(members):
         keys = ", ".join(shared_keys(members))
         return Family("getters", names, f"{len(names)} getters over the same {keys}")
     action = shared_action(members)
-    searches = action == "search" and all(member.spec.required for member in members)
-    if action and (subject or searches or on_axes(members)):
+    if action and (subject or on_axes(members)):
         verb = next((member.verb for member in members if member.verb), action)
         tie = f" on {subject}" if subject else ""
         return Family("variants", names, f"{len(names)} variants of '{verb}'{tie}")

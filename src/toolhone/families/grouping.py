@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Literal
 
 from toolhone.core import Tool, ToolSpec
-from toolhone.families.family import Family, family_of, shared_keys, work_on_one_thing
+from toolhone.families.family import Family, family_of, shared_keys, subject_of, work_on_one_thing
 from toolhone.families.profile import profiles_of
 from toolhone.families.similarity import CONFUSION, KINSHIP, TOPIC, Point, nearest, points_of
 from toolhone.search import Embedder
@@ -54,13 +54,41 @@ class Kinship:
         self._embedder = chosen_embedder(embedder)
 
     def confusable_pairs(self) -> list[tuple[str, str, float]]:
-        points = points_of(self.profiles, self._embedder, CONFUSION)
         pairs = {
             (min(one, other), max(one, other)): round(min(likeness, 1.0), 3)
-            for one, other, likeness in nearest(points, 3, CONFUSABLE)
+            for one, other, likeness in nearest(self._appearances, 3, CONFUSABLE)
         }
         ranked = sorted(pairs.items(), key=lambda pair: (-pair[1], pair[0]))
         return [(self.profiles[a].name, self.profiles[b].name, alike) for (a, b), alike in ranked]
+
+    def neighbours(self, names: Collection[str]) -> list[str]:
+        """The other tools, those that a model may take for these first.
+
+        Tools of their source and risk class lead, since a policy is least likely to part them.
+        """
+        inside = [place for place, each in enumerate(self.profiles) if each.name in names]
+        first, whole = self.profiles[inside[0]], Point.total([self._appearances[p] for p in inside])
+        others = [p for p, each in enumerate(self.profiles) if each.name not in names]
+        others = [p for p in others if self.profiles[p].source == first.source] or others
+
+        def distance(place: int) -> tuple[bool, bool, bool, float]:
+            other = self.profiles[place]
+            gap = other.risk.level - first.risk.level
+            return (
+                gap > 0,
+                other.area != first.area,
+                gap != 0,
+                -whole.likeness(self._appearances[place]),
+            )
+
+        return [self.profiles[place].name for place in sorted(others, key=distance)]
+
+    @cached_property
+    def _appearances(self) -> list[Point]:
+        return points_of(self.profiles, self._embedder, CONFUSION)
+
+    def share_a_subject(self, names: Collection[str]) -> bool:
+        return bool(subject_of([profile for profile in self.profiles if profile.name in names]))
 
     def family(self, names: Collection[str]) -> Family | None:
         """The family that those of these tools that are here would be, if any."""

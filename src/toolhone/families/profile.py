@@ -3,22 +3,24 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import takewhile
 
 from toolhone.core import Risk, Tool, ToolSpec, risk_of, split_words
+from toolhone.core.risk import READ_VERBS
 from toolhone.search import terms
+from toolhone.text.language import SPANISH, language_of
+from toolhone.text.sentences import summary_of
 from toolhone.text.vocabulary import (
     FUNCTION_WORDS,
     KEY_WORDS,
     PAGING_WORDS,
+    PREPOSITIONS,
     VAGUE_WORDS,
     action_in_prose,
     action_of,
 )
 
-_LONGEST_SUMMARY = 300
-_LABEL = re.compile(r"^[^|\n]{1,30}\|\s*|^\[[^\]\n]{1,30}\]\s*")  # "Product | ", "[Product] "
-_SENTENCE_END = re.compile(r"(?<!\be\.g)(?<!\bi\.e)[.!?](?:\s|$)|\n(?!\s*[a-z])")
 _ASIDE = re.compile(
     r"[,;(]|\s(?:with|within|using|and optionally|based on|by|con|usando|según|por)\s"
 )
@@ -42,6 +44,7 @@ class Profile:
         keys: What its required parameters identify: "issue" for `issue_key`.
         context: The parameters that much of its source requires, such as a repository's path.
         topics: What its description's main clause mentions, less proper names.
+        things: The kinds of thing that it may be about. Empty if it does not say.
     """
 
     spec: ToolSpec
@@ -57,6 +60,7 @@ class Profile:
     keys: Nouns
     context: frozenset[str]
     topics: Nouns
+    things: frozenset[str] = frozenset()
 
     @property
     def name(self) -> str:
@@ -67,9 +71,14 @@ class Profile:
         return self.topics | self.keys | self.nouns
 
     @property
-    def scope(self) -> tuple[str, str, Risk]:
+    def reads(self) -> bool:
+        """Whether it is a read, or says so without being trusted."""
+        return self.risk is Risk.READ or self.action in READ_VERBS
+
+    @property
+    def scope(self) -> tuple[str, str, Risk, bool]:
         """Tools of different scopes are never one family."""
-        return self.source, self.area, self.risk
+        return self.source, self.area, self.risk, self.reads
 
 
 def profiles_of(tools: Iterable[Tool | ToolSpec]) -> list[Profile]:
@@ -85,15 +94,11 @@ def profiles_of(tools: Iterable[Tool | ToolSpec]) -> list[Profile]:
         habits = _Habits([words for _, _, words in entries])
         required = Counter(str(name) for _, spec, _ in entries for name in spec.required)
         context = frozenset(name for name, count in required.items() if 3 * count > len(entries))
-        for place, spec, words in entries:
-            found[place] = _profile(spec, source, words, habits, context)
+        own = {
+            place: _profile(spec, source, name, habits, context) for place, spec, name in entries
+        }
+        found |= zip(own, _with_things(list(own.values())), strict=True)
     return [found[place] for place in sorted(found)]
-
-
-def summary_of(description: str) -> str:
-    """The first sentence, on one line and without its full stop."""
-    text = _LABEL.sub("", description.strip()[: 4 * _LONGEST_SUMMARY])
-    return " ".join(_SENTENCE_END.split(text, maxsplit=1)[0].split())[:_LONGEST_SUMMARY]
 
 
 def stem_of(word: str) -> str:
@@ -155,6 +160,33 @@ def _profile(
         context=context,
         topics=_nouns(_topic_words(summary)),
     )
+
+
+def _with_things(profiles: Sequence[Profile]) -> list[Profile]:
+    """A kind of thing is what a source identifies, searches, lists or creates: an order, and
+    not an order's date."""
+    spanish = language_of(profile.name for profile in profiles) is SPANISH
+    heads = [_object(profile, spanish) for profile in profiles]
+    kinds = {stem for profile in profiles for stem in profile.keys}
+    for profile, head in zip(profiles, heads, strict=True):
+        kinds |= head if profile.action in ("search", "list", "create") else set()
+
+    def things(profile: Profile, head: set[str]) -> set[str]:
+        if profile.action in ("search", "list"):
+            return head or set(profile.topics)
+        return kinds & profile.nouns.keys()
+
+    return [
+        replace(profile, things=frozenset(things(profile, head)))
+        for profile, head in zip(profiles, heads, strict=True)
+    ]
+
+
+def _object(profile: Profile, spanish: bool) -> set[str]:
+    """The stem of the noun that its verb takes, if its name has one."""
+    words = takewhile(lambda word: word not in PREPOSITIONS, profile.words)
+    nouns = [stem for word in words if (stem := stem_of(word)) in profile.nouns]
+    return set(nouns[:1] if spanish else nouns[-1:])
 
 
 def _nouns(words: Iterable[str]) -> Nouns:

@@ -19,6 +19,7 @@ from toolhone.plan.drift import (
 )
 from toolhone.plan.edits import Absorb, Edit, KeepApart, Merge, Rename
 from toolhone.plan.globs import expanded, hidden_by
+from toolhone.plan.mentions import with_current_names, with_neighbours
 from toolhone.plan.merging import MergedTool
 from toolhone.plan.middleware import with_resilience, with_results
 from toolhone.plan.model import Plan
@@ -192,23 +193,19 @@ def arranged(plan: Plan, tools: Mapping[str, Tool], changed: Collection[str]) ->
     """The catalog that a model sees. A `changed` operation is neither merged nor absorbed."""
     hidden = hidden_by(plan)
     offered = {name: tool for name, tool in tools.items() if name not in hidden}
-    steady = {name: tool for name, tool in offered.items() if name not in changed}
+    steady = offered.keys() - set(changed)
+    merges = _possible_merges(plan, offered, steady)
+    offered = with_current_names(offered, _calls(plan, merges))
     shown = dict(offered)
     routes = {name: Route(name) for name in offered}
     for rename in plan.edits_of(Rename):
         if (tool := offered.get(rename.rename)) is not None:
             shown[rename.rename] = View(replace(tool.spec, name=rename.to), tool)
             routes[rename.rename] = Route(rename.to)
-    apart = [edit.operations for edit in plan.edits_of(KeepApart)]
-    for merge in plan.edits_of(Merge):
-        members = _mergeable(merge, steady, apart)
-        # A namesake that has left the merge needs its name back.
-        if not members or (merge.merge in offered and merge.merge not in _names(merge, members)):
-            continue
-        merged = MergedTool(merge, members)
-        for value in members:
-            shown[merge.members[value]] = merged
-            routes[merge.members[value]] = merged.route(value)
+    for merge, members in merges:
+        merged = MergedTool(merge, {value: offered[name] for value, name in members.items()})
+        for value, name in members.items():
+            shown[name], routes[name] = merged, merged.route(value)
     aliases = dict(offered)
     pins = pinned_arguments(plan)
     for absorb in plan.edits_of(Absorb):
@@ -223,13 +220,35 @@ def arranged(plan: Plan, tools: Mapping[str, Tool], changed: Collection[str]) ->
         del shown[absorb.absorb]
         aliases[absorb.absorb] = View(old.spec, survivor, fixed, absorb.renamed, stands_for=old)
         routes[absorb.absorb] = _through(absorb, old, fixed, routes[absorb.into])
-    visible = {tool.spec.name: tool for tool in shown.values()}
+    visible = with_neighbours(plan, shown)
     aliases = {name: tool for name, tool in aliases.items() if name not in visible}
     return Catalog(visible.values(), aliases=aliases, routes=routes)
 
 
-def _names(merge: Merge, members: Mapping[str, Tool]) -> list[str]:
-    return [merge.members[value] for value in members]
+def _possible_merges(
+    plan: Plan, offered: Mapping[str, Tool], steady: Collection[str]
+) -> list[tuple[Merge, dict[str, str]]]:
+    """Each merge that can be made today, with its operations by selector value."""
+    apart = [edit.operations for edit in plan.edits_of(KeepApart)]
+    tools = {name: offered[name] for name in steady}
+    possible = []
+    for merge in plan.edits_of(Merge):
+        members = {value: merge.members[value] for value in _mergeable(merge, tools, apart)}
+        # A namesake that has left the merge needs its name back.
+        if members and (merge.merge not in offered or merge.merge in members.values()):
+            possible.append((merge, members))
+    return possible
+
+
+def _calls(plan: Plan, merges: Sequence[tuple[Merge, Mapping[str, str]]]) -> dict[str, Route]:
+    """How a model now reaches each operation whose name the plan takes away."""
+    calls = {rename.rename: Route(rename.to) for rename in plan.edits_of(Rename)}
+    for merge, members in merges:
+        calls |= {
+            name: Route(merge.merge, merge.choosing(value)) for value, name in members.items()
+        }
+    absorbed = {edit.absorb: edit.into for edit in plan.edits_of(Absorb) if edit.accepted}
+    return calls | {old: calls.get(new, Route(new)) for old, new in absorbed.items()}
 
 
 def _mergeable(merge: Merge, tools: Mapping[str, Tool], apart: list[list[str]]) -> dict[str, Tool]:

@@ -78,6 +78,8 @@ class Describe(Edit):
     describe: Name
     description: str | None = None
     parameters: dict[str, str] = Field(default_factory=dict)
+    neighbour: Name | None = None
+    """An operation that it is mistaken for. The description then ends by pointing to its tool."""
 
 
 class Rename(Edit):
@@ -123,6 +125,8 @@ class Merge(Edit):
     """By operation, the merged tool's name for each parameter whose name changes."""
     parameters: dict[str, str] = Field(default_factory=dict)
     """Descriptions that replace the members' own, by merged parameter."""
+    neighbour: Name | None = None
+    """As in `Describe`."""
     several: bool = False
     """The selector is a list, and one call runs every member in it."""
     default: Name | None = None
@@ -133,6 +137,10 @@ class Merge(Edit):
     @property
     def operations(self) -> list[str]:
         return list(self.members.values())
+
+    def choosing(self, value: str) -> Json:
+        """The argument that picks this member."""
+        return {self.selector: [value] if self.several else value}
 
     @model_validator(mode="before")
     @classmethod

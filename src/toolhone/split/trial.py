@@ -9,11 +9,11 @@ from toolhone.core.errors import InputError
 from toolhone.core.router import operations_of
 from toolhone.execution import Policy, restrict
 from toolhone.execution.policy import without_operations
-from toolhone.families.profile import summary_of
 from toolhone.models import ModelError, ModelLike
 from toolhone.split.advice import Advice, Pattern
 from toolhone.split.grouping import Groups
 from toolhone.teams import AgentFanOut, AgentPipeline, Blackboard, Handoff, Ledger, Supervisor, Team
+from toolhone.text.sentences import summary_of
 
 _LEAD = "Give each part of the request to the agent that can do it, then answer from their replies."
 _DESCRIBED_IN_FULL = 4

@@ -8,8 +8,31 @@ from toolhone.text.vocabulary import action_of
 
 
 @dataclass(frozen=True)
+class Sentences:
+    """All that is said of a tool beyond what people wrote. A slot takes a name or a quotation."""
+
+    reads: str
+    runs_on: str
+    runs: str
+    several: str
+    for_requests: str
+    for_keys: str
+    for_subject: str
+    for_values: str
+    not_for: str
+    quoted: str
+    required: str
+    required_but: str
+    optional: str
+    always_required: str
+    always_optional: str
+    only_for: str
+
+
+@dataclass(frozen=True)
 class Language:
     either: str
+    both: str
     by: str
     details: str
     query: str
@@ -17,12 +40,12 @@ class Language:
     """A verb wide enough for any mix of actions of one class."""
     prepositions: Mapping[str, str]
     """What joins an action to the thing that holds its objects: "delete from", "add to"."""
-    selectors: Mapping[str, tuple[str, ...]]
+    selectors: tuple[str, ...]
     """Names for the selector, best first."""
-    details_of: str
-    operations_on: str
-    several: str
-    boundary: str
+    sentences: Sentences
+
+    def quote(self, text: str) -> str:
+        return self.sentences.quoted.format(" ".join(text.split()))
 
     def listed(self, items: Sequence[str]) -> str:
         """Such as "a, b or c"."""
@@ -33,6 +56,7 @@ class Language:
 
 ENGLISH = Language(
     either="or",
+    both="and",
     by="by",
     details="details",
     query="query",
@@ -45,49 +69,74 @@ ENGLISH = Language(
         "get": "from",
         "": "in",
     },
-    selectors={
-        "fields": ("fields", "parts", "sections"),
-        "axis": ("by", "search_by"),
-        "kind": ("kind", "variant"),
-        "action": ("action", "operation"),
-    },
-    details_of="details of",
-    operations_on="Act on {}",
-    several="Ask for several at once.",
-    boundary="For {}, use {}.",
+    selectors=("action", "operation", "variant"),
+    sentences=Sentences(
+        reads="Reads {subject} data: {values}.",
+        runs_on="Runs one of these {subject} operations: {values}.",
+        runs="Runs one of these operations: {values}.",
+        several="One call can ask for more than one.",
+        for_requests="Use it for requests such as {}.",
+        for_keys="Use it when you know {}.",
+        for_subject="Use it for requests about {}.",
+        for_values="Use it when one of those fits the request.",
+        not_for="Do not use it in place of {}.",
+        quoted='"{}"',
+        required="Required for {}.",
+        required_but="Required, except for {}.",
+        optional="Optional for {}.",
+        always_required="Always required.",
+        always_optional="Optional.",
+        only_for="For {}: {}",
+    ),
 )
 SPANISH = Language(
     either="o",
+    both="y",
     by="por",
     details="datos",
     query="consulta",
     verbs={Risk.READ: "consultar", Risk.WRITE: "gestionar", Risk.DESTRUCTIVE: "modificar"},
     prepositions={"add": "a", "send": "a", "delete": "de", "read": "de", "get": "de", "": "en"},
-    selectors={
-        "fields": ("campos", "partes", "secciones"),
-        "axis": ("por", "criterio"),
-        "kind": ("tipo", "variante"),
-        "action": ("accion", "operacion"),
-    },
-    details_of="datos de",
-    operations_on="Actúa sobre {}",
-    several="Admite varios a la vez.",
-    boundary="Para {}, usa {}.",
+    selectors=("accion", "operacion", "variante"),
+    sentences=Sentences(
+        reads="Consulta datos de {subject}: {values}.",
+        runs_on="Ejecuta una de estas operaciones de {subject}: {values}.",
+        runs="Ejecuta una de estas operaciones: {values}.",
+        several="Una llamada puede pedir más de uno.",
+        for_requests="Úsala para peticiones como {}.",
+        for_keys="Úsala cuando conozcas {}.",
+        for_subject="Úsala para peticiones sobre {}.",
+        for_values="Úsala cuando una de esas opciones responda a la petición.",
+        not_for="No la uses en lugar de {}.",
+        quoted="«{}»",
+        required="Obligatorio para {}.",
+        required_but="Obligatorio, salvo para {}.",
+        optional="Opcional para {}.",
+        always_required="Siempre obligatorio.",
+        always_optional="Opcional.",
+        only_for="Para {}: {}",
+    ),
 )
 
-_ENGLISH_SIGNS = frozenset("the of to for from in with by and an get list".split())
-_SPANISH_SIGNS = frozenset("el los las del un una por para con segun y al de la en".split())
+_ENGLISH_SIGNS = frozenset("the of to for from in with by and an get list is it this".split())
+_SPANISH_SIGNS = frozenset("el los las del un una por para con segun y al de la en su que".split())
+# Spanish verbs that their ending does not give away, and English ones that it would.
+_SPANISH_VERBS = frozenset("lee abre devuelve obtiene obten escribe anade dame".split())
+_ENGLISH_VERBS = frozenset("clear hover register transfer trigger".split())
+_SPANISH_LETTERS = frozenset("áíóúñ¿¡")
 
 
 def language_of(texts: Iterable[str]) -> Language:
     """Spanish if these names or sentences look it, else English."""
     lead = 0
     for text in texts:
+        lead += not _SPANISH_LETTERS.isdisjoint(text)
         for word in split_words(text):
-            infinitive = word.endswith(("ar", "er", "ir")) and word not in _ENGLISH_VERBS
-            spanish = word in _SPANISH_SIGNS or (infinitive and action_of(word) is not None)
-            lead += spanish - (word in _ENGLISH_SIGNS)
+            lead += (word in _SPANISH_SIGNS or _is_spanish_verb(word)) - (word in _ENGLISH_SIGNS)
     return SPANISH if lead > 0 else ENGLISH
 
 
-_ENGLISH_VERBS = frozenset(("clear", "hover", "register", "transfer", "trigger"))
+def _is_spanish_verb(word: str) -> bool:
+    if word.endswith(("ar", "er", "ir")):
+        return word not in _ENGLISH_VERBS and action_of(word) is not None
+    return word in _SPANISH_VERBS or (word.endswith("a") and action_of(f"{word}r") is not None)

@@ -4,8 +4,11 @@ import re
 
 _BREAK = re.compile(
     r"(?<=[.!?])(?<!\be\.g\.)(?<!\bi\.e\.)(?<!\betc\.)(?<!\bej\.)(?<!\d\.)\s+(?![a-z])"
-    r"|\n\s*\n|\n(?=\s*[-*•] )"
+    r"|\n\s*\n|\n(?=\s*[-*•] )|\n(?=\s*[A-Z]\w+(?: \w+)?:\s)"
 )
+_LONGEST_SUMMARY = 300
+_LABEL = re.compile(r"^[^|\n]{1,30}\|\s*|^\[[^\]\n]{1,30}\]\s*")  # "Product | ", "[Product] "
+_SUMMARY_END = re.compile(r"(?<!\be\.g)(?<!\bi\.e)[.!?](?:\s|$)|\n(?!\s*[a-z])")
 _CONSTRAINT = re.compile(
     r"""⚠|n't\b|\b(?:
         warn\w*|caution|danger\w*|unsafe|untrusted|important|note|deprecated|careful\w*|must|never
@@ -23,6 +26,26 @@ _CONSTRAINT = re.compile(
 def sentences_of(text: str) -> list[str]:
     """Each on one line. Joined with spaces, they are the text but for its white space."""
     return [joined for part in _BREAK.split(text) if (joined := " ".join(part.split()))]
+
+
+def summary_of(description: str) -> str:
+    """The first sentence, on one line and without its full stop."""
+    text = _LABEL.sub("", description.strip()[: 4 * _LONGEST_SUMMARY])
+    return " ".join(_SUMMARY_END.split(text, maxsplit=1)[0].split())[:_LONGEST_SUMMARY]
+
+
+def closed(sentence: str) -> str:
+    """With a full stop if it lacks one, so that another can follow it."""
+    text = sentence.rstrip()
+    return f"{text}." if text and text.rstrip("\"'»*`")[-1:] not in ".!?:;…" else text
+
+
+def followed_by(text: str, sentence: str) -> str:
+    return f"{closed(text)} {sentence}".strip() if sentence else text
+
+
+def mentions(text: str, name: str) -> bool:
+    return re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", text) is not None
 
 
 def constrains(sentence: str) -> bool:

@@ -37,6 +37,9 @@ _VERBS = {verb: verb for verb in READ_VERBS | WRITE_VERBS | DESTRUCTIVE_VERBS | 
 AXIS_WORDS = _words("by por segun")
 """What follows one of these in a name is the axis of a variant."""
 
+ARTICLES = _words("a an the el la los las un una")
+PREPOSITIONS = _words("of to for from in on at with by into onto al con de del en para por segun")
+"""Less the Spanish "a", which is an English article."""
 FUNCTION_WORDS = _words("""
     a an the and or of to for from in on at with by as into is it its this that your
     al con de del el en la las los o para por segun sobre un una y su sus

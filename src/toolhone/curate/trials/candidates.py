@@ -2,19 +2,18 @@
 
 from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import get_args
 
 from toolhone.core import Catalog, Route, ToolSpec, rent
 from toolhone.core.names import is_portable
 from toolhone.core.secrets import redact
-from toolhone.curate.boundaries import boundary_clause, with_clause
-from toolhone.curate.propose import PRECEDENTS, with_layout
+from toolhone.curate.propose import PRECEDENTS, with_boundaries, with_layout
 from toolhone.curate.trials.bench import Bench
 from toolhone.curate.trials.writer import ATTEMPTS, rewritten
 from toolhone.models import Model
 from toolhone.plan import Describe, Edit, Merge, Plan, Rename
 from toolhone.plan.edits import MergeStyle
-from toolhone.text.language import SPANISH, language_of
+from toolhone.text.language import language_of
+from toolhone.text.sentences import followed_by
 
 _EXAMPLES_PER_TOOL = 2
 _LONGEST_EXAMPLE = 120
@@ -25,6 +24,7 @@ _K_WITH_PRECEDENTS = 8
 # With no more tools than top k shows, a deferred layout saves nothing.
 _WAY_OUT = 2
 _MOST_REWRITTEN = 20
+_STYLES: tuple[MergeStyle, ...] = ("selector", "description")
 
 
 def generated_merges(plan: Plan) -> list[Merge]:
@@ -75,31 +75,17 @@ def with_names(plan: Plan, curated: Catalog, names: Mapping[str, str], reason: s
     return _adding(plan, written)
 
 
-def boundary_texts(curated: Catalog, confused: Iterable[tuple[str, str]]) -> dict[str, str]:
-    """For each (expected, chosen), the chosen one's description, pointing to the expected."""
-    texts: dict[str, str] = {}
-    for expected, chosen in confused:
-        if chosen in texts or not {expected, chosen} <= curated.operations.keys():
-            continue
-        if (route := curated.routes[expected]).fixed:  # a merged operation has no name to call
-            continue
-        spec = curated.operations[chosen].spec
-        neighbour = replace(curated.operations[expected].spec, name=route.tool)
-        if clause := boundary_clause(spec, neighbour):
-            texts[chosen] = with_clause(spec.description, clause)
-    return texts
-
-
 def example_texts(curated: Catalog, operations: Iterable[str]) -> dict[str, str]:
     """The operations' descriptions, each followed by its shortest training requests."""
     texts = {}
     for name in operations:
         queries = sorted(curated.examples.get(name, ()), key=len)[:_EXAMPLES_PER_TOOL]
-        quoted = " ".join(f'"{query}"' for query in queries if len(query) <= _LONGEST_EXAMPLE)
         description = curated.operations[name].spec.description
-        if quoted and quoted not in description:
-            lead = "Úsala para:" if language_of([description or name]) is SPANISH else "Use it for:"
-            texts[name] = with_clause(description, f"{lead} {quoted}")
+        language = language_of([description or name])
+        quoted = [language.quote(query) for query in queries if len(query) <= _LONGEST_EXAMPLE]
+        if quoted and quoted[0] not in description:
+            sentence = language.sentences.for_requests.format(language.listed(quoted))
+            texts[name] = followed_by(description, sentence)
     return texts
 
 
@@ -184,9 +170,11 @@ async def wording(bench: Bench) -> AsyncIterator[Candidate]:
     texts = {} if bench.plan.layout.precedents else example_texts(bench.curated, operations)
     yield "example requests", described(texts, "shows requests from the train split")
 
-    confused = [(each.expected, each.chosen) for each in await bench.confusions()]
-    texts = boundary_texts(bench.curated, confused)
-    yield "boundary clauses", described(texts, "points to the tool it was chosen in place of")
+    confused = [
+        (each.chosen, each.expected, f"a model chose it in place of {each.expected}")
+        for each in await bench.confusions()
+    ]
+    yield "boundary clauses", with_boundaries(bench.plan, bench.curated.operations, confused)
 
     yield "the sources' descriptions", without(bench.plan, bench.plan.edits_of(Describe))
 
@@ -219,7 +207,7 @@ async def merges(bench: Bench, suggestions: Sequence[Merge]) -> AsyncIterator[Ca
 
 
 def _styled(bench: Bench, label: str, group: Sequence[Merge]) -> Iterator[Candidate]:
-    for style in get_args(MergeStyle) if group else ():
+    for style in _STYLES if group else ():
         yield f"{label}, {style} style", with_merges(bench.plan, group, style)
 
 

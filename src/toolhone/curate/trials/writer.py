@@ -7,9 +7,8 @@ from pydantic import BaseModel
 
 from toolhone.core import Catalog, ToolSpec
 from toolhone.core.spec import declaration
-from toolhone.curate.boundaries import with_clause
 from toolhone.models import Model, ModelError, extract
-from toolhone.text.sentences import constrains, sentences_of
+from toolhone.text.sentences import constrains, followed_by, sentences_of
 
 _log = logging.getLogger(__name__)
 ATTEMPTS = 2
@@ -63,7 +62,7 @@ def _warning(text: str, spec: ToolSpec) -> str:
     """The new text, followed by the old one's warnings and constraints, word for word."""
     for sentence in filter(constrains, sentences_of(spec.description)):
         if sentence not in text:
-            text = with_clause(text, sentence)
+            text = followed_by(text, sentence)
     return text
 
 

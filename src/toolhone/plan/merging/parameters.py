@@ -2,15 +2,14 @@
 
 import re
 from collections.abc import Callable, Mapping
-from itertools import takewhile
 from typing import Any
 
 from toolhone.core.jsontext import Json, to_json
-from toolhone.plan.merging.wording import by_value, common_sentences
+from toolhone.plan.merging.wording import by_value, joined_notes
 from toolhone.schema.portable import update_old_draft
 from toolhone.schema.walk import lookup, pointer_parts, transform
-from toolhone.search import terms
-from toolhone.text.sentences import constrains, sentences_of
+from toolhone.text.language import Language
+from toolhone.text.sentences import followed_by
 
 # Keywords in which members may differ and still share a parameter, and how to admit them all.
 _WIDEST: dict[str, Callable[[list[Any]], Any] | None] = {
@@ -19,8 +18,6 @@ _WIDEST: dict[str, Callable[[list[Any]], Any] | None] = {
     **dict.fromkeys(("default", "pattern", "format", "title", "examples", "deprecated")),
     "enum": lambda enums: list({to_json(v): v for enum in enums for v in enum}.values()),
 }
-_EXAMPLE = re.compile(r"\((?:e\.g\.|p\. ej\.)[^()]*\)|, e\.g\. .*")
-_TRAILING_LINKS = re.compile(r"(?:(?:^| )(?:the|a|an|of|to|for|el|la|de|del|que|para))+$", re.I)
 
 
 def pooled_parameters(schema: Json, pool: Json, prefix: str) -> Json:
@@ -98,12 +95,11 @@ def structure_of(schema: Any) -> Json:
 
 
 def shared_parameter(
-    schemas: Mapping[str, Any], description: str | None, context: Mapping[str, str]
+    schemas: Mapping[str, Any], description: str | None, language: Language
 ) -> Json:
     """A schema that admits what any of `schemas`, by selector value, does.
 
     Where members have different limits or defaults, the description says whose are which.
-    `context` is what a model knows of each member's parameter without its description.
     """
     shapes = {value: dict(_as_object(schema)) for value, schema in schemas.items()}
     notes = {value: str(shape.pop("description", "")) for value, shape in shapes.items()}
@@ -115,9 +111,8 @@ def shared_parameter(
         own = {value: _differences(shape, {}, ("default",)) for value, shape in shapes.items()}
         bare = ({k: v for k, v in shape.items() if k != "default"} for shape in shapes.values())
         parameter = {"anyOf": list({to_json(shape): shape for shape in bare}.values())}
-    text = (
-        f"{_joined(notes, context) if description is None else description} {by_value(own)}".strip()
-    )
+    text = joined_notes(notes, language) if description is None else description
+    text = followed_by(text, by_value(own, language))
     return parameter | ({"description": text} if text else {})
 
 
@@ -144,64 +139,10 @@ def _widest(shapes: list[Json]) -> Json:
 
 def _differences(shape: Json, parameter: Json, keywords: Any = _WIDEST) -> str:
     return ", ".join(
-        f"{keyword} {shape[keyword] if keyword == 'pattern' else to_json(shape[keyword])}"
+        f"pattern `{shape[keyword]}`"
+        if keyword == "pattern"
+        else f"{keyword} {to_json(shape[keyword])}"
         for keyword in keywords
         if keyword in shape
         and (keyword not in parameter or to_json(shape[keyword]) != to_json(parameter[keyword]))
     )
-
-
-def _joined(notes: Mapping[str, str], context: Mapping[str, str]) -> str:
-    """The members' descriptions of one parameter, with nothing said twice."""
-    if len(set(notes.values())) == 1:
-        return next(iter(notes.values()))
-    said = {value: sentences_of(note) for value, note in notes.items() if note}
-    if len(said) == 1 and not constrains(only := " ".join(*said.values())):
-        return only
-    opening = _shared_opening({value: own[0] for value, own in said.items() if own}, context)
-    if opening:
-        said = {value: own[1:] for value, own in said.items()}
-    else:
-        said = _without_covered(said, context)
-    common = common_sentences(said) if said.keys() == notes.keys() else []
-    rest = {value: " ".join(s for s in own if s not in common) for value, own in said.items()}
-    return " ".join(filter(None, [opening, *common, by_value(rest)]))
-
-
-def _without_covered(
-    said: Mapping[str, list[str]], context: Mapping[str, str]
-) -> dict[str, list[str]]:
-    """Less each note that only restates the names, as long as a fuller one is left."""
-    fuller = {
-        value: own
-        for value, own in said.items()
-        if constrains(note := " ".join(own)) or not set(terms(note)) <= _words(context[value])
-    }
-    return fuller or dict(said)
-
-
-def _shared_opening(openings: Mapping[str, str], context: Mapping[str, str]) -> str:
-    """One first sentence for all, if they differ only in examples and in what the context says.
-
-    A limit is neither dropped nor lent to another member.
-    """
-    if len(set(openings.values())) == 1:
-        return next(iter(openings.values()))
-    if any(map(constrains, openings.values())):
-        return ""
-    words = {value: _words(opening) for value, opening in openings.items()}
-    news = {value: words[value] - _words(context[value]) for value in words}
-    for value in sorted(words, key=lambda value: len(openings[value])):
-        private = words[value] & _words(value) - set.intersection(*words.values())
-        if all(theirs <= words[value] for theirs in news.values()) and not private:
-            return openings[value]
-    if any(news.values()):
-        return ""
-    # Each only restates the name for its own member: "The page to move", "The page to delete".
-    columns = zip(*(opening.split() for opening in openings.values()), strict=False)
-    agreed = takewhile(lambda column: len(set(column)) == 1, columns)
-    return _TRAILING_LINKS.sub("", " ".join(column[0] for column in agreed))
-
-
-def _words(text: str) -> set[str]:
-    return set(terms(_EXAMPLE.sub("", text)))

@@ -15,9 +15,11 @@ from toolhone.core.tool import Tool
 from toolhone.plan.edits import Merge
 from toolhone.plan.merging.member import Member
 from toolhone.plan.merging.parameters import by_reference, pooled_parameters, shared_parameter
-from toolhone.plan.merging.wording import wording_of
+from toolhone.plan.merging.wording import description_of, language_for, takers, value_lines
 from toolhone.schema.aliases import rename_keys, restore_keys
 from toolhone.schema.validate import expected_shape
+from toolhone.text.language import Language
+from toolhone.text.sentences import followed_by
 
 
 def merged_spec(edit: Merge, members: Sequence[Member], default: str | None) -> ToolSpec:
@@ -32,12 +34,13 @@ def merged_spec(edit: Merge, members: Sequence[Member], default: str | None) -> 
         for name, schemas in uses.items()
     }
     required = [name for name in uses if all(name in member.required for member in members)]
-    common, lines = wording_of(edit, members, required)
-    description = f"{edit.description} {common}".strip()
+    language = language_for(edit, members)
+    common, lines = value_lines(edit, members)
+    description = followed_by(description_of(edit, members, language), common)
     in_description = edit.style == "description" or not edit.description
     properties = {edit.selector: _selector(edit, members, default, "" if in_description else lines)}
     for name, schemas in uses.items():
-        properties[name] = _parameter(edit, name, schemas, members)
+        properties[name] = _parameter(edit, name, schemas, members, language)
     schema: Json = {"type": "object", "properties": properties}
     if required := required if default else [edit.selector, *required]:
         schema["required"] = required
@@ -63,20 +66,14 @@ def _selector(edit: Merge, members: Sequence[Member], default: str | None, lines
     return selector | ({"description": lines} if lines else {})
 
 
-def _parameter(edit: Merge, name: str, schemas: dict[str, Any], members: Sequence[Member]) -> Json:
+def _parameter(
+    edit: Merge, name: str, schemas: dict[str, Any], members: Sequence[Member], language: Language
+) -> Json:
     """One parameter, from its schema for each selector value that takes it."""
-    context = {member.value: f"{name} {member.value} {edit.description}" for member in members}
-    parameter = shared_parameter(schemas, edit.parameters.get(name), context)
-    if edit.style == "parameters":
-        takers = [
-            member.value + ("" if name in member.required else "?")
-            for member in members
-            if member.value in schemas
-        ]
-        if len(takers) < len(members) or len({taker.endswith("?") for taker in takers}) > 1:
-            text = parameter.get("description", "")
-            parameter["description"] = f"[{', '.join(takers)}] {text}".strip()
-    return parameter
+    parameter = shared_parameter(schemas, edit.parameters.get(name), language)
+    note = parameter.get("description", "")
+    who = takers(name, members, language, explained=bool(note))
+    return parameter | {"description": followed_by(note, who)}
 
 
 class MergedTool(Router):
@@ -98,8 +95,7 @@ class MergedTool(Router):
         return [member.tool for member in self._members.values()]
 
     def route(self, value: str) -> Route:
-        fixed = {self.edit.selector: [value] if self.edit.several else value}
-        return Route(self.spec.name, fixed, dict(self._members[value].renamed))
+        return Route(self.spec.name, self.edit.choosing(value), dict(self._members[value].renamed))
 
     def restricted(self, allowed: Callable[[Tool], bool]) -> Router | None:
         kept = {

@@ -1,0 +1,105 @@
+"""Keeps what descriptions say of other tools true: their names, and which one to use instead."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from toolhone.core.catalog import Route
+from toolhone.core.jsontext import Json, to_json
+from toolhone.core.risk import risk_of
+from toolhone.core.tool import Tool
+from toolhone.plan.edits import Describe, Merge
+from toolhone.plan.merging import MergedTool
+from toolhone.plan.model import Plan
+from toolhone.plan.operations import View
+from toolhone.schema.walk import transform
+from toolhone.text.language import language_of
+from toolhone.text.sentences import closed, followed_by, mentions, summary_of
+
+_LONGEST_QUOTE = 100
+# A plain word such as "search" is a name only in quotes or before a bracket.
+_NAME = re.compile(
+    r"(?P<quote>[`'\"])(?P<quoted>[\w-]+)(?:\(\))?(?P=quote)"
+    r"|(?<![\w./-])(?P<bare>[\w-]*\w)(?P<brackets>\(\))?(?![\w(/-])"
+)
+_COMPOUND = re.compile(r"\w[_-]\w|[a-z][A-Z]")
+
+
+def with_current_names(tools: Mapping[str, Tool], routes: Mapping[str, Route]) -> dict[str, Tool]:
+    """The operations, each speaking of the others of its source as a model must now call them."""
+    spelt: dict[str, dict[str, str]] = {}
+    for name, route in routes.items():
+        if name in tools and route.tool != (old := tools[name].original_name):
+            fixed = ", ".join(f"{key}={to_json(value)}" for key, value in route.fixed.items())
+            call = f"{route.tool}({fixed})" if fixed else route.tool
+            spelt.setdefault(tools[name].source, {})[old] = call
+    return {name: _reworded(tool, spelt.get(tool.source)) for name, tool in tools.items()}
+
+
+def _reworded(tool: Tool, spelt: Mapping[str, str] | None) -> Tool:
+    spec = tool.spec
+    if not spelt:
+        return tool
+    schema_text = to_json(spec.input_schema)
+    names = {
+        old: new
+        for old, new in spelt.items()
+        # Its own parameters and their values may be named like tools.
+        if (old in spec.description or old in schema_text) and f'"{old}"' not in schema_text
+    }
+    if not names:
+        return tool
+    reword = _rewording(names)
+
+    def reword_note(node: Json) -> Json:
+        note: Any = node.get("description")
+        return node | {"description": reword(note)} if isinstance(note, str) else node
+
+    description, schema = reword(spec.description), transform(spec.input_schema, reword_note)
+    reworded = replace(spec, description=description, input_schema=schema)
+    # A risk class may be guessed from these words, and must not change with them.
+    if reworded == spec or risk_of(reworded) != risk_of(spec):
+        return tool
+    return tool.relabelled(description=description, input_schema=schema)
+
+
+def _rewording(spelt: Mapping[str, str]) -> Callable[[str], str]:
+    def current(found: re.Match[str]) -> str:
+        if found["quoted"] in spelt and (found["quote"] == "`" or _COMPOUND.search(found[0])):
+            return f"`{spelt[found['quoted']]}`"
+        if found["bare"] in spelt and (found["brackets"] or _COMPOUND.search(found[0])):
+            return spelt[found["bare"]]
+        return found[0]
+
+    return lambda text: _NAME.sub(current, text)
+
+
+def with_neighbours(plan: Plan, shown: Mapping[str, Tool]) -> dict[str, Tool]:
+    """The tools by name, each pointing to its neighbour's. `shown` has each operation's tool."""
+    tools = {tool.spec.name: tool for tool in shown.values()}
+    for edit in (*plan.edits_of(Describe), *plan.edits_of(Merge)):
+        own = next((shown[name] for name in edit.operations if name in shown), None)
+        other = shown.get(edit.neighbour or "")
+        if own is None or other is None or other is own:
+            continue
+        text = pointing_to(own.spec.description, other.spec.name, other.spec.description)
+        if isinstance(edit, Describe) and not isinstance(own, MergedTool):
+            # A view, so that the neighbour's words sway neither its ranking nor its risk class.
+            tools[own.spec.name] = View(replace(own.spec, description=text), own)
+        elif isinstance(own, MergedTool) and own.edit is edit:
+            tools[own.spec.name] = own.relabelled(description=text)
+    return tools
+
+
+def pointing_to(description: str, neighbour: str, theirs: str) -> str:
+    """The description, then when not to use the tool: where `neighbour` is meant.
+
+    The neighbour's first sentence is quoted whole, or not at all.
+    """
+    if mentions(description, neighbour) and not neighbour.isalpha():
+        return description
+    language, summary = language_of([description or theirs]), summary_of(theirs)
+    if 0 < len(summary) <= _LONGEST_QUOTE and language_of([summary]) is language:
+        neighbour = f"{neighbour} ({language.quote(closed(summary))})"
+    return followed_by(description, language.sentences.not_for.format(neighbour))
