@@ -1,7 +1,6 @@
 """A task's environment, and the catalog under test with its calls sent there."""
 
 import inspect
-import logging
 import os
 import traceback
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
@@ -156,8 +155,7 @@ class Subject:
             like = environment if self.sources is None else self.sources
             catalog = like.replace(tools=tools, aliases={}, routes=None, upstreams=())
         if self.plan is not None:
-            with _said_already():
-                catalog = apply_plan(self.plan, catalog.uncurated, profile=self.profile)
+            catalog = apply_plan(self.plan, catalog.uncurated, profile=self.profile, quiet=True)
         if self.solved:
             examples, precedents = examples_from(self.solved), precedents_from(self.solved)
             original = catalog.uncurated
@@ -174,21 +172,6 @@ class Subject:
             is_its_own = shown.get(tool.original_name) is tool
             runs = own.get(name) or (own.get(tool.original_name) if is_its_own else None)
             yield name, tool, runs
-
-
-@contextmanager
-def _said_already() -> Iterator[None]:
-    """Loading the plan gave its warnings, which every task would repeat."""
-
-    def never(record: logging.LogRecord) -> bool:
-        return False
-
-    log = logging.getLogger("toolhone")
-    log.addFilter(never)
-    try:
-        yield
-    finally:
-        log.removeFilter(never)
 
 
 class _StandIn(Tool):
