@@ -33,6 +33,8 @@ from toolhone.models import ScriptedModel
 from toolhone.schema import SchemaTool
 
 SEED = 16
+# Chosen on the train tasks: the top 8 hold all the tools of as many first turns as the top 10.
+K = 8
 BACKENDS = {
     "GorillaFileSystem": "gorilla_file_system",
     "MathAPI": "math_api",
@@ -47,7 +49,7 @@ SYSTEM = (
     "Do what the user asks by calling the tools, without asking questions. A request may take "
     "several calls: after each result, make the next call. Answer in words only when all is done."
 )
-SETTINGS = ["--tool-choice", "required", "--max-tokens", "200", "--max-steps", "6"]
+SETTINGS = ["--tool-choice", "required", "--max-tokens", "200", "--max-steps", "6", "-k", K]
 
 
 @cache
@@ -154,7 +156,7 @@ def check(folder):
 
     runner = Runner(ModelSelector(MeteredModel(ScriptedModel(right_call))), concurrency=1)
     subject = Subject.load(folder / "plan.yaml")
-    result = run_blocking(evaluate_tasks(tasks, Backends, runner, subject)).to_json()
+    result = run_blocking(evaluate_tasks(tasks, Backends, runner, subject, k=K)).to_json()
     for side in result["layouts"]:
         print(
             f"{side['layout']}: {side['success']:.0%} of {side['scored']} tasks, "
