@@ -11,7 +11,7 @@ from langchain.agents import create_agent
 from langchain.chat_models import init_chat_model
 
 from toolhone import load
-from toolhone.langchain import to_langchain
+from toolhone.langchain import ToolhoneMiddleware
 
 
 def main() -> None:
@@ -22,8 +22,7 @@ def main() -> None:
     args = parser.parse_args()
 
     with load(args.source) as catalog:
-        tools = to_langchain(catalog, query=args.request)
-        agent = create_agent(init_chat_model(args.model), tools)
+        agent = create_agent(init_chat_model(args.model), middleware=[ToolhoneMiddleware(catalog)])
         state = agent.invoke({"messages": [("user", args.request)]}, {"recursion_limit": 20})
     for message in state["messages"]:
         message.pretty_print()

@@ -243,8 +243,9 @@ class _Capability(AbstractCapability[Any]):
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
         messages = list(request_context.messages)
-        for at, text in (await self.toolset.adapter.arequests(_heard(messages))).items():
-            messages[at] = _with_request(messages[at], text)
+        prompts, heard = _prompts(messages, ctx.run_id), _heard(messages, ctx.run_id)
+        for at, text in (await self.toolset.adapter.arequests(heard)).items():
+            messages[at] = _with_request(messages[at], prompts[at], text)
         return replace(request_context, messages=messages)
 
     async def after_model_request(
@@ -257,7 +258,8 @@ class _Capability(AbstractCapability[Any]):
             if isinstance(part, ToolCallPart) and (
                 call := self.toolset.adapter.rerouted(part.tool_name, part.args, offered)
             ):
-                parts[at] = replace(part, tool_name=call.name, args=to_json(call.arguments))
+                changes: Json = {"tool_name": call.name, "args": to_json(call.arguments)}
+                parts[at] = replace(part, **changes)
         return replace(response, parts=parts)
 
 
@@ -291,37 +293,44 @@ def _definition(declared: Declared) -> ToolDefinition:
 
 
 def _conversation(ctx: RunContext[Any]) -> list[Heard]:
-    heard = _heard(ctx.messages)
+    heard = _heard(ctx.messages, ctx.run_id)
     # Tools may be asked for before the run's prompt has joined its messages.
     if ctx.prompt and not any(each.run_id == ctx.run_id for each in ctx.messages):
         heard.append(Heard("user", _text_of(ctx.prompt)))
     return heard
 
 
-def _heard(messages: Sequence[ModelMessage]) -> list[Heard]:
-    heard = []
-    for message in messages:
+def _heard(messages: Sequence[ModelMessage], run_id: str | None) -> list[Heard]:
+    prompts, heard = _prompts(messages, run_id), []
+    for at, message in enumerate(messages):
         if isinstance(message, ModelResponse):
             calls = [ToolCall("", call.tool_name, call.args) for call in message.tool_calls]
             heard.append(Heard("assistant", message.text or "", calls))
+        elif at in prompts:
+            heard.append(Heard("user", _text_of(prompts[at].content)))
         else:
-            prompt = _prompt_in(message)
-            heard.append(Heard("user", _text_of(prompt.content)) if prompt else Heard("other"))
+            heard.append(Heard("other"))
     return heard
 
 
-def _prompt_in(message: ModelMessage) -> pai.UserPromptPart | None:
-    """The user's own words. A tool's extra content is a user's part too, after its result."""
-    if any(isinstance(part, pai.ToolReturnPart) for part in message.parts):
-        return None
-    return next((p for p in reversed(message.parts) if isinstance(p, pai.UserPromptPart)), None)
+def _prompts(messages: Sequence[ModelMessage], run_id: str | None) -> dict[int, pai.UserPromptPart]:
+    """The user's own words, by their message's place.
+
+    A tool's extra content is a user's part too, so beside results only a run's first counts.
+    """
+    found = {}
+    for at, message in enumerate(messages):
+        said = [part for part in message.parts if isinstance(part, pai.UserPromptPart)]
+        after = messages[at + 1].run_id if at + 1 < len(messages) else run_id
+        begins = at == 0 or messages[at - 1].run_id != after
+        if said and (begins or not any(isinstance(p, pai.ToolReturnPart) for p in message.parts)):
+            found[at] = said[-1]
+    return found
 
 
-def _with_request(message: Any, text: str) -> Any:
-    prompt: Any = _prompt_in(message)
-    media = (
-        [] if isinstance(prompt.content, str) else [c for c in prompt.content if not _text_of([c])]
-    )
+def _with_request(message: Any, prompt: pai.UserPromptPart, text: str) -> Any:
+    content = [] if isinstance(prompt.content, str) else prompt.content
+    media = [each for each in content if not _text_of([each])]
     shown = replace(prompt, content=[text, *media] if media else text)
     return replace(message, parts=[shown if part is prompt else part for part in message.parts])
 
@@ -334,8 +343,9 @@ def _text_of(content: str | Sequence[Any]) -> str:
 
 def _request_id(ctx: RunContext[Any]) -> str:
     """That of the run that began the request: a run that resumes it has another."""
-    began = (each.run_id for each in reversed(ctx.messages) if _prompt_in(each))
-    return next(began, None) or ctx.run_id or ""
+    at = max(_prompts(ctx.messages, ctx.run_id), default=-1)
+    replies = (each.run_id for each in ctx.messages[at + 1 :] if isinstance(each, ModelResponse))
+    return next(replies, None) or ctx.run_id or ""
 
 
 def _extra_content(output: object) -> list[Any]:

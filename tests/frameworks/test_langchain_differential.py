@@ -19,6 +19,7 @@ from langgraph.types import Command, interrupt
 from pydantic import BaseModel
 
 from toolhone import Catalog
+from toolhone.curate import curate
 from toolhone.langchain import ToolhoneMiddleware, to_langchain
 
 CallId = Annotated[str, InjectedToolCallId]
@@ -368,3 +369,49 @@ def test_a_tool_stays_out_of_a_merge_that_would_lose_its_behaviour(planned, capl
     assert merged(planned, direct).names == ["direct", "both"]
     assert "direct stays out of 'both', where it would lose its return_direct" in caplog.text
     assert Catalog([with_runtime])["with_runtime"].traits == {}
+
+
+@pytest.mark.filterwarnings("ignore:.*beta")
+def test_the_tools_of_langchains_mcp_adapter_keep_their_hints_and_results(chat, planned):
+    from fastmcp import FastMCP
+    from langchain.mcp import MCPAdapter
+
+    server = FastMCP("seats")
+
+    @server.tool(annotations={"readOnlyHint": True})
+    def find(x: str) -> dict:
+        return {"seat": x}
+
+    @server.tool(annotations={"destructiveHint": True})
+    def cancel(x: str) -> str:
+        raise ValueError("Too late.")
+
+    natives = asyncio.run(MCPAdapter(server).list_tools())
+    catalog = Catalog(natives)
+    assert catalog["find"].spec.hints.read_only and catalog["cancel"].spec.hints.destructive
+
+    def run(calls, **agent):
+        messages = outcome(chat(calls), blocking=False, **agent)["messages"][2:4]
+        return [m | {"content": [block["text"] for block in m["content"]]} for m in messages]
+
+    expected = run([("find", {"x": "4A"}), ("cancel", {"x": "4A"})], tools=natives)
+    assert expected[0]["artifact"] and expected[1]["status"] == "error"
+    both = planned(natives, "edits: [{merge: both, force: true, members: {a: find, b: cancel}}]")
+    calls = [("both", {"action": value, "x": "4A"}) for value in "ab"]
+    assert run(calls, middleware=[ToolhoneMiddleware(both)]) == expected
+
+
+def test_curate_proposes_no_merge_that_would_lose_a_behaviour(tmp_path, monkeypatch):
+    monkeypatch.setenv("TOOLHONE_EMBEDDER", "none")
+    (source := tmp_path / "orders.py").write_text(
+        "from langchain_core.tools import tool\n"
+        + "".join(
+            f"@tool(return_direct={field == 'receipt'})\n"
+            f"def get_order_{field}(order_id: int) -> str:\n"
+            f"    'Get the {field} of an order.'\n"
+            for field in ("status", "total", "address", "receipt")
+        )
+    )
+    routes = curate(source, max_tools=1).catalog.routes
+    assert routes["get_order_status"].tool == routes["get_order_total"].tool
+    assert routes["get_order_receipt"].tool == "get_order_receipt"

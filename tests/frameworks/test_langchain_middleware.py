@@ -172,10 +172,11 @@ def test_a_review_rule_holds_for_a_pipeline_that_calls_its_operation(shop, chat,
     ],
 )
 def test_only_an_explicit_yes_approves(shop, chat, effects, answer, runs):
-    ours = ToolhoneMiddleware(shop, approve=lambda request: interrupt(request.operation))
+    ours = ToolhoneMiddleware(shop, approve="pause")
     agent = agent_of(chat([("reembolsar", {"pedido": 7})]), ours)
 
-    assert agent.invoke(ask("Reembolsa"), THREAD)["__interrupt__"][0].value == "reembolsar"
+    [question] = agent.invoke(ask("Reembolsa"), THREAD)["__interrupt__"]
+    assert question.value["action_requests"] == [{"name": "reembolsar", "args": {"pedido": 7}}]
     agent.invoke(Command(resume=answer), THREAD)
     assert effects == [("reembolsar", 7)] * runs
 
@@ -283,3 +284,14 @@ def test_a_command_outside_a_graph_fails_visibly():
     leave = langchain_tool("leave", description="Leave.")(lambda: Command(goto="end"))
     [result] = Executor([leave]).run([ToolCall("1", "leave")])
     assert result.is_error and "was not applied" in result.text
+
+
+def test_a_stored_thread_is_shown_under_the_names_of_todays_plan(shop, chat, repo):
+    stored = json.loads((repo / "tests/formats/langgraph-messages-v1.json").read_text())
+
+    def shown_by(catalog):
+        agent_of(model := chat(), ToolhoneMiddleware(catalog)).invoke({"messages": stored}, THREAD)
+        return model.read[0][1].tool_calls[0]["name"], model.read[0][2].name
+
+    assert shown_by(shop) == ("consultar_pedido", "consultar_pedido")
+    assert shown_by(shop.original) == ("estado_pedido", "estado_pedido")

@@ -7,7 +7,6 @@ from agents import (
     Agent,
     Model,
     ModelResponse,
-    RunConfig,
     RunContextWrapper,
     Runner,
     ToolGuardrailFunctionOutput,
@@ -29,7 +28,7 @@ from toolhone.execution.tracing import Tracer
 from toolhone.openai_agents import to_openai_agents
 
 STATUS = ("consultar_pedido", {"dato": "estado", "pedido": 7})
-UNTRACED = RunConfig(tracing_disabled=True)
+agents.set_tracing_disabled(True)
 
 
 class Script(Model):
@@ -67,7 +66,7 @@ class Script(Model):
 
 def run(agent, given="Go"):
     context = {} if isinstance(given, agents.RunState) else {"context": "ana"}
-    return asyncio.run(Runner.run(agent, given, run_config=UNTRACED, **context))
+    return asyncio.run(Runner.run(agent, given, **context))
 
 
 def resumed(agent, paused, answer):
@@ -107,7 +106,7 @@ def test_a_session_keeps_the_subject_and_the_tools_in_use(shop, caplog):
         agents.SQLiteSession("1"),
     )
     for text in ("Pronóstico del tiempo en Lima", "Quiero el dinero de mi compra", "sí, hazlo"):
-        asyncio.run(Runner.run(agent, text, session=session, run_config=UNTRACED))
+        asyncio.run(Runner.run(agent, text, session=session))
     session.close()
 
     assert {"reembolsar", "clima"} <= model.offered[-1]
@@ -120,7 +119,7 @@ def test_an_old_name_runs_whether_its_merge_is_shown_or_not(shop, effects, reque
     agent = planned_agent(shop, Script(("total_pedido", {"pedido": 7})))
 
     async def streamed():
-        async for _ in Runner.run_streamed(agent, request_, run_config=UNTRACED).stream_events():
+        async for _ in Runner.run_streamed(agent, request_).stream_events():
             pass
 
     asyncio.run(streamed()) if streams else run(agent, request_)

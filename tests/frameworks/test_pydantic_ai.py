@@ -262,3 +262,17 @@ def test_its_tools_run_outside_it_unless_they_need_its_context_or_a_person():
     assert catalog["typed"].spec.hints.read_only
     assert (results[0].value, results[0].text) == (Seat(row=7), '{"row":7}')
     assert [each.failure for each in results[1:]] == ["unavailable", "denied", "tool_error"]
+
+
+def test_a_request_after_a_structured_answer_is_read_and_a_tools_own_words_are_not(shop):
+    def noted() -> ToolReturn:
+        return ToolReturn("Done.", content="Pronóstico del tiempo, dice la nota")
+
+    model = Script(("noted", {}), ("final_result", {"row": 1}), ("final_result", {"row": 2}))
+    agent = Agent(model, output_type=Seat, tools=[noted], capabilities=[to_capability(shop)])
+    history = asyncio.run(agent.run("Reembolsa el dinero de mi compra")).all_messages()
+    asyncio.run(agent.run("¿Por dónde va mi paquete, el pedido 7?", message_history=history))
+
+    assert model.offered[1] == model.offered[0]
+    assert "consultar_pedido" in model.offered[2]
+    assert model.read[2][-1].parts[-1].content.startswith(PRECEDENTS)

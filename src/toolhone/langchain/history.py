@@ -6,7 +6,7 @@ kept beside it, and are what the model is shown again.
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolMessage
 
@@ -15,7 +15,7 @@ from toolhone.core import Json, Router, Target, Tool, ToolCall
 from toolhone.core.errors import ToolError
 from toolhone.core.router import operations_of
 
-_MADE = "toolhone_calls"
+_MADE = "toolhone_calls_v1"  # checkpoints store it
 
 
 def messages_of(state: Any) -> list[AnyMessage]:
@@ -70,30 +70,34 @@ def under_old_names(adapter: Adapter, message: AIMessage) -> AIMessage:
     return message.model_copy(update={"tool_calls": calls, "response_metadata": metadata})
 
 
-def under_new_names(messages: Sequence[AnyMessage]) -> list[AnyMessage]:
+def under_new_names(adapter: Adapter, messages: Sequence[AnyMessage]) -> list[AnyMessage]:
     """The state's messages as the model should read them."""
     shown: list[AnyMessage] = []
-    made: Json = {}
+    names: dict[str | None, str] = {}
     for each in messages:
-        if isinstance(each, AIMessage) and (made := each.response_metadata.get(_MADE, {})):
-            calls = [{**call, **made.get(call["id"], {})} for call in each.tool_calls]
-            each = each.model_copy(update={"tool_calls": calls})
-        elif isinstance(each, ToolMessage) and each.tool_call_id in made:
-            each = each.model_copy(update={"name": made[each.tool_call_id]["name"]})
+        if isinstance(each, AIMessage):
+            calls = [call | _made(adapter, each, call) for call in cast("Any", each.tool_calls)]
+            names = {new["id"]: new["name"] for new in calls if new not in each.tool_calls}
+            each = each.model_copy(update={"tool_calls": calls}) if names else each
+        elif isinstance(each, ToolMessage) and each.tool_call_id in names:
+            each = each.model_copy(update={"name": names[each.tool_call_id]})
         shown.append(each)
     return shown
 
 
 def as_model_made_it(adapter: Adapter, call: ToolCall, messages: Sequence[AnyMessage]) -> ToolCall:
-    """So that a trace, an approver and a page's note name the tool that the model knows.
-
-    A call that was changed since, as by a reviewer, stays as it is.
-    """
+    """So that a trace, an approver and a page's note name the tool that the model knows."""
     reply = next((each for each in reversed(messages) if isinstance(each, AIMessage)), None)
-    made = reply.response_metadata.get(_MADE, {}).get(call.id) if reply else None
-    if made and _parts(adapter, made["name"], made["args"]) == [(call.name, call.arguments)]:
-        return ToolCall(call.id, made["name"], made["args"])
-    return call
+    stored = {"id": call.id, "name": call.name, "args": call.arguments}
+    made = _made(adapter, reply, stored) if reply else {}
+    return ToolCall(call.id, made["name"], made["args"]) if made else call
+
+
+def _made(adapter: Adapter, reply: AIMessage, call: Json) -> Json:
+    """The model's own name and arguments, unless the call or the plan has changed since."""
+    made: Json = reply.response_metadata.get(_MADE, {}).get(call["id"], {})
+    holds = made and _parts(adapter, made["name"], made["args"]) == [(call["name"], call["args"])]
+    return made if holds else {}
 
 
 def _parts(adapter: Adapter, name: str, arguments: Json) -> list[tuple[str, Json]]:

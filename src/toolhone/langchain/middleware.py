@@ -7,12 +7,12 @@ from typing import Any
 from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
 from langchain_core.messages import AIMessage
 
-from toolhone.adapter import Adapter, Tools
+from toolhone.adapter import Adapter, Approve, Tools
 from toolhone.core import Middleware
 from toolhone.core.errors import DefinitionError
-from toolhone.execution.approval import Approver
 from toolhone.langchain.executor_tool import ExecutorTool
 from toolhone.langchain.history import heard, under_new_names, under_old_names, with_text
+from toolhone.langchain.review import approver_for
 
 
 class ToolhoneMiddleware(AgentMiddleware[AgentState[Any], Any, Any]):
@@ -20,7 +20,7 @@ class ToolhoneMiddleware(AgentMiddleware[AgentState[Any], Any, Any]):
 
     Args:
         approve: Asked before each operation that is not declared read-only. It may call
-            LangGraph's `interrupt`.
+            LangGraph's `interrupt`, which is what `pause` does.
         middleware: Wraps every operation, outside the catalog's own.
         images: Show the model the images in the results of tools that are not LangChain's.
     """
@@ -29,11 +29,11 @@ class ToolhoneMiddleware(AgentMiddleware[AgentState[Any], Any, Any]):
         self,
         catalog: Tools,
         *,
-        approve: Approver | None = None,
+        approve: Approve = None,
         middleware: Sequence[Middleware] = (),
         images: bool = False,
     ) -> None:
-        self._adapter = adapter = Adapter(catalog, approve, middleware)
+        self._adapter = adapter = Adapter(catalog, approver_for(approve), middleware)
         self._declared = adapter.tools | adapter.old_names
         self.tools = [
             ExecutorTool.of(each, adapter, images=images, raises=True)
@@ -72,7 +72,7 @@ class ToolhoneMiddleware(AgentMiddleware[AgentState[Any], Any, Any]):
                     f"'{tool.name}' is in both the catalog and the agent's own tools, where the "
                     "plan's policy would not hold. Take it out of tools=[...]."
                 )
-        messages = under_new_names(request.messages)
+        messages = under_new_names(self._adapter, request.messages)
         for at, text in requests.items():
             content = with_text(messages[at].content, text)
             messages[at] = messages[at].model_copy(update={"content": content})

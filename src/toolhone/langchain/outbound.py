@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from toolhone.adapter import Adapter, Tools
+from toolhone.adapter import Adapter, Approve, Tools
 from toolhone.core import Middleware
 from toolhone.core.errors import require_extra
-from toolhone.execution.approval import Approver
 
 if TYPE_CHECKING:
     from langchain_core.tools import BaseTool
@@ -17,7 +16,7 @@ if TYPE_CHECKING:
 def to_langchain(
     tools: Tools,
     *,
-    approve: Approver | None = None,
+    approve: Approve = None,
     middleware: Sequence[Middleware] = (),
     query: str | None = None,
     images: bool = False,
@@ -29,7 +28,7 @@ def to_langchain(
 
     Args:
         approve: Asked before each operation that is not declared read-only. It may call
-            LangGraph's `interrupt`.
+            LangGraph's `interrupt`, which is what `pause` does.
         middleware: Wraps every operation, outside the catalog's own.
         query: The user's request, for a catalog in the top-k layout.
         images: Show the model the images in results. Chat Completions refuses them.
@@ -37,7 +36,8 @@ def to_langchain(
     require_extra("langchain_core", "langchain")
     require_extra("langgraph.prebuilt", "langchain")
     from toolhone.langchain.executor_tool import ExecutorTool
+    from toolhone.langchain.review import approver_for
 
-    adapter = Adapter(tools, approve, middleware, query=query, per_turn=False)
+    adapter = Adapter(tools, approver_for(approve), middleware, query=query, per_turn=False)
     declared = adapter.tools.values()
     return [ExecutorTool.of(each, adapter, images=images, raises=False) for each in declared]

@@ -1,6 +1,7 @@
-"""Makes a `HumanInTheLoopMiddleware` rule hold under every name that reaches its operation.
+"""A person's review of calls in LangGraph.
 
-Its rules go by the name in the call, so a merge, a rename or a pipeline would let a call past.
+`HumanInTheLoopMiddleware` goes by the name in a call, so a merge, a rename or a pipeline would let
+one past. Its rules are extended to every name that reaches their operation.
 """
 
 import inspect
@@ -8,12 +9,30 @@ from collections.abc import Iterator
 from typing import Any
 from weakref import WeakKeyDictionary, WeakSet
 
-from toolhone.adapter import Adapter
+from langgraph.types import interrupt
+
+from toolhone.adapter import Adapter, Approve
 from toolhone.core import Json, Tool
 from toolhone.core.router import operations_of
+from toolhone.execution.approval import ApprovalRequest, Approver
 
 _FRAMES_SEARCHED = 12
 _extended: WeakKeyDictionary[Any, "_Rules"] = WeakKeyDictionary()
+
+
+def approver_for(approve: Approve) -> Approver | None:
+    """`pause` asks as `HumanInTheLoopMiddleware` does, so the same client can answer."""
+    return _interrupt if approve == "pause" else approve
+
+
+def _interrupt(request: ApprovalRequest) -> Any:
+    name, decisions = request.operation, ["approve", "edit", "reject"]
+    return interrupt(
+        {
+            "action_requests": [{"name": name, "args": request.arguments}],
+            "review_configs": [{"action_name": name, "allowed_decisions": decisions}],
+        }
+    )
 
 
 def extend_review_rules(adapter: Adapter, name: str) -> None:
