@@ -52,7 +52,8 @@ def project(write, monkeypatch):
     write("show.py", SHOW)
     write("data/a.txt", "")
     write("plan.yaml", PLAN)
-    monkeypatch.setenv("PATH", f"{sysconfig.get_path('scripts')}{os.pathsep}{os.defpath}")
+    monkeypatch.setenv("PATH", f"{sysconfig.get_path('scripts')}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("TOOLHONE_EMBEDDER", "none")
     for name, value in VALUES.items():
         monkeypatch.setenv(name, value)
 
@@ -192,3 +193,15 @@ def test_a_users_own_config_gets_full_paths(cli, folder):
 def test_only_a_plan_is_taken(cli, action, file):
     outcome = cli("plan", action, file, "--client", "codex")
     assert (outcome.code, outcome.out) == (2, "") and file in outcome.err
+
+
+def test_a_config_that_has_become_the_gateway_and_a_new_server_ejects_to_both(
+    cli, write, real_server
+):
+    files = {"command": real_server("filesystem"), "args": ["./data"]}
+    write(".mcp.json", {"mcpServers": {"files": files}})
+    config = json.loads(cli("curate", ".mcp.json", "--json").json["snippet"])
+    config["mcpServers"]["memory"] = memory = {"command": real_server("memory")}
+    assert cli("curate", write(".mcp.json", config)).code == 0
+    ejected = cli("plan", "eject", "toolhone.yaml", "--client", "claude-code").json
+    assert ejected == {"mcpServers": {"files": files, "memory": memory}}

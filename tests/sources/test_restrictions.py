@@ -1,10 +1,13 @@
 """What a client's settings forbid stays forbidden in the plan, or no plan is written."""
 
+from pathlib import Path
+
 import pytest
 
 from toolhone import InputError
-from toolhone.plan import Plan, write_plan
+from toolhone.plan import Plan, read_plan, write_plan
 from toolhone.sources import declare
+from toolhone.sources.keeping import gather
 
 BOTH = {"fs": {"command": "fs"}, "git": {"command": "git"}}
 OPENCODES = {"mcp": {name: {"type": "local", "command": [name]} for name in BOTH}}
@@ -84,3 +87,12 @@ def test_a_confined_server_never_starts_and_a_tool_that_asks_is_not_loaded(write
 def test_codexs_scopes_limit_the_sign_in(write):
     config = write("config.toml", '[mcp_servers.a]\nurl = "https://x.invalid"\nscopes = ["r", "l"]')
     assert declare([config], "plan.yaml").entries[0].oauth == {"scope": "r l"}
+
+
+def test_a_server_switched_off_after_it_was_curated_stays_in_the_plan_and_is_named(write):
+    config = write(".mcp.json", {"mcpServers": BOTH})
+    write_plan(Plan(sources=declare([config], "plan.yaml").entries), "plan.yaml")
+    write(CLAUDE, {"disabledMcpjsonServers": ["fs"]})
+    gathered = gather(read_plan("plan.yaml"), Path("plan.yaml"), [config], update=True)
+    assert [entry.name for entry in gathered.entries] == ["fs", "git"]
+    assert gathered.notes == ["The plan keeps fs. To drop one: toolhone plan remove plan.yaml NAME"]

@@ -119,9 +119,11 @@ class _Joining:
 
     def join(self, candidates: list[Source], found: list[Source]) -> None:
         gathered = self._gathered
-        named = names_of(found) | names_of(candidates)
+        # People switch a server off in the client once the gateway has it, so the plan's stays.
+        present = [each for each in (*found, *candidates) if not isinstance(each, Skipped)]
+        named = names_of(present)
         taken = names_of(gathered.known) | gathered.away
-        namesakes = [each for each in candidates if each.name in self._own]
+        namesakes = [each for each in candidates if each in present and each.name in self._own]
         others = [e for e in gathered.entries if e.name not in {each.name for each in namesakes}]
         for source, entry in zip(namesakes, self._declared(namesakes, others), strict=True):
             if twin := self._twin(source, entry, named):
