@@ -126,7 +126,8 @@ class Project:
         return outcome
 
     def edit(self, old, new):
-        assert old in (text := self.plan.read_text())
+        text = self.plan.read_text()
+        assert old in text
         self.plan.write_text(text.replace(old, new, 1))
 
     def write(self, *edits, **sections):

@@ -46,6 +46,17 @@ def test_some_hints_may_be_accepted_and_the_rest_wait(project, hub):
     assert {name for edit in drafts for name in edit.operations} == set(HUB) - {"list_issues"}
 
 
+@pytest.mark.parametrize("accepted", [True, False])
+def test_a_guess_that_a_person_took_out_is_not_drafted_again(project, hub, accepted):
+    project.edit("      - list_issues\n", "")
+    if accepted:
+        project.run("plan", "accept", project.plan, "--hints")
+    project.server("hub", *HUB, "get_label")
+    project.run("curate", ".mcp.json")
+    project.run("plan", "accept", project.plan, "--hints")
+    assert project.shown("--read-only") == ["get_issue", "get_label", "get"]
+
+
 def test_accepting_hints_releases_no_held_tool(project, hub):
     project.server("hub", *HUB, "get_secret")
     project.run("plan", "accept", project.plan, "--hints")

@@ -1,5 +1,6 @@
 from toolhone import load
 from toolhone.plan import read_plan
+from toolhone.plan.lock import read_lock
 
 
 def test_a_version_1_plan_opens_whole(repo, call, caplog):
@@ -17,3 +18,17 @@ def test_a_version_1_plan_opens_whole(repo, call, caplog):
     assert call(catalog, "open_ticket", title="Wifi").text == '{"project":"SUPPORT"}'
     assert call(catalog, "follow_up", author="Ana").value == {"title": "Ana", "project": "SUPPORT"}
     assert call(catalog, "refund", ticket=1).is_error
+
+
+def test_a_version_1_lock_opens_whole(repo, caplog):
+    path = repo / "tests/formats/lock-v1/plan.yaml"
+    catalog = load(path, locked=True)
+    assert not caplog.records
+    assert catalog.names == ["desk_search", "close_ticket", "get", "wiki_search"]
+    search = catalog["desk_search"]
+    assert search.spec.description == "Search the tickets.\nAt most 50 are returned."
+    assert (search.source, search.original_name, search.spec.title) == ("desk", "search", "Search")
+    assert "ids" in search.spec.output_schema["properties"]
+    assert catalog["close_ticket"].spec.hints.destructive
+    assert read_lock(read_plan(path)).instructions == {"desk": "Search first.\nThen act."}
+    assert load(path, locked=True, profile="support").names == ["desk_search"]

@@ -31,9 +31,10 @@ def configure(parser: ArgumentParser) -> None:
     remove.add_argument("names", nargs="+", metavar="NAME", help="a source's name in the plan")
 
     accept = action("accept", "accept what 'toolhone check' shows, or what curate drafted", _accept)
-    accept.add_argument(
-        "names", nargs="*", metavar="NAME", help="only these operations, globs or sources"
-    )
+    # With nargs="*", Python 3.11 takes no name that follows an option.
+    explanation = "optional: only these operations, globs or sources"
+    accept.add_argument("names", nargs="+", metavar="NAME", help=explanation).required = False
+    accept.set_defaults(names=[])
     for flag, kind, drafts in (
         ("--hints", "annotate", "risk hints"),
         ("--prefixes", "rename", "prefixes for bare names"),

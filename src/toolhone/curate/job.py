@@ -12,7 +12,7 @@ from toolhone.core.catalog import LayoutKind
 from toolhone.core.errors import InputError, ToolhoneError
 from toolhone.curate.constraints import lost_constraints
 from toolhone.curate.inherit import inherited, refuse_to_replace, under_kept_names
-from toolhone.curate.offers import offers_note, with_offers
+from toolhone.curate.offers import declined, offers_note, with_offers
 from toolhone.curate.propose import Proposal, propose
 from toolhone.curate.result import Curation
 from toolhone.curate.settings import Limits, Settings
@@ -197,7 +197,8 @@ async def _curated(
         proposal = replace(proposal, plan=plan)
     curated = apply_plan(proposal.plan, catalog)
     coverage = _proven(catalog, curated, proposal.plan)
-    proposal = replace(proposal, plan=with_offers(proposal.plan, catalog, curated))
+    offered = with_offers(proposal.plan, catalog, curated, declined(earlier, drift))
+    proposal = replace(proposal, plan=offered)
     warnings = _checked_constraints(catalog, curated, proposal.plan)
     if dropped and not refresh and settings.max_tools is None and improve is None:
         warnings.append(

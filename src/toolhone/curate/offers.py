@@ -5,7 +5,7 @@ Each is written with `accepted: false`, and does nothing until a person accepts 
 
 import shlex
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +14,7 @@ from toolhone.core import Catalog, rent
 from toolhone.core.names import portable, split_words
 from toolhone.core.risk import DESTRUCTIVE_VERBS, READ_VERBS, WRITE_VERBS, Risk, risk_of
 from toolhone.core.router import Router
-from toolhone.plan import Annotate, Edit, Plan, Rename
+from toolhone.plan import Annotate, Drift, Edit, Plan, Rename
 from toolhone.plan.globs import expanded, hidden_by
 from toolhone.plan.operations import edited
 
@@ -24,6 +24,7 @@ _HINTS: dict[Risk, tuple[dict[str, Any], str]] = {
     Risk.WRITE: ({"read_only": False}, "may change something"),
     Risk.DESTRUCTIVE: ({"destructive": True}, "seem to delete or overwrite"),
 }
+_NO_HINTS = "gives no hints"
 _NAMELESS_SOURCES = {"tools", "toolbox", "catalog", "specs", "main", "server", "herramientas"}
 
 
@@ -31,9 +32,21 @@ def is_offer(edit: Edit) -> bool:
     return isinstance(edit, Annotate | Rename) and not edit.accepted
 
 
-def with_offers(plan: Plan, catalog: Catalog, curated: Catalog) -> Plan:
+def declined(earlier: Plan, drift: Iterable[Drift]) -> set[str]:
+    """The operations that a person took out of the drafted hints, and that are as they were."""
+    marks, annotations = earlier.fingerprints, earlier.edits_of(Annotate)
+    reviewed = [edit for edit in annotations if is_offer(edit) or _NO_HINTS in edit.reason]
+    sources = {marks[name].source for edit in reviewed for name in edit.operations if name in marks}
+    still = {name for edit in annotations for name in edit.operations}
+    still |= {each.operation for each in drift}
+    return {name for name, mark in marks.items() if mark.source in sources} - still
+
+
+def with_offers(
+    plan: Plan, catalog: Catalog, curated: Catalog, declined: Collection[str] = ()
+) -> Plan:
     """The plan with offers for the operations of `catalog` that it has none for yet."""
-    offers = [*_prefixes(plan, catalog, curated), *_hints(plan, catalog)]
+    offers = [*_prefixes(plan, catalog, curated), *_hints(plan, catalog, declined)]
     generated = [edit for edit in plan.edits if not edit.by_person]
     # A person's edits have the last word, so they stay after an offer that is accepted.
     return plan.with_edits([*generated, *offers, *(e for e in plan.edits if e.by_person)])
@@ -53,9 +66,9 @@ def offers_note(plan: Plan, path: str) -> list[str]:
     return lines
 
 
-def _hints(plan: Plan, catalog: Catalog) -> Iterator[Edit]:
+def _hints(plan: Plan, catalog: Catalog, declined: Collection[str]) -> Iterator[Edit]:
     spelt_out = expanded(plan, catalog)
-    settled = hidden_by(spelt_out)
+    settled = {*hidden_by(spelt_out), *declined}
     settled |= {
         name for edit in plan.edits_of(Annotate) if is_offer(edit) for name in edit.operations
     }
@@ -68,9 +81,7 @@ def _hints(plan: Plan, catalog: Catalog) -> Iterator[Edit]:
     for source in dict.fromkeys(source for source, _ in groups):
         for risk, (hints, meaning) in _HINTS.items():
             if names := groups.get((source, risk)):
-                reason = (
-                    f"{source or 'the source'} gives no hints; by their wording these {meaning}"
-                )
+                reason = f"{source or 'the source'} {_NO_HINTS}; by their wording these {meaning}"
                 yield Annotate(annotate=names, accepted=False, reason=reason, **hints).stamped()
 
 

@@ -66,5 +66,5 @@ def _in_instructions(lock: Lock, catalog: Catalog, live: Mapping[str, str]) -> I
     known = {tool.source for tool in lock.operations.values()}
     for source in dict.fromkeys(tool.source for tool in catalog if tool.source in known):
         if diff := text_diff(lock.instructions.get(source, ""), live.get(source, "")):
-            summary = f"{source} has other instructions for the model"
+            summary = "the server's instructions for the model have changed"
             yield Difference(instructions_key(source), source, "instructions", summary, diff)
