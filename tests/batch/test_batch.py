@@ -261,3 +261,13 @@ def test_a_full_disk_names_the_output_and_the_run_resumes(cli, folder):
     summary = cli(*COMMAND, "square", "--json").json
     assert (summary["rows"], summary["errors"]) == (200, 0)
     assert summary["resumed"] > 0
+
+
+def test_a_tool_that_cancels_its_own_task_fails_its_row_alone(cli, folder):
+    (folder / "batched.py").write_text(
+        "import asyncio\nasync def f(n: int):\n"
+        "    if n == 1: asyncio.current_task().cancel()\n    return await asyncio.sleep(0, n)\n"
+    )
+    write_numbers(folder, 3)
+    cli(*COMMAND, "f")
+    assert [row["is_error"] for row in rows(folder)] == [False, True, False]

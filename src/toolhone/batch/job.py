@@ -85,14 +85,14 @@ class LocalEngine:
         run_blocking(self._stream(tool, records, write))
 
     async def _stream(self, tool: str, records: Iterator[Record], write: Write) -> None:
-        slots = asyncio.Semaphore(self._concurrency)
+        slots, job = asyncio.Semaphore(self._concurrency), asyncio.current_task()
         # With a concurrency of 1, each row is on disk before the next call starts.
         window = self._concurrency * _LOOKAHEAD if self._concurrency > 1 else 1
         pending: deque[asyncio.Task[Row]] = deque()
 
         async def row_for(record: Record) -> Row:
             async with slots:
-                return await process(self._executor, tool, record)
+                return await process(self._executor, tool, record, job)
 
         try:
             while True:

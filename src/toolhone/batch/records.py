@@ -3,6 +3,7 @@
 Rows are appended in the input's order, so whatever survives a kill is a prefix of the whole.
 """
 
+import asyncio
 import json
 import os
 import sys
@@ -93,13 +94,21 @@ class Row(NamedTuple):
     is_error: bool
 
 
-async def process(executor: Dispatcher, tool: str, record: Record) -> Row:
+async def process(
+    executor: Dispatcher, tool: str, record: Record, job: "asyncio.Task[Any] | None" = None
+) -> Row:
+    """The record's row. A cancellation that does not come from `job` is the tool's failure."""
     # Written out before the call, since a tool may change its arguments.
     head = to_json(
         {"version": BATCH_VERSION, "tool": tool, "line": record.line, "input": record.input}
     )
     if record.problem is None:
-        result = await executor.dispatch(tool, record.input, call_id=f"line-{record.line}")
+        try:
+            result = await executor.dispatch(tool, record.input, call_id=f"line-{record.line}")
+        except asyncio.CancelledError as error:
+            if job is None or job.cancelling():
+                raise
+            result = ToolResult.from_exception(error)
     else:
         result = ToolResult(text=record.problem, failure="invalid_arguments")
     try:
