@@ -231,3 +231,18 @@ def test_only_results_that_a_model_reads_are_oversized(tmp_path):
 def test_half_a_catalog_is_not_audited():
     with pytest.raises(InputError, match="did not start"):
         audit(Catalog([made()], failures=[SourceError("did not start", source="git")]))
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "other", "theirs"),
+    [
+        ("buscar", "Busca documentos.", "buscar_papers", "Busca papers y documentos en la base."),
+        ("find_docs", "Search files.", "find_pages", "Search the wiki's pages and attached files."),
+    ],
+)
+def test_a_search_that_says_only_what_another_does_is_vague_and_confusable(
+    name, text, other, theirs
+):
+    tools = made(name, text, query=TEXT), made(other, theirs, query=TEXT)
+    assert found("vague-description", *tools) == [("warning", name)]
+    assert found("confusable", *tools) == [("warning", name, other)]

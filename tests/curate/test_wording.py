@@ -1,10 +1,15 @@
 import pytest
 
 from toolhone import Catalog, ToolSpec, load
+from toolhone.core import rent, risk_of
+from toolhone.core.spec import declaration
 from toolhone.curate import curate
 from toolhone.curate.constraints import lost_constraints
+from toolhone.curate.settings import Limits
 from toolhone.curate.tidying import tidied
+from toolhone.plan import Describe, Merge, Plan, apply_plan
 from toolhone.schema import SchemaTool
+from toolhone.text.sentences import mentions
 
 
 def spec(description, **parameters):
@@ -27,10 +32,19 @@ def test_a_tidy_description_is_left_alone():
     assert tidied(spec("Send a parcel. It must not hold liquids.", weight=weight)) is None
 
 
+WIPES = "Useful for starting over, since it wipes all uncommitted work for good."
+
+
+def test_no_sentence_is_tidied_away():
+    text = f"Clean the workspace. {WIPES}\n\n    Returns:\n        A success message."
+    [shown] = curate(catalog(text)).catalog.specs
+    assert WIPES in shown.description and "A success message." in shown.description
+
+
 @pytest.mark.parametrize(
-    "rule", ["It must not hold liquids.", "Warning: this is final.", "No se puede deshacer."]
+    "rule", ["It must not hold liquids.", "No se puede deshacer.", "It takes a day.", WIPES]
 )
-def test_a_dropped_warning_is_found(rule):
+def test_a_dropped_sentence_is_found(rule):
     before = catalog(f"Send a parcel. {rule}")
     assert list(lost_constraints(before, catalog("Send a parcel."))) == ["send_parcel"]
     assert not lost_constraints(before, catalog(f"Post a box. {rule}"))
@@ -41,14 +55,44 @@ def test_a_dropped_bound_is_found():
     assert lost_constraints(before, catalog("Send a parcel.", weight={"type": "integer"}))
 
 
-def test_real_catalogs_shrink_with_their_constraints_and_risk_classes(shared_data):
+def test_real_catalogs_are_merged_with_their_constraints_and_risk_classes(shared_data):
     for path in sorted(shared_data.glob("catalogs/*.json")):
         original = load(path)
         curation = curate(original, max_tools=max(1, len(original) // 2))
         result = curation.to_json()
         assert result["routes"].keys() == set(original.names), path.name
-        assert result["after"]["tokens"] <= result["before"]["tokens"], path.name
+        assert rent(curate(original).catalog.specs) <= result["before"]["tokens"], path.name
+        for merge in curation.plan.edits_of(Merge):
+            shown = curation.catalog[merge.merge].spec
+            assert all(each.get("description") for each in shown.parameters.values()), merge.merge
+            gone = [name for name in merge.operations if "_" in name and name != merge.merge]
+            assert not any(mentions(declaration(shown), name) for name in gone), merge.merge
+        assert len({merge.selector for merge in curation.plan.edits_of(Merge)}) <= 1
         assert not lost_constraints(original, curation.catalog), path.name
         risks = {tool["name"]: tool["risk"] for tool in result["tools"]}
         for operation in result["operations"]:
             assert risks[result["routes"][operation["name"]]["tool"]] == operation["risk"]
+
+
+@pytest.mark.parametrize("text", ["Returns a parcel's label.", "Lists what is there."])
+def test_gentler_words_do_not_lower_a_guessed_risk(text):
+    original = Catalog([SchemaTool(ToolSpec("parcel_info", "Deletes a parcel's label.", {}))])
+    curated = apply_plan(Plan(edits=[Describe(describe="parcel_info", description=text)]), original)
+    assert risk_of(curated.specs[0]).risk == "destructive"
+
+
+def test_getters_join_the_tool_that_reads_the_same_id(repo):
+    tools = repo / "examples" / "magallanes" / "tools.py"
+    routes = curate(tools, max_tools=4, limits=Limits(operations=20)).catalog.routes
+    assert routes["obtener_autor"].tool == routes["leer"].tool != routes["buscar"].tool
+
+
+@pytest.mark.parametrize(
+    ("tools", "target", "flags"),
+    [(120, "agent", ["--layout", "search"]), (40, "agent", ["--layout", "top-k"]),
+     (60, "mcp", ["--layout", "search"]), (8, "agent", ["--cases", "cases.jsonl"])],
+)  # fmt: skip
+def test_a_first_run_leads_with_the_step_that_helps_most(tools, target, flags):
+    specs = (ToolSpec(f"tool_{n}", f"Does job number {n}.", {}) for n in range(tools))
+    step = curate(Catalog(map(SchemaTool, specs)), target=target).to_json()["next_step"]
+    assert list(step["flags"]) == flags

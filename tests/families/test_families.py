@@ -1,7 +1,7 @@
 import pytest
 
 from toolhone import ToolSpec, schema_collisions
-from toolhone.families import confusable_pairs, find_families
+from toolhone.families import Kinship, confusable_pairs, find_families
 
 
 def spec(name, description, **types):
@@ -46,3 +46,21 @@ def test_tools_that_say_the_same_are_confusable():
 
 def test_only_equal_schemas_collide():
     assert schema_collisions([*SEARCHES, *GETTERS, *LONERS]) == [[each.name for each in GETTERS]]
+
+
+@pytest.mark.parametrize(
+    "tools",
+    [
+        [("buscar_pedidos_por_fecha", "Busca pedidos por fecha."),
+         ("buscar_productos_por_fecha", "Busca productos por fecha.")],
+        [("buscar_por_cliente", "Busca pedidos por cliente."),
+         ("buscar_por_marca", "Busca productos por marca.")],
+        [("search_orders", "Search the shop's orders."),
+         ("search_products", "Search the shop's products.")],
+        [("list_product_reviews", "List the reviews of a product."),
+         ("list_product_comments", "List the comments of a product.")],
+    ],
+)  # fmt: skip
+def test_a_family_is_about_one_kind_of_thing(tools):
+    kinship = Kinship(spec(name, text, product_id="string") for name, text in tools)
+    assert kinship.family([name for name, _ in tools]) is None

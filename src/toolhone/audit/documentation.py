@@ -9,6 +9,7 @@ from toolhone.audit.catalog import Subject
 from toolhone.audit.findings import Observation, Severity, counted, listed, quoted
 from toolhone.core import Json, Tool, ToolSpec, split_words
 from toolhone.schema.walk import alternatives
+from toolhone.text.vocabulary import action_in_prose
 
 _FILLER = """
     do does handle manage process perform execute run work deal use useful helper utility tool
@@ -77,6 +78,10 @@ def _vagueness(name: str, tool: Tool) -> str | None:
         return None
     content = set(terms(" ".join(words))) - _filler_terms()
     news = content - set(terms(" ".join(split_words(f"{name} {tool.source}"))))
+    # A verb and a noun may do for "Delete a ticket", but not say where or by what one searches.
+    searches = bool(words) and action_in_prose(words[0]) == "search"
+    if len(content) == 2 and searches:
+        return "vague"
     if len(content) < 2 or (not _HEDGES.isdisjoint(words) and len(news) < 4):
         return "vague" if len(words) < 4 or not news or not _HEDGES.isdisjoint(words) else None
     return None if news else "repeats"

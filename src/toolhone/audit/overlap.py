@@ -34,14 +34,29 @@ def confusable_tools(subject: Subject) -> Iterator[Observation]:
         if group_of.get(id(one), -1) == group_of.get(id(other)):
             continue
         message = f"{subject.labels([one, other])} read almost the same (likeness {alike:.2f})."
+        narrow, wide = sorted((one, other), key=lambda tool: len(_claims(subject, tool)))
+        searches = subject.profiles[narrow.spec.name].action == "search"
+        if covered := searches and _claims(subject, narrow) < _claims(subject, wide):
+            message = (
+                f"{subject.label(narrow)} {_saying(narrow)} claims nothing that "
+                f"{subject.label(wide)} {_saying(wide)} does not."
+            )
         fix = (
             "Open each description with what sets it apart. If one covers the other, absorb or "
             "hide the lesser in a plan."
         )
         # If one already points to the other, a model has something to choose by.
         told = _names(subject, one, other) or _names(subject, other, one)
-        severity: Severity = "warning" if alike >= VERY_ALIKE and not told else "info"
+        severity: Severity = "warning" if (covered or alike >= VERY_ALIKE) and not told else "info"
         yield Observation(severity, [one, other], message, fix, 2 * alike)
+
+
+def _claims(subject: Subject, tool: Tool) -> set[str]:
+    return subject.profiles[tool.spec.name].claims
+
+
+def _saying(tool: Tool) -> str:
+    return f"({quoted(tool.spec.description, 60)})"
 
 
 def _same_descriptions(subject: Subject) -> list[list[Tool]]:

@@ -9,9 +9,9 @@ from toolhone.cli.options import add_html, add_json, add_sources, positive
 
 if TYPE_CHECKING:
     from toolhone.core import Json
+    from toolhone.curate.job import Improver
     from toolhone.curate.settings import Settings
     from toolhone.curate.task_check import TaskCheck
-    from toolhone.curate.trials import Trials
     from toolhone.evals import Meter
 
 _KINDS = ("precedents", "layout", "wording", "names", "merges")
@@ -196,21 +196,21 @@ def _kinds(text: str) -> list[str]:
     return kinds
 
 
-def trials_from(args: Namespace, settings: "Settings", meter: "Meter") -> "Trials | None":
+def trials_from(args: Namespace, settings: "Settings", meter: "Meter") -> "Improver | None":
     """None without a model. With --draft-cases, this drafts them and sets `args.cases`."""
     from toolhone.core.errors import InputError
     from toolhone.curate.trials import Trials
+    from toolhone.curate.writer import Rewording
 
     runner = model_options.runner_from(args, meter)
     if args.draft_cases:
         if not (drafter := args.writer or args.model):
             raise InputError("--draft-cases needs a model", remedy="Add --model or --writer.")
         args.cases = _drafted_file(args, drafter, meter)
-    if runner is None:
-        if args.writer and not args.draft_cases:
-            raise InputError("a model must judge what --writer writes", remedy="Add --model.")
-        return None
     writer = args.writer and model_options.metered_model(args, args.writer, meter, writes=True)
+    if runner is None:
+        # With --draft-cases alone, a writer was asked for cases and no more.
+        return Rewording(writer) if writer and not args.draft_cases else None
     limits = args.max_trials, args.dev_limit, args.test_limit
     return Trials(runner, settings, meter, writer, args.kinds, *limits)
 

@@ -200,7 +200,7 @@ async def _curated(
     offered = with_offers(proposal.plan, catalog, curated, declined(earlier, drift))
     proposal = replace(proposal, plan=offered)
     warnings = _checked_constraints(catalog, curated, proposal.plan)
-    if dropped and not refresh and settings.max_tools is None and improve is None:
+    if dropped and not refresh and settings.max_tools is None and evaluation is None:
         warnings.append(
             f"{len(dropped)} generated merges of the earlier plan are gone, since --max-tools was "
             "not given. Give it again to have them back."
@@ -210,7 +210,7 @@ async def _curated(
             f"Too few cases to split: {len(splits.test)} are held out, and a claim needs "
             f"{MIN_TEST_CASES} (about {4 * MIN_TEST_CASES} in all). Accuracy was not measured."
         )
-    elif splits is not None and improve is None:
+    elif splits is not None and evaluation is None:
         evaluation = evaluate_retrieval(curated, splits.test)
     if tasks is not None:
         plan, judged = await tasks.judge(proposal.plan, catalog)

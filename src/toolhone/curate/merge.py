@@ -152,6 +152,17 @@ class MergeWriter:
         )
         return Candidate(edit, self.tools)
 
+    def regrouped(self, names: Collection[str], earlier: Merge) -> Merge | None:
+        """The merge of these operations in place of `earlier`, if the rules allow one."""
+        same = set(names) == set(earlier.operations)
+        family = None if same else self.kinship.family(names)
+        trial = None if family is None else self.attempt(family)
+        return trial.edit if isinstance(trial, Candidate) else None
+
+    def scope(self, name: str) -> object:
+        """Operations may share a tool only if this is equal."""
+        return self._profiles[name].scope
+
     def neighbours(self, names: Collection[str]) -> Iterator[str]:
         """The operations that a model may be sent to in their place, the likeliest first."""
         found = self.kinship.neighbours(names)

@@ -4,6 +4,7 @@ import heapq
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property
+from itertools import islice
 from typing import Literal
 
 from toolhone.core import Tool, ToolSpec
@@ -58,8 +59,19 @@ class Kinship:
             (min(one, other), max(one, other)): round(min(likeness, 1.0), 3)
             for one, other, likeness in nearest(self._appearances, 3, CONFUSABLE)
         }
+        for one, other in self._covered():
+            likeness = self._appearances[one].likeness(self._appearances[other])
+            pairs.setdefault((min(one, other), max(one, other)), round(likeness, 3))
         ranked = sorted(pairs.items(), key=lambda pair: (-pair[1], pair[0]))
         return [(self.profiles[a].name, self.profiles[b].name, alike) for (a, b), alike in ranked]
+
+    def _covered(self) -> Iterator[tuple[int, int]]:
+        """Each search that says nothing of itself but what another says too, and that other."""
+        searches = (p for p, each in enumerate(self.profiles) if each.action == "search")
+        said = {place: self.profiles[place].claims for place in searches}
+        for one, claims in said.items():
+            wider = (other for other, theirs in said.items() if claims and claims < theirs)
+            yield from ((one, other) for other in islice(wider, 3))
 
     def neighbours(self, names: Collection[str]) -> list[str]:
         """The other tools, those that a model may take for these first.

@@ -71,6 +71,11 @@ class Profile:
         return self.topics | self.keys | self.nouns
 
     @property
+    def claims(self) -> set[str]:
+        """The stems of its first sentence, less the verb."""
+        return set(terms(self.summary.partition(" ")[2]))
+
+    @property
     def reads(self) -> bool:
         """Whether it is a read, or says so without being trusted."""
         return self.risk is Risk.READ or self.action in READ_VERBS

@@ -99,7 +99,7 @@ def pointing_to(description: str, neighbour: str, theirs: str) -> str:
     """
     if mentions(description, neighbour) and not neighbour.isalpha():
         return description
-    language, summary = language_of([description or theirs]), summary_of(theirs)
-    if 0 < len(summary) <= _LONGEST_QUOTE and language_of([summary]) is language:
+    language, summary = language_of([description], language_of([theirs])), summary_of(theirs)
+    if 0 < len(summary) <= _LONGEST_QUOTE and language_of([summary], language) is language:
         neighbour = f"{neighbour} ({language.quote(closed(summary))})"
     return followed_by(description, language.sentences.not_for.format(neighbour))

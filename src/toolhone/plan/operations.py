@@ -8,6 +8,7 @@ from dataclasses import replace
 from toolhone.core.call import ToolResult
 from toolhone.core.errors import ArgumentError, Problem, did_you_mean
 from toolhone.core.jsontext import Json, to_json
+from toolhone.core.risk import Risk, risk_of
 from toolhone.core.router import Router, Target, operations_of, resolve
 from toolhone.core.spec import Hints, ToolSpec
 from toolhone.core.tool import Invocation, Proceed, Stage, Tool
@@ -108,7 +109,7 @@ def edited(plan: Plan, tools: Iterable[Tool], changed: Collection[str]) -> dict[
             if isinstance(edit, Annotate) and edit.accepted:
                 tool = tool.relabelled(hints=_annotated(tool.spec.hints, edit))
             elif isinstance(edit, Describe) and name not in changed:
-                tool = _described(tool, edit)
+                tool = described(tool, edit)
         pins = [edit for edit in edits[name] if isinstance(edit, Pin)]
         if name in changed and any(pin.arguments.keys() - tool.spec.parameters for pin in pins):
             log.warning("%s no longer takes a pinned argument, so it is withheld.", name)
@@ -132,7 +133,7 @@ def _require_parameters(tool: Tool, names: Iterable[str], edit: Edit) -> None:
             raise edit.error(f"'{tool.spec.name}' has no parameter '{name}'", remedy)
 
 
-def _described(tool: Tool, edit: Describe) -> Tool:
+def described(tool: Tool, edit: Describe) -> Tool:
     _require_parameters(tool, edit.parameters, edit)
     schema = tool.spec.input_schema
     if edit.parameters:
@@ -143,7 +144,14 @@ def _described(tool: Tool, edit: Describe) -> Tool:
             properties[name] |= {"description": text} if text else {}
         schema = schema | {"properties": properties}
     description = tool.spec.description if edit.description is None else edit.description
-    return tool.relabelled(description=description, input_schema=schema)
+    reworded = tool.relabelled(description=description, input_schema=schema)
+    # A risk class may be guessed from the words, and gentler ones must not lower it.
+    if (was := risk_of(tool.spec).risk).level > risk_of(reworded.spec).risk.level:
+        hints = replace(
+            tool.spec.hints, read_only=False, destructive=was is Risk.DESTRUCTIVE or None
+        )
+        return reworded.relabelled(hints=hints)
+    return reworded
 
 
 def _pinned(tool: Tool, pins: list[Pin]) -> Tool:

@@ -31,6 +31,7 @@ class Sentences:
 
 @dataclass(frozen=True)
 class Language:
+    name: str
     either: str
     both: str
     by: str
@@ -55,6 +56,7 @@ class Language:
 
 
 ENGLISH = Language(
+    name="English",
     either="or",
     both="and",
     by="by",
@@ -90,6 +92,7 @@ ENGLISH = Language(
     ),
 )
 SPANISH = Language(
+    name="Spanish",
     either="o",
     both="y",
     by="por",
@@ -126,14 +129,14 @@ _ENGLISH_VERBS = frozenset("clear hover register transfer trigger".split())
 _SPANISH_LETTERS = frozenset("áíóúñ¿¡")
 
 
-def language_of(texts: Iterable[str]) -> Language:
-    """Spanish if these names or sentences look it, else English."""
+def language_of(texts: Iterable[str], otherwise: Language = ENGLISH) -> Language:
+    """The one that these names or sentences look like, if they give any sign."""
     lead = 0
     for text in texts:
         lead += not _SPANISH_LETTERS.isdisjoint(text)
         for word in split_words(text):
             lead += (word in _SPANISH_SIGNS or _is_spanish_verb(word)) - (word in _ENGLISH_SIGNS)
-    return SPANISH if lead > 0 else ENGLISH
+    return SPANISH if lead > 0 else ENGLISH if lead < 0 else otherwise
 
 
 def _is_spanish_verb(word: str) -> bool:

@@ -1,16 +1,21 @@
 """What a trial may change in a plan, most promising first. None touches a person's edit."""
 
-from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 
-from toolhone.core import Catalog, Route, ToolSpec, rent
-from toolhone.core.names import is_portable
-from toolhone.core.secrets import redact
+from toolhone.core import Catalog
+from toolhone.curate.merge import MergeWriter
 from toolhone.curate.propose import PRECEDENTS, with_boundaries, with_layout
+from toolhone.curate.revise import (
+    generated_merges,
+    with_descriptions,
+    with_merges,
+    with_names,
+    without,
+)
 from toolhone.curate.trials.bench import Bench
-from toolhone.curate.trials.writer import ATTEMPTS, rewritten
+from toolhone.curate.writer import ATTEMPTS, Writer
 from toolhone.models import Model
-from toolhone.plan import Describe, Edit, Merge, Plan, Rename
+from toolhone.plan import Describe, Merge, Plan
 from toolhone.plan.edits import MergeStyle
 from toolhone.text.language import language_of
 from toolhone.text.sentences import followed_by
@@ -23,61 +28,11 @@ Candidate = tuple[str, Plan]
 _K_WITH_PRECEDENTS = 8
 # With no more tools than top k shows, a deferred layout saves nothing.
 _WAY_OUT = 2
-_MOST_REWRITTEN = 20
 _STYLES: tuple[MergeStyle, ...] = ("selector", "description")
 
 
-def generated_merges(plan: Plan) -> list[Merge]:
-    return [merge for merge in plan.edits_of(Merge) if not merge.by_person]
-
-
-def without(plan: Plan, edits: Collection[Edit]) -> Plan:
-    return plan.with_edits(edit for edit in plan.edits if edit.by_person or edit not in edits)
-
-
-def with_merges(plan: Plan, merges: Sequence[Merge], style: MergeStyle | None = None) -> Plan:
-    """Adds the merges, or words them anew if the plan has them."""
-    members = {name for merge in merges for name in merge.operations}
-    placing = [*plan.edits_of(Merge), *plan.edits_of(Rename)]
-    plan = without(plan, [edit for edit in placing if members.intersection(edit.operations)])
-    styled = (
-        merge.model_copy(update={"style": style or merge.style}).stamped() for merge in merges
-    )
-    return _adding(plan, styled)
-
-
-def with_descriptions(plan: Plan, curated: Catalog, texts: Mapping[str, str], reason: str) -> Plan:
-    """New descriptions by operation."""
-    earlier = {edit.describe: edit for edit in plan.edits_of(Describe)}
-    written = []
-    for name, text in texts.items():
-        old, spec = earlier.get(name), curated.operations[name].spec
-        if (old and old.by_person) or text == spec.description or redact(text) != text:
-            continue
-        old = old or Describe(describe=name)
-        changes = {"description": text, "reason": f"{old.reason}; {reason}".lstrip("; ")}
-        tokens = (old.tokens or 0) + _effect(spec, replace(spec, description=text))
-        written.append(old.model_copy(update=changes).stamped(tokens))
-    replaced = [earlier[edit.describe] for edit in written if edit.describe in earlier]
-    return _adding(without(plan, replaced), written)
-
-
-def with_names(plan: Plan, curated: Catalog, names: Mapping[str, str], reason: str) -> Plan:
-    """New names by operation, for those that are shown as they are."""
-    taken = {*curated.names, *curated.aliases, *curated.routes}
-    written = []
-    for name, new in names.items():
-        spec = curated.operations[name].spec
-        if curated.routes[name] == Route(name) and new not in taken and is_portable(new):
-            taken.add(new)
-            tokens = _effect(spec, replace(spec, name=new))
-            written.append(Rename(rename=name, to=new, reason=reason).stamped(tokens))
-    return _adding(plan, written)
-
-
-def example_texts(curated: Catalog, operations: Iterable[str]) -> dict[str, str]:
+def with_examples(curated: Catalog, operations: Iterable[str]) -> Iterator[Describe]:
     """The operations' descriptions, each followed by its shortest training requests."""
-    texts = {}
     for name in operations:
         queries = sorted(curated.examples.get(name, ()), key=len)[:_EXAMPLES_PER_TOOL]
         description = curated.operations[name].spec.description
@@ -85,8 +40,11 @@ def example_texts(curated: Catalog, operations: Iterable[str]) -> dict[str, str]
         quoted = [language.quote(query) for query in queries if len(query) <= _LONGEST_EXAMPLE]
         if quoted and quoted[0] not in description:
             sentence = language.sentences.for_requests.format(language.listed(quoted))
-            texts[name] = followed_by(description, sentence)
-    return texts
+            yield Describe(
+                describe=name,
+                description=followed_by(description, sentence),
+                reason="shows requests from the train split",
+            )
 
 
 def namespaced_names(curated: Catalog, *, suffix: bool) -> dict[str, str]:
@@ -96,15 +54,6 @@ def namespaced_names(curated: Catalog, *, suffix: bool) -> dict[str, str]:
         for name, tool in curated.operations.items()
         if tool.source and tool.source not in (tool.original_name if suffix else name)
     }
-
-
-def _adding(plan: Plan, edits: Iterable[Edit]) -> Plan:
-    """A person's edits stay last, where they have the last word."""
-    return plan.with_edits(sorted([*plan.edits, *edits], key=lambda edit: edit.by_person))
-
-
-def _effect(old: ToolSpec, new: ToolSpec) -> int:
-    return rent([new]) - rent([old])
 
 
 async def precedents(bench: Bench, counts: Sequence[int]) -> AsyncIterator[Candidate]:
@@ -144,35 +93,37 @@ async def other_layouts(bench: Bench) -> AsyncIterator[Candidate]:
     yield "flat layout", with_layout(bench.plan, kind="flat")
 
 
-async def written(bench: Bench, writer: Model | None) -> AsyncIterator[Candidate]:
-    if writer is None:
+async def written(
+    bench: Bench, model: Model | None, merger: MergeWriter | None
+) -> AsyncIterator[Candidate]:
+    if model is None or merger is None:
         return
-    missed = dict(list((await _rivals(bench)).items())[:_MOST_REWRITTEN])
-    if not bench.budget.affords(ATTEMPTS * len(missed) + len(bench.budget.dev)):
+    writer = Writer(model, merger, bench.original, await bench.confusions())
+    tools = sum(map(len, writer.tools_to_word(bench.plan)))
+    if not bench.budget.affords(ATTEMPTS * tools + len(bench.budget.dev)):
         bench.short_of_requests = True
         return
-    wordings, by = await rewritten(writer, bench.curated, missed), f"by {writer.name}"
-    texts = {name: each.description for name, each in wordings.items()}
-    plan = with_descriptions(bench.plan, bench.curated, texts, f"rewritten {by}")
+    plan, names = await writer.worded(bench.plan)
     yield "the writer's descriptions", plan
-    new = {name: each.name for name, each in wordings.items()}
-    yield "the writer's names", with_names(bench.plan, bench.curated, new, f"named {by}")
+    reason = f"named by {model.name}"
+    yield "the writer's names", with_names(bench.plan, bench.curated, names, reason)
 
 
 async def wording(bench: Bench) -> AsyncIterator[Candidate]:
-    def described(texts: dict[str, str], reason: str) -> Plan:
-        return with_descriptions(bench.plan, bench.curated, texts, reason)
-
     # A flat layout pays for every description on every turn, so there only the missed ones grow.
     flat = bench.plan.layout.kind == "flat"
-    operations = await _rivals(bench) if flat else bench.curated.operations
+    confusions = await bench.confusions()
+    operations = (
+        dict.fromkeys(each.expected for each in confusions) if flat else bench.curated.operations
+    )
     # Precedents show the same requests, and only where they bear on the one at hand.
-    texts = {} if bench.plan.layout.precedents else example_texts(bench.curated, operations)
-    yield "example requests", described(texts, "shows requests from the train split")
+    if not bench.plan.layout.precedents:
+        changes = with_examples(bench.curated, operations)
+        yield "example requests", with_descriptions(bench.plan, bench.curated, changes)
 
     confused = [
         (each.chosen, each.expected, f"a model chose it in place of {each.expected}")
-        for each in await bench.confusions()
+        for each in confusions
     ]
     yield "boundary clauses", with_boundaries(bench.plan, bench.curated.operations, confused)
 
@@ -209,11 +160,3 @@ async def merges(bench: Bench, suggestions: Sequence[Merge]) -> AsyncIterator[Ca
 def _styled(bench: Bench, label: str, group: Sequence[Merge]) -> Iterator[Candidate]:
     for style in _STYLES if group else ():
         yield f"{label}, {style} style", with_merges(bench.plan, group, style)
-
-
-async def _rivals(bench: Bench) -> dict[str, list[str]]:
-    """What was chosen in place of each operation that was missed, the most missed first."""
-    rivals: dict[str, list[str]] = {}
-    for expected, chosen, _ in await bench.confusions():
-        rivals.setdefault(expected, []).append(chosen)
-    return rivals

@@ -109,7 +109,7 @@ class Trials:
         stages = [
             (counting, candidates.precedents(bench, [PRECEDENTS])),
             (free, candidates.deferred(bench, with_search)),
-            ("wording" in kinds, candidates.written(bench, self.writer)),
+            ("wording" in kinds, candidates.written(bench, self.writer, proposal.merger)),
             ("merges" in kinds, candidates.merges_at_once(bench, proposal.suggestions)),
             ("layout" in kinds, candidates.top_k_sizes(bench)),
             (counting, candidates.precedents(bench, _OTHER_COUNTS)),
