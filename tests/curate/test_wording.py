@@ -1,6 +1,8 @@
+import json
+
 import pytest
 
-from toolhone import Catalog, ToolSpec, load
+from toolhone import Catalog, Executor, ToolCall, ToolSpec, load
 from toolhone.core import rent, risk_of
 from toolhone.core.spec import declaration
 from toolhone.curate import curate
@@ -96,3 +98,15 @@ def test_a_first_run_leads_with_the_step_that_helps_most(tools, target, flags):
     specs = (ToolSpec(f"tool_{n}", f"Does job number {n}.", {}) for n in range(tools))
     step = curate(Catalog(map(SchemaTool, specs)), target=target).to_json()["next_step"]
     assert list(step["flags"]) == flags
+
+
+def test_the_manual_s_search_with_a_default_and_a_top_k_can_be_had(repo, tmp_path):
+    manual = (repo / "docs" / "curate.md").read_text(encoding="utf-8")
+    edits = manual.split("```yaml\n")[1].split("```")[0]
+    source = json.dumps(str(repo / "examples" / "magallanes" / "tools.py"))
+    (tmp_path / "plan.yaml").write_text(f"sources: [{{path: {source}}}]\n{edits}")
+    tools = load(tmp_path / "plan.yaml")
+    defaults = {name: each.get("default") for name, each in tools["buscar"].spec.parameters.items()}
+    assert defaults == {"campo": "todos", "consulta": None, "top_k": 5}
+    call = ToolCall("1", "buscar", {"consulta": "Magallanes", "top_k": 1})
+    assert Executor(tools).run([call])[0].text.count('"id"') == 1

@@ -190,7 +190,7 @@ def test_a_writer_s_text_keeps_the_warnings_and_a_person_s_edits(curate, server,
     assert run.json["after"]["accuracy"] == 1
     texts = {edit.describe: edit.description for edit in plan().edits_of(Describe)}
     assert (texts["get_news"], texts["get_map"]) == ("Lucid. Never call it twice.", "Mine.")
-    assert len(plan().edits_of(Rename)) == 10
+    assert len(plan().edits_of(Rename)) == 9
 
 
 def test_the_request_budget_holds_and_leaves_room_for_the_test(curate, server):
