@@ -14,6 +14,7 @@ from toolhone.mcp.config import ServerConfig
 from toolhone.schema import SchemaTool
 from toolhone.sources.combine import Part, admit, combine
 from toolhone.sources.find import find_sources
+from toolhone.sources.openapi.source import ApiAtUrl, ApiFile
 from toolhone.sources.plans import PlanFile
 from toolhone.sources.python import Given
 from toolhone.sources.servers import Server
@@ -202,7 +203,8 @@ def _narrowed(source: Source, profile: str | None, locked: bool) -> Source:
     def kept(each: Source) -> Source:
         if isinstance(each, PlanFile):
             return replace(each, sources=list(map(kept, each.sources)))
-        left_out = wanted is not None and isinstance(each, Server) and each.name not in wanted
+        is_remote = isinstance(each, Server | ApiFile | ApiAtUrl)
+        left_out = wanted is not None and is_remote and each.name not in wanted
         return Skipped(each.name) if left_out else each
 
     return kept(source)

@@ -4,9 +4,10 @@ import asyncio
 import base64
 import json
 import logging
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from decimal import Decimal
 from typing import Any
+from urllib.parse import unquote
 
 import httpx2
 
@@ -19,6 +20,8 @@ from toolhone.schema import SchemaTool
 from toolhone.sources.openapi.credentials import Credential, Credentials
 from toolhone.sources.openapi.operations import Operation, essence
 from toolhone.sources.openapi.requests import Request, request_for
+
+Reply = tuple[httpx2.Response, bytes]
 
 LARGEST_REPLY = 32 * 2**20
 _MOST_REDIRECTS = 5
@@ -42,10 +45,11 @@ class Api:
         if self._clients and (client := self._clients.pop(loop := background_loop(), None)):
             await run_on(loop, client.aclose())
 
-    async def send(self, request: httpx2.Request) -> tuple[httpx2.Response, bytes]:
-        return await run_on(background_loop(), self._send(request))
+    async def send(self, request: httpx2.Request, keys: Collection[str]) -> Reply:
+        """`keys` are the query's credentials, which a redirect on the same server keeps."""
+        return await run_on(background_loop(), self._send(request, keys))
 
-    async def _send(self, request: httpx2.Request) -> tuple[httpx2.Response, bytes]:
+    async def _send(self, request: httpx2.Request, keys: Collection[str]) -> Reply:
         if (loop := asyncio.get_running_loop()) not in self._clients:
             logging.getLogger("httpx2").addFilter(_without_secrets)
             self._clients[loop] = httpx2.AsyncClient(limits=httpx2.Limits(max_connections=None))
@@ -63,6 +67,8 @@ class Api:
                 following.headers.pop("Cookie", None)
                 if cookie := request.headers.get("Cookie"):
                     following.headers["Cookie"] = cookie
+                for key in (key for key in keys if key not in following.url.params):
+                    following.url = following.url.copy_add_param(key, request.url.params[key])
                 request = following
         raise AssertionError("the last hop returns")
 
@@ -106,10 +112,11 @@ class ApiTool(SchemaTool):
     async def execute(self, prepared: Json) -> ToolResult:
         api, operation = self._api, self._operation
         credentials = api.credentials.of(operation.listed.node)
+        keys = [unquote(each.name) for each in credentials if each.location == "query"]
         caution = "" if self.spec.hints.read_only else f" {_MAY_HAVE_RUN}"
         try:
             request = self._addressed(request_for(operation, prepared), credentials)
-            response, body = await api.send(request)
+            response, body = await api.send(request, keys)
         except TimeoutError:
             text = f"The API '{api.name}' did not answer in {api.timeout:g} s.{caution}"
             raise ToolError(text, failure="timeout") from None

@@ -157,7 +157,7 @@ class Reader:
                     argument += "_"
             parameters[argument] = parameter
         output, accept, statuses = self._replies_of(listed)
-        description = " ".join(filter(None, [_description(listed), body and body.note]))
+        description = _joined([_description(listed), body.note if body else ""])
         schema = self._input_schema(parameters, body)
         spec = ToolSpec(name, description, schema, output, _hints(listed, name))
         return Operation(listed, spec, parameters, body, accept, statuses)
@@ -260,6 +260,8 @@ class Reader:
         schema = self._requests.converted(content[chosen].get("schema"))
         root = self._requests.whole({"allOf": [schema]})
         if _is_structured(body.media_type) and (flat := _object_in(root)):
+            absent = self._requests.absent(content[chosen].get("schema"))
+            flat["required"] = [name for name in _required(flat) if name not in absent]
             return _with_fields(body, flat, content[chosen].get("encoding"), root)
         return _whole(body, _described(schema, node.text("description")), root, node)
 
@@ -294,6 +296,8 @@ class Reader:
         if not isinstance(schema, dict) or not schema or is_file(schema):
             return None
         schema = self._replies.whole(schema)
+        if "allOf" in schema:
+            schema = Flattener(schema).flat(schema, unions=())
         if "type" not in schema and "properties" in schema:
             schema = {"type": "object"} | schema
         return None if over_limit(schema) else schema | {UNPROMISED: True}
@@ -358,10 +362,14 @@ def _object_in(root: Json) -> Json | None:
     return flat if isinstance(flat.get("properties"), dict) and flat["properties"] else None
 
 
+def _required(schema: Json) -> list[str]:
+    return list(map(str, names)) if isinstance(names := schema.get("required"), list) else []
+
+
 def _with_fields(
     body: Body, flat: Json, encoding: Node, root: Json
 ) -> tuple[Body, list[Parameter]]:
-    required = flat.get("required") or ()
+    required = flat["required"]
     others = flat.get("additionalProperties", "patternProperties" in flat)
     # A name may be required and not described.
     properties = flat["properties"] | {n: {} for n in required if n not in flat["properties"]}

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from itertools import count
 from typing import Any
 
-from toolhone.core.jsontext import Json
+from toolhone.core.jsontext import Json, to_text
 from toolhone.schema.admit import standard_keywords
 from toolhone.schema.walk import references, with_children
 from toolhone.sources.openapi.documents import Documents, Inexpressible, Node
@@ -46,7 +46,7 @@ class Schemas:
             return {} if node.value is None else node.value
         schema = {key: value for key, value in node.value.items() if key in _KEPT}
         # One part of an `allOf` may require what another declares.
-        if absent := {*absent, *self._absent_properties(node, set())}:
+        if absent := {*absent, *self.absent(node)}:
             _leave_out(schema, absent)
         parts = schema.pop("allOf", None)
         schema = with_children(schema, lambda child: self.converted(Node(child, node.place)))
@@ -61,6 +61,10 @@ class Schemas:
         _modernise(schema)
         self._annotate(schema, node.value)
         return standard_keywords(schema)
+
+    def absent(self, node: Node) -> set[str]:
+        """The properties that never travel in this direction."""
+        return self._absent_properties(node, set())
 
     def whole(self, schema: Json) -> Json:
         """The schema with the definitions that it needs."""
@@ -156,6 +160,21 @@ def _modernise(schema: Json) -> None:
         del schema["format"]
     if schema.get("nullable") is False:
         del schema["nullable"]
+    _agree_with_type(schema)
     # Options often overlap, and rely on a discriminator that a validator does not know.
     if "oneOf" in schema and "anyOf" not in schema:
         schema["anyOf"] = schema.pop("oneOf")
+
+
+def _agree_with_type(schema: Json) -> None:
+    """`type: string` with `enum: [1, 2]`, as unquoted YAML gives it, would accept nothing."""
+    values, declared = schema.get("enum"), schema.get("type")
+    if not isinstance(values, list):
+        return
+    if declared == "string":
+        schema["enum"] = [each if each is None else to_text(each) for each in values]
+    elif declared in ("integer", "number", "boolean") and any(isinstance(v, str) for v in values):
+        del schema["type"]
+    elif declared == "array" and not any(isinstance(each, list) for each in values):
+        items = schema.get("items")
+        schema["items"] = {"enum": schema.pop("enum")} | (items if isinstance(items, dict) else {})
