@@ -22,6 +22,7 @@ from toolhone.core.errors import ArgumentError, Problem, ToolError
 from toolhone.core.jsontext import to_json
 from toolhone.core.loops import in_own_thread
 from toolhone.core.router import operations_of
+from toolhone.core.spec import UNPROMISED
 from toolhone.schema import SchemaTool
 from toolhone.search.finder import ToolFinder, finder_of
 from toolhone.search.precedents import nearest_precedents
@@ -150,6 +151,9 @@ class SearchTool(SchemaTool):
         spec = tool.spec
         # Icons and `_meta` are for clients, and would only cost a model tokens.
         fields = {key: value for key, value in spec.to_mcp().items() if key not in spec.extra}
+        # An API's description of a reply is often ten times the size of the rest.
+        if UNPROMISED in (spec.output_schema or ()):
+            del fields["outputSchema"]
         return {"name": spec.name, "call_with": self._caller(tool)} | fields
 
 

@@ -61,6 +61,11 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
+@pytest.fixture(autouse=True)
+def no_embedder(monkeypatch):
+    monkeypatch.setenv("TOOLHONE_EMBEDDER", "none")
+
+
 @pytest.fixture
 def stack():
     with ExitStack() as closing:

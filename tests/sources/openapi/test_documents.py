@@ -6,12 +6,13 @@ from random import Random
 import pytest
 
 from toolhone import load
-from toolhone.core import Risk, risk_of
+from toolhone.core import Layout, Risk, risk_of
 from toolhone.core.errors import InputError
 from toolhone.plan.file import parse_plan
 from toolhone.schema.admit import unresolved_references
 from toolhone.schema.faults import first_fault
 from toolhone.schema.sampling import sample_arguments
+from toolhone.search import present
 from toolhone.sources.find import find_sources
 from toolhone.sources.servers import Server
 
@@ -209,6 +210,13 @@ def test_a_document_in_which_everything_refers_to_everything_stays_small(one):
 )
 def test_selection(api, selector, entry, names):
     assert list(api(SHOP, entry | {"path": f"api.json{selector}"}).names) == names
+
+
+def test_a_search_does_not_spend_tokens_on_the_output_schema(one, call):
+    catalog = one("POST /x", both_ways({"properties": {"title": TEXT}}))
+    shown = present(catalog.replace(layout=Layout(kind="search")))
+    (found,) = call(shown, "search_tools", query="op").value["tools"]
+    assert ("inputSchema" in found, "outputSchema" in found) == (True, False)
 
 
 def test_a_tag_that_nothing_has_is_a_mistake(api):
