@@ -73,7 +73,7 @@ def main():
     parser.add_argument("--runs", type=int, default=5)
     args = parser.parse_args()
     print(
-        "| Document | Tools | FastMCP's | Tokens | FastMCP's | Ratio | Load, ms | FastMCP's | Ratio |"
+        "| Document | Tools | FastMCP | Tokens | FastMCP | Ratio | Load, ms | FastMCP | Ratio |"
     )
     print("|---|--:|--:|--:|--:|--:|--:|--:|--:|")
     for document in args.documents:
