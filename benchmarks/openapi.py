@@ -72,9 +72,7 @@ def main():
     parser.add_argument("--peer-python", required=True)
     parser.add_argument("--runs", type=int, default=5)
     args = parser.parse_args()
-    print(
-        "| Document | Tools | FastMCP | Tokens | FastMCP | Ratio | Load, ms | FastMCP | Ratio |"
-    )
+    print("| Document | Tools | FastMCP | Tokens | FastMCP | Ratio | Load, ms | FastMCP | Ratio |")
     print("|---|--:|--:|--:|--:|--:|--:|--:|--:|")
     for document in args.documents:
         if (ours := measure(sys.executable, OURS, document, args.runs)) is None:

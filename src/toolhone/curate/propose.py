@@ -32,7 +32,7 @@ from toolhone.plan.edits import KINDS
 from toolhone.plan.mentions import pointing_to
 from toolhone.plan.model import SolvedCall, SolvedRequest
 from toolhone.plan.operations import edited
-from toolhone.schema.slim import compact
+from toolhone.schema import slim
 from toolhone.search.finder import finder_of
 from toolhone.search.multilingual_model import MULTILINGUAL_MODEL
 
@@ -44,7 +44,7 @@ PRECEDENTS = 5
 
 
 def slimming(plan: Plan, catalog: Catalog) -> list[Edit]:
-    slimmed = (replace(spec, input_schema=compact(spec.input_schema)) for spec in catalog.specs)
+    slimmed = (replace(spec, input_schema=slim(spec.input_schema)) for spec in catalog.specs)
     tokens = rent(slimmed) - rent(catalog.specs)
     if tokens >= 0 or plan.edits_of(Slim):
         return []

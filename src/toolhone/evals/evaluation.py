@@ -14,10 +14,10 @@ from toolhone.evals.cases import (
     sample_cases,
     split_cases,
 )
-from toolhone.evals.prompt_fit import DoesNotFit
 from toolhone.evals.runner import Runner, question_for, score_retrieval, shown_for
 from toolhone.evals.scores import Comparison, Outcome, Scores, Verdict, compare
 from toolhone.evals.selectors import MOST_TURNS, ModelSelector, Selector
+from toolhone.models.prompt_fit import DoesNotFit
 from toolhone.runtime import runnable
 
 LAYOUTS = ("original", "curated", "flat", "top-k", "search")

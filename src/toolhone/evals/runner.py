@@ -10,10 +10,10 @@ from toolhone.core.router import operations_of
 from toolhone.core.secrets import redact
 from toolhone.evals.cases import Case
 from toolhone.evals.judge import judge, right_answers, serving
-from toolhone.evals.prompt_fit import DoesNotFit
 from toolhone.evals.scores import RANKS, Outcome, Scores
 from toolhone.evals.selectors import Decision, FunctionSelector, ModelSelector, Question, Selector
 from toolhone.models import ModelError
+from toolhone.models.prompt_fit import DoesNotFit
 from toolhone.runtime import ranks, runnable
 from toolhone.search import SearchIndex
 from toolhone.search.conversation import Said, Selection, select_by

@@ -12,12 +12,12 @@ from toolhone.core.catalog import Precedent
 from toolhone.core.errors import InputError
 from toolhone.core.loops import in_thread
 from toolhone.evals.model_cache import MeteredModel
-from toolhone.evals.prompt_fit import DoesNotFit, check_limits, check_whole, is_refusal_for_size
 from toolhone.execution import Executor
 from toolhone.execution.call_shapes import read_call
 from toolhone.files.python import import_object
 from toolhone.functions.signature import signature_of
 from toolhone.models import Message, ModelError, Reply, Usage
+from toolhone.models.prompt_fit import DoesNotFit, check_context, check_whole, is_refusal_for_size
 from toolhone.search import SearchTool
 
 MOST_TURNS = 3
@@ -107,7 +107,7 @@ class ModelSelector:
     ) -> tuple[Reply, float]:
         """One reply and its seconds. Raises DoesNotFit if the model did not read it all."""
         text = self._text(messages)
-        check_limits(self.name, specs, text, self.context)
+        check_context(specs, text, self.context)
         try:
             reply, seconds = await model.timed(messages, specs, self.system)
         except ModelError as error:

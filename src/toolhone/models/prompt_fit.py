@@ -39,7 +39,7 @@ def check_tool_count(model: Model, specs: Sequence[ToolSpec]) -> None:
         )
 
 
-def check_limits(model: str, specs: Sequence[ToolSpec], text: str, context: int | None) -> None:
+def check_context(specs: Sequence[ToolSpec], text: str, context: int | None) -> None:
     if context and (size := rent(specs) + count_tokens(text)) > context:
         raise DoesNotFit(f"The prompt has about {size:,} tokens, and the context {context:,}.")
 

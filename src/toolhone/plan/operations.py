@@ -15,8 +15,8 @@ from toolhone.core.tool import Invocation, Proceed, Stage, Tool
 from toolhone.plan.edits import Annotate, Describe, Edit, Pin, Slim
 from toolhone.plan.merging.parameters import pooled_parameters
 from toolhone.plan.model import Plan
+from toolhone.schema import slim
 from toolhone.schema.aliases import rename_keys, restore_keys
-from toolhone.schema.slim import compact
 from toolhone.schema.validate import expected_shape
 from toolhone.schema.walk import references
 
@@ -104,7 +104,7 @@ def edited(plan: Plan, tools: Iterable[Tool], changed: Collection[str]) -> dict[
     for tool in tools:
         name = tool.spec.name
         if slim_all or any(isinstance(edit, Slim) for edit in edits[name]):
-            tool = tool.relabelled(input_schema=compact(tool.spec.input_schema))
+            tool = tool.relabelled(input_schema=slim(tool.spec.input_schema))
         for edit in edits[name]:
             if isinstance(edit, Annotate) and edit.accepted:
                 tool = tool.relabelled(hints=_annotated(tool.spec.hints, edit))

@@ -56,9 +56,6 @@ def slim(schema: Json) -> Json:
     return without_unused_definitions(transform(body, rewrite) | sections)
 
 
-compact = slim
-
-
 def tidy(schema: Json) -> Json:
     """The schema less what a generator adds. Definitions stay where they are."""
     pointers = [pointer_parts(reference) for reference in references(schema)]

@@ -19,10 +19,10 @@ from toolhone.evals import (
 )
 from toolhone.evals.cases import MIN_TEST_CASES
 from toolhone.evals.evaluation import as_run, precedents_shown, shown_size
-from toolhone.evals.prompt_fit import DoesNotFit
 from toolhone.evals.scores import Confusion
 from toolhone.evals.selectors import MOST_TURNS
 from toolhone.models import ModelError
+from toolhone.models.prompt_fit import DoesNotFit
 from toolhone.plan import Plan, apply_plan
 
 # A change that costs more must beat the noise of a few cases that flip either way.
