@@ -94,6 +94,15 @@ class ConfigWriter:
             self._note(
                 f"{self.client.title} reads no .env: export the variables of '{server.name}'."
             )
+        if self.project and self.client.workspace != WORKSPACE:
+            # A server may read a relative path from elsewhere, as the memory server does.
+            whole = escaped(os.path.abspath(server.workspace))
+            for name in [name for name, value in env.items() if WORKSPACE in value]:
+                env = env | {name: env[name].replace(WORKSPACE, whole)}
+                self._note(
+                    f"{self.client.title} has no variable for the project's folder, so {name} of "
+                    f"'{server.name}' is a full path on this machine."
+                )
         changes = {
             "name": server.name,
             "args": [at_home(entry, word) for word in entry.args],
