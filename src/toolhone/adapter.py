@@ -171,7 +171,7 @@ class Adapter:
         if isinstance(approve, str) and approve != "pause":
             raise DefinitionError(f"approve takes a function or 'pause', not {approve!r}.")
         one = as_tool(tools)
-        self.catalog = Catalog.of([one] if isinstance(one, Tool) else one)
+        self.catalog = Catalog.of([one] if isinstance(one, Tool) else one).for_model
         self._pauses = isinstance(approve, str)
         approver = _approved_in_framework if isinstance(approve, str) else approve
         approvals: list[Middleware] = [Approval(approver)] if approver else []

@@ -19,7 +19,7 @@ from toolhone.evals import Case, MeteredModel, ModelSelector, Runner
 from toolhone.evals.evaluation import as_run, laid_out
 from toolhone.evals.selectors import ToolChoice
 from toolhone.files import read_text
-from toolhone.search import ToolFinder
+from toolhone.search.finder import ToolFinder, finder_of, unmerged
 from toolhone.sources import load
 
 __all__ = ["call_api"]
@@ -92,7 +92,7 @@ def _catalog(config: _Config) -> Catalog:
 @cache
 def _finder(config: _Config) -> ToolFinder:
     catalog = _catalog(config)
-    return ToolFinder(Catalog(catalog.operations.values(), examples=catalog.examples))
+    return finder_of(unmerged(catalog))
 
 
 def _searched(config: _Config, query: str) -> Json:

@@ -35,6 +35,7 @@ def runnable(
     in_use: Sequence[str] = (),
     policy: Policy | None = None,
     middleware: Sequence[Middleware] = (),
+    apps: bool = False,
 ) -> Runnable:
     """Apply a policy, the layout, the cap on results and the middleware, in that order.
 
@@ -47,8 +48,11 @@ def runnable(
         policy: What it refuses is neither shown, found nor run. A host that calls this for each
             request should `restrict` the catalog once instead, so that its index is kept.
         middleware: Wraps every operation, outside the catalog's own, each at its `Stage`.
+        apps: Keep what only an app's view may call as aliases, for a host that can tell a view's
+            call from a model's. No layout shows, finds or routes to those.
     """
-    shown = allowed = restrict(Catalog.of(catalog), policy or Policy())
+    permitted = restrict(Catalog.of(catalog), policy or Policy())
+    shown = allowed = permitted.for_model
     if allowed.layout.kind != "flat":
         from toolhone.search import present
 
@@ -57,6 +61,10 @@ def runnable(
         from toolhone.search.precedents import after_precedents, nearest_precedents
 
         request = after_precedents(allowed, nearest_precedents(allowed, query or request), request)
+    if apps and allowed is not permitted:
+        theirs = (name for name, tool in permitted.operations.items() if not tool.spec.for_model)
+        aliases = {name: permitted[name] for name in theirs if name in permitted}
+        shown = shown.replace(aliases=aliases | shown.aliases)
     shown = with_lean_results(shown)
     shown = shown.replace(middleware=supervised((*middleware, *shown.middleware)))
     return Runnable(shown, Executor(shown), request)

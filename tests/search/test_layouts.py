@@ -35,7 +35,7 @@ def call(catalog, tool_name, **arguments):
     return Executor(catalog).run([ToolCall("1", tool_name, arguments)])[0]
 
 
-def test_the_search_layout_does_not_change_with_the_catalog():
+def test_without_sources_the_search_layout_does_not_change_with_the_catalog():
     assert present(laid_out("search")).specs == present(laid_out("search", [send_email])).specs
 
 

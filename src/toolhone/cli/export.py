@@ -24,7 +24,8 @@ def run(args: Namespace) -> int:
     from toolhone.schema.providers import count_warning, export_tools
 
     with load_sources(args) as catalog:
-        specs = restrict(catalog, policy_from(args, catalog)).specs
+        allowed = restrict(catalog, policy_from(args, catalog))
+    specs = (allowed if args.format == "mcp" else allowed.for_model).specs
     print_json({"tools": export_tools(specs, args.format, strict=args.strict)})
     if warning := count_warning(len(specs), args.format):
         note(f"warning: {warning}")

@@ -17,12 +17,12 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     from toolhone.core.errors import InputError
     from toolhone.reports.terminal import excerpt, note, print_json, print_table
-    from toolhone.search import ToolFinder
+    from toolhone.search.finder import finder_of
 
     if not args.query.strip():
         raise InputError("--query is empty", remedy="Give the request in plain words.")
     with load_sources(args) as catalog:
-        finder = ToolFinder(catalog)
+        finder = finder_of(catalog)
         hits = finder.search(args.query, args.k)
     method, fits = finder.index.method, finder.index.fits(args.query)
     if args.json:

@@ -1,7 +1,7 @@
 """An ordered set of tools, and what is needed to run them."""
 
 import asyncio
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -146,6 +146,38 @@ class Catalog:
         kept_too = ("upstreams", "original", "precedents", "planned")
         current = {name: getattr(self, name) for name in (*kept, *kept_too)}
         return Catalog(**current | changes)
+
+    def only(self, allowed: Callable[[Tool], bool]) -> "Catalog":
+        """The catalog less the operations that are not allowed, down to a merged tool's values."""
+
+        def narrowed(tool: Tool) -> Tool | None:
+            if isinstance(tool, Router):
+                return tool.restricted(allowed)
+            return tool if allowed(tool) else None
+
+        tools = [kept for tool in self if (kept := narrowed(tool)) is not None]
+        aliases = {name: kept for name, tool in self.aliases.items() if (kept := narrowed(tool))}
+        names = {tool.spec.name for tool in tools}
+        gone = {name for name, operation in self.operations.items() if not allowed(operation)}
+        gone |= self.aliases.keys() - aliases.keys()
+        routes = {
+            name: route
+            for name, route in self.routes.items()
+            if name not in gone and route.tool in names
+        }
+        examples = {name: queries for name, queries in self.examples.items() if name in routes}
+        return self.replace(tools=tools, aliases=aliases, routes=routes, examples=examples)
+
+    @property
+    def for_model(self) -> "Catalog":
+        """The catalog less what only an app's view may call. It is the same object each time."""
+        return self if self._without_app_tools is None else self._without_app_tools
+
+    @cached_property
+    def _without_app_tools(self) -> "Catalog | None":
+        if all(operation.spec.for_model for operation in self.operations.values()):
+            return None
+        return self.only(lambda operation: operation.spec.for_model)
 
     @cached_property
     def specs(self) -> tuple[ToolSpec, ...]:

@@ -93,6 +93,14 @@ class ToolSpec:
         required = self.input_schema.get("required")
         return required if isinstance(required, list) else []
 
+    @property
+    def for_model(self) -> bool:
+        """False for a tool that MCP Apps keeps for an app's own view, by `_meta.ui.visibility`."""
+        found: Any = self.extra
+        for key in ("_meta", "ui", "visibility"):
+            found = found.get(key) if isinstance(found, dict) else None
+        return found is None or "model" in (found if isinstance(found, list) else [found])
+
     @cached_property
     def fingerprint(self) -> str:
         """A short hash of the name, description, input schema and hints."""

@@ -133,15 +133,19 @@ def score_retrieval(catalog: Catalog, cases: Sequence[Case], *, examples: bool =
     A case that needs n operations is right when they are the first n. One that needs none is
     right when the search finds that nothing fits, among the case's `offered` tools if it has any.
     """
+    catalog = catalog.for_model
     operations = {found.spec.name: found for tool in catalog for found in operations_of(tool)}
     known: dict[str, list[str]] = {}
     for name, queries in catalog.examples.items() if examples else ():
         known.setdefault(serving(catalog, name), []).extend(queries)
-    layout = Layout(embedder=finder_of(catalog).model)
+    layout, solved = (
+        Layout(embedder=finder_of(catalog).model),
+        catalog.precedents if examples else (),
+    )
 
     def index_of(names: Iterable[str]) -> SearchIndex:
         tools = [operations[name] for name in dict.fromkeys(names) if name in operations]
-        return finder_of(Catalog(tools, examples=known, layout=layout)).index
+        return finder_of(Catalog(tools, examples=known, precedents=solved, layout=layout)).index
 
     index = index_of(operations)
     depth = max([RANKS, *(len(case.expected) for case in cases)])

@@ -1,7 +1,7 @@
 """Which operations may run."""
 
 import logging
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from glob import escape
 from typing import ClassVar
@@ -10,7 +10,6 @@ from toolhone.core.call import ToolResult
 from toolhone.core.catalog import Catalog, is_glob
 from toolhone.core.catalog import matches as matches
 from toolhone.core.errors import InputError, ToolError, did_you_mean
-from toolhone.core.router import Router
 from toolhone.core.tool import Invocation, Proceed, Stage, Tool
 
 
@@ -96,30 +95,8 @@ def restrict(catalog: Catalog, policy: Policy) -> Catalog:
     if not policy:
         return catalog
     policy = _naming_operations(policy, catalog)
-    kept = without_operations(catalog, policy.allows)
+    kept = catalog.only(policy.allows)
     return kept.replace(middleware=(policy, *catalog.middleware))
-
-
-def without_operations(catalog: Catalog, allowed: Callable[[Tool], bool]) -> Catalog:
-    """The catalog less the operations that are not allowed, down to a merged tool's values."""
-
-    def narrowed(tool: Tool) -> Tool | None:
-        if isinstance(tool, Router):
-            return tool.restricted(allowed)
-        return tool if allowed(tool) else None
-
-    tools = [kept for tool in catalog if (kept := narrowed(tool)) is not None]
-    aliases = {name: kept for name, tool in catalog.aliases.items() if (kept := narrowed(tool))}
-    names = {tool.spec.name for tool in tools}
-    gone = {name for name, operation in catalog.operations.items() if not allowed(operation)}
-    gone |= catalog.aliases.keys() - aliases.keys()
-    routes = {
-        name: route
-        for name, route in catalog.routes.items()
-        if name not in gone and route.tool in names
-    }
-    examples = {name: queries for name, queries in catalog.examples.items() if name in routes}
-    return catalog.replace(tools=tools, aliases=aliases, routes=routes, examples=examples)
 
 
 def _naming_operations(policy: Policy, catalog: Catalog) -> Policy:

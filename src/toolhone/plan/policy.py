@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from toolhone.core.catalog import Catalog, fits, is_glob
 from toolhone.core.errors import InputError, did_you_mean
-from toolhone.execution.policy import Policy, restrict, without_operations
+from toolhone.execution.policy import Policy, restrict
 from toolhone.plan.drift import recorded
 from toolhone.plan.edits import Absorb, Edit, Hide, Merge, Rename
 from toolhone.plan.globs import meant_by
@@ -24,7 +24,7 @@ def selected_tools(plan: Plan, catalog: Catalog, profile: str | None) -> Catalog
         return catalog
     for error in _unknown_sources(plan, catalog, profile):
         raise error
-    return without_operations(catalog, lambda operation: operation.source in sources)
+    return catalog.only(lambda operation: operation.source in sources)
 
 
 def _unknown_sources(plan: Plan, catalog: Catalog, profile: str) -> Iterator[InputError]:
@@ -63,7 +63,7 @@ def under_policy(
     if exposed := exposed & narrowed.routes.keys():
         names = ", ".join(sorted(exposed))
         log.warning("Withheld, since a pin or rule reached it only through its absorb: %s.", names)
-        return without_operations(narrowed, lambda operation: operation.spec.name not in exposed)
+        return narrowed.only(lambda operation: operation.spec.name not in exposed)
     return narrowed
 
 

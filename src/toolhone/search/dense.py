@@ -71,7 +71,7 @@ class Meanings:
 
     def read(self, queries: Sequence[str], gists: Sequence[str], *, cached: bool) -> list[Request]:
         """Each request from two views: as it was written, and its key words alone."""
-        read = self.embedder.read([*queries, *gists], _REQUEST_TOKENS, cached=cached)
+        read = self.embedder.read([*queries, *gists], _REQUEST_TOKENS, cached=cached, query=True)
         return list(map(_request, read[: len(queries)], read[len(queries) :]))
 
     def rough(self, request: Request) -> Vectors:
@@ -109,7 +109,8 @@ class Meanings:
         read = self.embedder.read
         summaries = read([each.summary for each in documents], _SUMMARY_TOKENS)
         phrases = iter(self.embedder.embed([text for each in documents for text in each.phrases]))
-        examples = iter(read([t for each in documents for t in each.examples], _REQUEST_TOKENS))
+        requests = [text for each in documents for text in each.examples]
+        examples = iter(read(requests, _REQUEST_TOKENS, query=True))
         residues = []
         for document, summary in zip(documents, summaries, strict=True):
             own_phrases = np.stack([next(phrases) for _ in document.phrases])

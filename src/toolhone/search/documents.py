@@ -1,16 +1,15 @@
 """The texts by which a tool is found."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from toolhone.core import Json, ToolSpec, split_words
 from toolhone.schema.walk import alternatives
+from toolhone.text.sentences import clauses_of
 from toolhone.text.vocabulary import CONTAINER_WORDS
 from toolhone.text.words import terms, without_addresses
 
-_CLAUSE_END = re.compile(r"[.!?;:,]\s+|\n+| (?:and|y|-) ")
 _MOST_CLAUSES = 6
 _MOST_CHOICES = 30
 _MOST_FIELDS, _FIELD_DEPTH = 24, 3
@@ -64,7 +63,7 @@ def _document(
         if parameter in distinctive:
             words = " ".join(split_words(parameter))
             summary.append(f"{words}: {docs[:_PARAMETER_CHARACTERS]} {choices}".strip())
-    clauses = [clause for clause in _CLAUSE_END.split(spec.description.strip()) if terms(clause)]
+    clauses = [clause for clause in clauses_of(spec.description) if terms(clause)]
     phrases = [name, *clauses[:_MOST_CLAUSES]]
     # People ask for a birthday, where a description only says "details".
     if returned := ", ".join(" ".join(split_words(field)) for field in results):

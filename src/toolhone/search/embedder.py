@@ -2,8 +2,9 @@
 
 import logging
 import os
+import re
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any, Literal
 
@@ -20,6 +21,14 @@ from toolhone.text.words import looks_english
 VARIABLE = "TOOLHONE_EMBEDDER"
 _MAX_CHARACTERS = 4_000  # well past what the models read
 _SAVE_EVERY = 256
+_REQUEST_PROMPTS = ("query", "search_query", "retrieval.query")
+_DOCUMENT_PROMPTS = ("document", "passage", "corpus", "search_document", "retrieval.passage")
+_FAMILIES = (
+    (r"\be5-.*instruct", ("Instruct: Find the tool that serves the request\nQuery: ", "")),
+    (r"(\b|_)e5[-_](small|base|large)", ("query: ", "passage: ")),
+    (r"\bbge-\w+-en", ("Represent this sentence for searching relevant passages: ", "")),
+    (r"\bnomic-embed-text", ("search_query: ", "search_document: ")),
+)
 
 logger = logging.getLogger("toolhone.search")
 _loading = threading.Lock()
@@ -32,22 +41,34 @@ class Embedder:
         name: Labels results and keys the cache, so it must change when the vectors would.
         encode: Gives a vector for each text. For a finer ranking it may give a `(vector, matrix)`
             tuple instead, whose matrix has a row for each token.
+        prompts: What the model was trained to read before a request, and before any other text.
     """
 
-    def __init__(self, name: str, encode: Callable[[Sequence[str]], Iterable[Any]]) -> None:
+    def __init__(
+        self,
+        name: str,
+        encode: Callable[[Sequence[str]], Iterable[Any]],
+        prompts: tuple[str, str] = ("", ""),
+    ) -> None:
         self.name = name
+        self._prompts = prompts
         self._encode = encode
         self._cache = VectorCache(cache_dir(), name)
 
-    def embed(self, texts: Sequence[str], *, cached: bool = True) -> Vectors:
+    def embed(self, texts: Sequence[str], *, cached: bool = True, query: bool = False) -> Vectors:
         """One row of unit length for each text. `cached=False` leaves the disk alone."""
         if not texts:
             return np.zeros((0, 0), np.float32)
-        return np.stack([each.vector for each in self.read(texts, 0, cached=cached)])
+        return np.stack([each.vector for each in self.read(texts, 0, cached=cached, query=query)])
 
-    def read(self, texts: Sequence[str], keep: int, *, cached: bool = True) -> list[Embedding]:
+    def read(
+        self, texts: Sequence[str], keep: int, *, cached: bool = True, query: bool = False
+    ) -> list[Embedding]:
         """Each text's vector, with those of up to `keep` of its tokens."""
-        texts = [text[:_MAX_CHARACTERS].encode(errors="replace").decode() for text in texts]
+        prompt = self._prompts[0 if query else 1]
+        texts = [
+            prompt + text[:_MAX_CHARACTERS].encode(errors="replace").decode() for text in texts
+        ]
         distinct = list(dict.fromkeys(texts))
         known = self._cache.get(distinct, keep) if cached else {}
         missing = [text for text in distinct if text not in known]
@@ -138,11 +159,31 @@ def _load_sentence_transformer(name: str) -> Embedder:
             "model's name or folder, or 'none' for BM25 alone.",
         ) from error
 
+    prompts = _prompts_of(name, model.prompts)
+    lengths = {
+        prompt: len(model.tokenizer.tokenize(prompt.strip())) for prompt in prompts if prompt
+    }
+
     def encode(texts: Sequence[str]) -> Iterable[tuple[Vectors, Vectors | None]]:
-        for output in model.encode(list(texts), output_value=None, show_progress_bar=False):
+        # The texts have their prompts already, so the model's default one must not be added.
+        outputs = model.encode(list(texts), prompt="", output_value=None, show_progress_bar=False)
+        for text, output in zip(texts, outputs, strict=True):
             tokens = output.get("token_embeddings")
             if tokens is not None:
-                tokens = tokens[output["attention_mask"].bool()][1:-1].float().cpu().numpy()
+                skip = max((n for each, n in lengths.items() if text.startswith(each)), default=0)
+                tokens = (
+                    tokens[output["attention_mask"].bool()][1 + skip : -1].float().cpu().numpy()
+                )
             yield output["sentence_embedding"].float().cpu().numpy(), tokens
 
-    return Embedder(name, encode)
+    return Embedder(name, encode, prompts)
+
+
+def _prompts_of(name: str, declared: Mapping[str, str]) -> tuple[str, str]:
+    """Those in the model's configuration, else those that its family's card asks for."""
+    request = next(filter(None, map(declared.get, _REQUEST_PROMPTS)), "")
+    document = next(filter(None, map(declared.get, _DOCUMENT_PROMPTS)), "")
+    if request or document:
+        return request, document
+    known = (prompts for family, prompts in _FAMILIES if re.search(family, name, re.IGNORECASE))
+    return next(known, ("", ""))

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
-from toolhone.core import Catalog, Tool
+from toolhone.core import Catalog, Layout, Tool
 from toolhone.core.catalog import Precedent
 from toolhone.core.router import operations_of
 
@@ -23,6 +23,7 @@ class ToolFinder:
     """
 
     def __init__(self, catalog: Catalog) -> None:
+        catalog = catalog.for_model
         self._entries: dict[str, Tool] = {}
         self._owners: dict[str, str] = {}
         self._examples: dict[str, list[str]] = defaultdict(list)
@@ -110,6 +111,16 @@ class ToolFinder:
         ]
 
 
+def unmerged(catalog: Catalog) -> Catalog:
+    """Its operations as the tools, to rank them with all that the catalog has learnt."""
+    return Catalog(
+        catalog.operations.values(),
+        examples=catalog.examples,
+        precedents=catalog.precedents,
+        layout=Layout(embedder=catalog.layout.embedder),
+    )
+
+
 def source_of(tool: Tool) -> str:
     """A router has no source of its own, so it has its first operation's."""
     return tool.source or next((each.source for each in operations_of(tool)), "")
@@ -120,6 +131,7 @@ _finders: WeakKeyDictionary[Catalog, ToolFinder] = WeakKeyDictionary()
 
 def finder_of(catalog: Catalog) -> ToolFinder:
     """The catalog's one finder, so that its index is built once."""
+    catalog = catalog.for_model
     if catalog not in _finders:
         _finders[catalog] = ToolFinder(catalog)
     return _finders[catalog]

@@ -16,6 +16,7 @@ from toolhone.search.multilingual_model import MULTILINGUAL_MODEL
 from toolhone.search.spellings import Spellings
 from toolhone.search.steps import Steps
 from toolhone.search.weights import ODDS_SCALE, weights_for
+from toolhone.text.services import services_in
 from toolhone.text.words import key_words, stem, without_addresses
 
 _SHORTLIST = 32
@@ -84,6 +85,8 @@ class SearchIndex:
         self._embedder = chosen_embedder(embedder, *wording(specs, learnt))
         texts = documents(specs, learnt)
         self._keywords = Bm25([each.counts for each in texts])
+        written = (text for each in texts for text in (each.summary, *each.examples))
+        self._mentioned = "\n".join([*written, *self._rows, *set(sources.values())]).casefold()
         self._meanings = None
         self._last: tuple[str, _Query] | None = None
         if self._embedder and specs:
@@ -121,14 +124,23 @@ class SearchIndex:
         """The tools whose names it gives. They rank first."""
         return [self._names[row] for row in np.flatnonzero(self._named(query) >= _IS_THE_NAME)]
 
-    def fits(self, query: str) -> bool:
+    def fits(self, query: str, *, source: str | None = None) -> bool:
         """False when no tool is close to the request. It errs on the side of yes."""
         read = self._read_one(query)
+        rows = _best(scores := self._scores(read, source), _SHORTLIST)
+        rows = rows[np.isfinite(scores[rows])]
+        if not len(rows) or read.named[rows].max() >= _IS_THE_NAME:
+            return bool(len(rows))
+        if self.absent_services(query):
+            return False
         if self._meanings is None or read.request is None:
-            return bool(read.lexical.any())
-        rows = _best(self._meanings.rough(read.request) + read.lexical, _SHORTLIST)
-        closeness = self._meanings.closeness(read.request, rows).max()
-        return bool(closeness >= _CLOSE_ENOUGH or read.lexical.max() >= _IS_THE_NAME)
+            return True
+        return bool(self._meanings.closeness(read.request, rows).max() >= _CLOSE_ENOUGH)
+
+    def absent_services(self, query: str) -> list[str]:
+        """The well-known services that it asks for, unless a tool or a source mentions one."""
+        asked = services_in(query[:_LONGEST_QUERY])
+        return [] if any(name.casefold() in self._mentioned for name in asked) else asked
 
     def shortlists(self, queries: Sequence[str]) -> Iterator[tuple[list[str], Vectors]]:
         """For fitting weights: each request's likeliest tools, with a row of signals for each."""

@@ -20,19 +20,16 @@ from toolhone.core import (
 from toolhone.core.call import parse_arguments
 from toolhone.core.errors import ArgumentError, Problem, ToolError
 from toolhone.core.jsontext import to_json
-from toolhone.core.loops import in_own_thread
 from toolhone.core.router import operations_of
-from toolhone.core.spec import UNPROMISED
-from toolhone.schema import SchemaTool
-from toolhone.search.finder import ToolFinder, finder_of
+from toolhone.search.finder import finder_of
+from toolhone.search.overview import overview
 from toolhone.search.precedents import nearest_precedents
+from toolhone.search.search_tool import MOST_RESULTS
+from toolhone.search.search_tool import SearchTool as SearchTool
+from toolhone.search.top_k import cited_by, named, top_k
 
 _USAGE = 'Expected: {"name": the tool\'s name, "arguments": an object with its arguments}.'
 
-MOST_RESULTS = 20
-_NO_FIT = "No tool is a close match. Try other words, or tell the user that it cannot be done."
-
-# Nothing here may depend on the catalog's contents: a changed word empties prompt caches.
 _SEARCH_HINTS = Hints(read_only=True, idempotent=True, open_world=False)
 _SEARCH_DESCRIPTION = (
     "Find the tools for a task. Most tools are not listed, so search before you say that "
@@ -40,8 +37,11 @@ _SEARCH_DESCRIPTION = (
     "that runs it."
 )
 _SEARCH_PARAMETERS = {
-    "query": {"type": "string", "description": "The task in plain words, or a tool's name."},
+    "query": {"type": "string", "description": "The task in plain words, or tools' names."},
     "limit": {"type": "integer", "description": f"How many tools, at most {MOST_RESULTS}."},
+}
+_SOURCE_PARAMETER = {
+    "source": {"type": "string", "description": "Only its tools. With no query, lists them all."}
 }
 _CALL_PARAMETERS = {
     "name": {"type": "string", "description": "The name of the tool that was found."},
@@ -119,44 +119,6 @@ def _schema_of(tool: Tool) -> str:
     return f"The input schema of {tool.spec.name}: {to_json(tool.spec.input_schema)}"
 
 
-class SearchTool(SchemaTool):
-    """Returns `{"tools": [spec, ...]}`; each spec names the tool to call it with."""
-
-    searches = True
-
-    def __init__(
-        self, spec: ToolSpec, catalog: Catalog, finder: ToolFinder, caller: Callable[[Tool], str]
-    ) -> None:
-        super().__init__(spec)
-        self._catalog, self._finder, self._caller = catalog, finder, caller
-
-    @property
-    def findable(self) -> Sequence[ToolSpec]:
-        return self._catalog.specs
-
-    async def execute(self, prepared: Json) -> Json:
-        limit = prepared.get("limit")
-        if not isinstance(limit, int):
-            limit = self._catalog.layout.k
-        return await in_own_thread(
-            self._answer, prepared["query"], max(1, min(limit, MOST_RESULTS))
-        )
-
-    def _answer(self, query: str, limit: int) -> Json:
-        found = [self._catalog[hit.name] for hit in self._finder.search(query, limit)]
-        answer: Json = {"tools": [self._entry(tool) for tool in found]}
-        return answer if self._finder.index.fits(query) else {"note": _NO_FIT} | answer
-
-    def _entry(self, tool: Tool) -> Json:
-        spec = tool.spec
-        # Icons and `_meta` are for clients, and would only cost a model tokens.
-        fields = {key: value for key, value in spec.to_mcp().items() if key not in spec.extra}
-        # An API's description of a reply is often ten times the size of the rest.
-        if UNPROMISED in (spec.output_schema or ()):
-            del fields["outputSchema"]
-        return {"name": spec.name, "call_with": self._caller(tool)} | fields
-
-
 def present(catalog: Catalog, query: str | None = None, *, in_use: Iterable[str] = ()) -> Catalog:
     """The tools that a model sees under `catalog.layout`. Every other name stays callable.
 
@@ -164,31 +126,26 @@ def present(catalog: Catalog, query: str | None = None, *, in_use: Iterable[str]
     since search offers whatever the given catalog holds. Under top k, the tools named in
     `in_use` are shown too, after the others, so that the list only grows during a run.
     """
-    layout = catalog.layout
+    catalog, layout = catalog.for_model, catalog.layout
     if layout.kind == "flat":
         return catalog
-    shown = _named(catalog, layout.pinned)
+    shown = named(catalog, layout.pinned)
     if layout.kind == "top-k" and query and query.strip():
         if len(catalog) <= len(shown) + layout.k:
             return _showing(catalog, catalog.tools)
         shown += _top_k(catalog, query, shown)
-        used = _named(catalog, in_use)
+        used = named(catalog, in_use)
         shown += [tool for tool in catalog if tool in used and tool not in shown] if used else []
         return _showing(catalog, [*shown, *_way_out(catalog)])
     return _showing(catalog, [*_search_layout(catalog), *shown])
 
 
 def _top_k(catalog: Catalog, query: str, pinned: Sequence[Tool]) -> list[Tool]:
-    """Best first. The precedents' tools take the last places, but never the first."""
-    k = catalog.layout.k
-    hits = finder_of(catalog).search(query, k + len(pinned))
-    ranked = [catalog[hit.name] for hit in hits if catalog[hit.name] not in pinned][:k]
-    called = (name for each in nearest_precedents(catalog, query) for name, _ in each.calls)
-    cited = [tool for tool in _named(catalog, called) if tool not in pinned]
-    sure = {tool.spec.name for tool in (*ranked[:1], *cited)}
-    others = [tool.spec.name for tool in ranked if tool.spec.name not in sure]
-    kept = sure | set(others[: max(k - len(sure), 0)])
-    return _named(catalog, (tool.spec.name for tool in (*ranked, *cited) if tool.spec.name in kept))
+    finder, k = finder_of(catalog), catalog.layout.k
+    hits = (catalog[hit.name] for hit in finder.search(query, k + len(pinned)))
+    cited = cited_by(catalog, nearest_precedents(catalog, query))
+    ranked, cited = ([tool for tool in own if tool not in pinned] for own in (hits, cited))
+    return top_k(ranked[:k], cited, k, firm=max(len(finder.index.named_in(query)), 1))
 
 
 def _search_layout(catalog: Catalog) -> list[Tool]:
@@ -196,9 +153,12 @@ def _search_layout(catalog: Catalog) -> list[Tool]:
         return _free(_CALL_TOOLS[call_class(tool)][0], catalog)
 
     search = _free("search_tools", catalog)
-    schema = _schema(_SEARCH_PARAMETERS, "query")
-    spec = ToolSpec(search, _SEARCH_DESCRIPTION, schema, hints=_SEARCH_HINTS)
-    tools: list[Tool] = [SearchTool(spec, catalog, finder_of(catalog), caller)]
+    description, schema = _SEARCH_DESCRIPTION, _schema(_SEARCH_PARAMETERS, "query")
+    if sources := overview(catalog):
+        description += f" Sources, and what their tools are about: {sources}."
+        schema = {"type": "object", "properties": _SEARCH_PARAMETERS | _SOURCE_PARAMETER}
+    spec = ToolSpec(search, description, schema, hints=_SEARCH_HINTS)
+    tools: list[Tool] = [SearchTool(spec, catalog, finder_of(catalog), caller, precedents=True)]
     # An empty class keeps its tool, for a server may join later; a read-only policy is for good.
     read_only = any(getattr(middleware, "read_only", False) for middleware in catalog.middleware)
     for risk in [Risk.READ] if read_only else Risk:
@@ -241,13 +201,6 @@ async def _answer_searches(invocation: Invocation, proceed: Proceed) -> ToolResu
     if not isinstance(tool, SearchTool):
         return await proceed(invocation)
     return ToolResult.of(await tool.execute(tool.prepare(invocation.arguments)))
-
-
-def _named(catalog: Catalog, names: Iterable[str]) -> list[Tool]:
-    """A name may be of an operation that was merged or renamed, or one that a policy removed."""
-    listed, routes = set(catalog.names), catalog.routes
-    today = (name if name in listed or name not in routes else routes[name].tool for name in names)
-    return [catalog[name] for name in dict.fromkeys(today) if name in listed]
 
 
 def _free(name: str, catalog: Catalog) -> str:

@@ -38,7 +38,7 @@ class TextIndex:
             return []
         scores = self._keywords.scores(terms(query))
         if self._embedder:
-            meaning = self._vectors @ self._embedder.embed([query], cached=False)[0]
+            meaning = self._vectors @ self._embedder.embed([query], cached=False, query=True)[0]
             scores = meaning + _KEYWORD_WEIGHT * scores / max(float(scores.max()), 1.0)
         best = np.argsort(-scores, kind="stable")[: max(k, 0)]
         return [Passage(int(i), self._texts[i], float(scores[i])) for i in best if scores[i] > 0]

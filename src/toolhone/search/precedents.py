@@ -5,28 +5,17 @@ Other people wrote them, so each is quoted, on one line and of bounded length.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from toolhone.core import Catalog, Json
 from toolhone.core.catalog import Precedent
 from toolhone.core.jsontext import to_json
 from toolhone.search.finder import finder_of
-from toolhone.text.language import SPANISH, language_of
+from toolhone.text.labels import Labels, labels_for
 
 _LONGEST_REQUEST = 240
 _LONGEST_VALUE = 80
-_MOST_CALLS = 8
+_MOST_CALLS = 16
 _REQUESTS_THAT_TELL_THE_LANGUAGE = 40
-
-
-class _Labels(NamedTuple):
-    solved: str
-    request: str
-    no_tool: str
-
-
-_IN_ENGLISH = _Labels("Similar requests, already solved:", "Request:", "no tool")
-_IN_SPANISH = _Labels("Peticiones parecidas, ya resueltas:", "Petición:", "ninguna herramienta")
 
 
 def nearest_precedents(catalog: Catalog, request: str) -> list[Precedent]:
@@ -52,24 +41,27 @@ def after_precedents(catalog: Catalog, precedents: Sequence[Precedent], request:
     """`with_precedents`, for those that were found already."""
     if not precedents:
         return request
-    language = _language(catalog)
+    labels = _labels(catalog)
     lines = precedent_lines(catalog, precedents)
-    return "\n".join([language.solved, *lines, "", f"{language.request} {request}"])
+    return "\n".join([labels.solved, *lines, "", f"{labels.request} {request}"])
 
 
 def precedent_lines(catalog: Catalog, precedents: Sequence[Precedent]) -> list[str]:
-    no_tool = _language(catalog).no_tool if not all(each.calls for each in precedents) else ""
+    no_tool = _labels(catalog).no_tool if not all(each.calls for each in precedents) else ""
     return [
-        f"- {_quoted(each.request, _LONGEST_REQUEST)} → "
-        + (" → ".join(_written(*call) for call in each.calls[:_MOST_CALLS]) or no_tool)
+        f"- {_quoted(each.request, _LONGEST_REQUEST)} → {_sequence(each) or no_tool}"
         for each in precedents
     ]
 
 
-def _language(catalog: Catalog) -> _Labels:
+def _sequence(precedent: Precedent) -> str:
+    calls = [_written(*call) for call in precedent.calls[:_MOST_CALLS]]
+    return " → ".join([*calls, "…"] if len(precedent.calls) > _MOST_CALLS else calls)
+
+
+def _labels(catalog: Catalog) -> Labels:
     step = len(catalog.solved) // _REQUESTS_THAT_TELL_THE_LANGUAGE + 1
-    language = language_of(each.request for each in catalog.solved[::step])
-    return _IN_SPANISH if language is SPANISH else _IN_ENGLISH
+    return labels_for(each.request for each in catalog.solved[::step])
 
 
 def _routed(catalog: Catalog, precedent: Precedent) -> Precedent:

@@ -30,7 +30,7 @@ class RequestIndex:
         self._spellings = Spellings(texts)
         self._embedder = embedder if texts else None
         if self._embedder:
-            vectors = self._embedder.embed(texts)
+            vectors = self._embedder.embed(texts, query=True)
             # What all of a catalog's requests share, such as their subject, tells none apart.
             self._centre = vectors.sum(axis=0) / (len(texts) + 1)
             self._vectors = unit(vectors - self._centre)
@@ -63,6 +63,6 @@ class RequestIndex:
         spelling = self._spellings.cosines(text)
         if not self._embedder:
             return spelling
-        vector = unit(self._embedder.embed([text], cached=False)[0] - self._centre)
+        vector = unit(self._embedder.embed([text], cached=False, query=True)[0] - self._centre)
         meaning: Vectors = np.einsum("ij,j->i", self._vectors, vector)
         return _MEANING_SHARE * meaning + (1 - _MEANING_SHARE) * spelling

@@ -1,6 +1,5 @@
 """What users ask for, and whether one operation's input comes from another's output."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,10 +11,9 @@ from toolhone.execution.tracing import Span, sibling_groups
 from toolhone.execution.tracing.span import bursts
 from toolhone.families.profile import Profile, is_paging, is_vague, profiles_of, stem_of
 from toolhone.schema.walk import walk
-from toolhone.search import SearchIndex
-from toolhone.text.vocabulary import CONTENT_WORDS, KEY_WORDS
-
-_PART_END = re.compile(r"[;.?!]\s+|,?\s+(?:and then|and|then|y luego|y después|luego|y)\s+", re.I)
+from toolhone.search.finder import finder_of, unmerged
+from toolhone.text.sentences import parts_of
+from toolhone.text.vocabulary import CARRIER_WORDS, CONTENT_WORDS, KEY_WORDS
 
 Basis = Literal["trace", "schemas", "wording"]
 _SUPPLIERS = ("list", "search", "create", "get", "calculate")
@@ -62,9 +60,9 @@ def from_texts(texts: Sequence[str], catalog: Catalog) -> Iterator[Request]:
     """Each part of a request is taken to need the operation that search ranks first."""
     if not texts:
         return
-    index = SearchIndex((tool.spec for tool in catalog.operations.values()), catalog.examples)
+    finder = finder_of(unmerged(catalog))
     for text in texts:
-        hits = (hit.name for part in _PART_END.split(text) for hit in index.search(part, 1))
+        hits = (hit.name for part in parts_of(text) for hit in finder.search(part, 1))
         yield Request(text, tuple(dict.fromkeys(hits)), "search")
 
 
@@ -135,7 +133,7 @@ class Dataflow:
             words = set(split_words(name))
             if name in stated or name in giver.spec.required:
                 continue
-            if taker.risk is not Risk.READ and giver.risk is Risk.READ and words & _CARRIERS:
+            if taker.risk is not Risk.READ and giver.risk is Risk.READ and words & CARRIER_WORDS:
                 return f"the {name} of {consumer} may be what {producer} returns"
             near = giver.source == taker.source and producer not in self.described
             if near and words & KEY_WORDS and name not in taker.context:
@@ -170,7 +168,6 @@ class Dataflow:
                 yield Link(word, taker.name, "wording", f"the note on {parameter} names it")
 
 
-_CARRIERS = (CONTENT_WORDS - {"query", "consulta"}) | {"value", "data", "valor", "datos"}
 _SAY_NOTHING = {stem_of(word) for word in KEY_WORDS | CONTENT_WORDS}
 
 

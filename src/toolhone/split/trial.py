@@ -8,7 +8,6 @@ from toolhone.core import Catalog, Invocation, Json, Middleware, Proceed, ToolRe
 from toolhone.core.errors import InputError
 from toolhone.core.router import operations_of
 from toolhone.execution import Policy, restrict
-from toolhone.execution.policy import without_operations
 from toolhone.models import ModelError, ModelLike
 from toolhone.split.advice import Advice, Pattern
 from toolhone.split.grouping import Groups
@@ -139,4 +138,4 @@ def _only(catalog: Catalog, names: Sequence[str]) -> Catalog:
     """The catalog with these tools alone, under their old names too."""
     tools = (catalog[name] for name in names if name in catalog)
     kept = {operation.spec.name for tool in tools for operation in operations_of(tool)}
-    return without_operations(catalog, lambda operation: operation.spec.name in kept)
+    return catalog.only(lambda operation: operation.spec.name in kept)

@@ -9,6 +9,8 @@ _BREAK = re.compile(
 _LONGEST_SUMMARY = 300
 _LABEL = re.compile(r"^[^|\n]{1,30}\|\s*|^\[[^\]\n]{1,30}\]\s*")  # "Product | ", "[Product] "
 _SUMMARY_END = re.compile(r"(?<!\be\.g)(?<!\bi\.e)[.!?](?:\s|$)|\n(?!\s*[a-z])")
+_CLAUSE_END = re.compile(r"[.!?;:,]\s+|\n+| (?:and|y|-) ")
+_PART_END = re.compile(r"[;.?!]\s+|,?\s+(?:and then|and|then|y luego|y después|luego|y)\s+", re.I)
 _CONSTRAINT = re.compile(
     r"""⚠|n't\b|\b(?:
         warn\w*|caution|danger\w*|unsafe|untrusted|important|note|deprecated|careful\w*|must|never
@@ -46,6 +48,15 @@ def followed_by(text: str, sentence: str) -> str:
 
 def mentions(text: str, name: str) -> bool:
     return re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", text) is not None
+
+
+def clauses_of(description: str) -> list[str]:
+    return _CLAUSE_END.split(description.strip())
+
+
+def parts_of(request: str) -> list[str]:
+    """The things that it asks for, one after another."""
+    return _PART_END.split(request)
 
 
 def constrains(sentence: str) -> bool:

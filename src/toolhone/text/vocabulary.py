@@ -74,6 +74,9 @@ CONTENT_WORDS = _words(
 )
 """A parameter named with one of these carries words, and identifies nothing."""
 
+CARRIER_WORDS = CONTENT_WORDS - _words("query consulta") | _words("value data valor datos")
+"""A parameter named with one of these may take what another tool returned."""
+
 PAGING_WORDS = _words("""
     limit offset page per size cursor start at max results count token sort order direction
     limite pagina orden

@@ -173,7 +173,7 @@ class LiveCatalog:
             if old.built_from == now:
                 return
             try:
-                self._adopt(await self._built(old.setup))
+                self._adopt(_with_same_search(await self._built(old.setup), old))
             except ToolhoneError as error:
                 old.built_from = now
                 logger.warning("The tools stay as they were; loading them again failed: %s", error)
@@ -335,6 +335,15 @@ class LiveCatalog:
             if key not in self._reported:
                 logger.log(level, "%s", line)
         self._reported = set(lines)
+
+
+def _with_same_search(build: _Build, old: _Build) -> _Build:
+    """Only a reload may change how search describes the servers: a change empties prompt caches."""
+    for profile, view in build.views.items():
+        before = old.views[profile].listing
+        searches = (tool.spec.name for tool in view.catalog if tool.searches)
+        view.listing |= {name: before[name] for name in searches if name in before}
+    return build
 
 
 def _check_rules(build: _Build) -> None:
