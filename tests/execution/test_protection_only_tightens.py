@@ -7,7 +7,7 @@ from random import Random
 
 import pytest
 
-from toolhone import Catalog, Context, Executor, Hints, ToolCall, ToolSpec, tool
+from toolhone import Catalog, Context, Executor, Hints, ToolCall, ToolSpec, load, tool
 from toolhone.execution import Approval, Policy
 from toolhone.plan import apply_plan, read_plan
 from toolhone.plan.drift import with_fingerprints
@@ -161,3 +161,24 @@ def test_nothing_runs_that_a_rule_a_pin_or_an_approver_stops(seed, tmp_path, mon
     for _ in range(30):
         check(random, tmp_path / "plan.yaml", seen)
     assert min(seen["ran"], seen["denied"], seen["invalid_arguments"]) > 10
+
+
+SHOP = '''
+def obtener_estado_pedido(pedido: str) -> str:
+    """Devuelve el estado del pedido."""
+def obtener_total_pedido(pedido: str) -> str:
+    """Devuelve el total del pedido."""
+def obtener_fecha_pedido(pedido: str) -> str:
+    """Devuelve la fecha del pedido."""
+def reembolsar(pedido: str) -> str:
+    """Devuelve el dinero al cliente."""
+'''
+
+
+def test_a_refund_that_sounds_like_a_read_is_not_merged_among_reads(cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("TOOLHONE_EMBEDDER", "none")
+    (tmp_path / "tienda.py").write_text(SHOP)
+    cli("curate", tmp_path / "tienda.py", "--max-tools", 2, "-o", tmp_path / "plan.yaml")
+    tools = {name: route.tool for name, route in load(tmp_path / "plan.yaml").routes.items()}
+    assert tools.pop("reembolsar") == "reembolsar"
+    assert len(set(tools.values())) == 1
