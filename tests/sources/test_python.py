@@ -230,8 +230,8 @@ def test_a_server_module_that_cannot_be_run_is_refused(write, text, message):
         ("toolhone", "from toolhone import tool as register", "Agent(model, catalog)"),
         ("langchain", "from langchain.tools import tool as register", "ToolhoneMiddleware"),
         ("agents", "from agents import function_tool as register", "to_openai_agents(catalog)"),
-        ("pydantic_ai", PYDANTIC % "Agent", "to_toolset"),
-        ("pydantic_ai", PYDANTIC % "FunctionToolset", "to_toolset"),
+        ("pydantic_ai", PYDANTIC % "Agent", "to_capability"),
+        ("pydantic_ai", PYDANTIC % "FunctionToolset", "to_capability"),
     ],
 )  # fmt: skip
 def test_a_frameworks_tools_load_and_get_python_that_runs(write, monkeypatch, package, text, line):

@@ -38,8 +38,8 @@ _AGENTS = {
     ),
     "pydantic-ai": (
         "from pydantic_ai import Agent\nfrom toolhone import load\n"
-        "from toolhone.pydantic_ai import to_toolset",
-        "agent = Agent(model, toolsets=[to_toolset(catalog)])",
+        "from toolhone.pydantic_ai import to_capability",
+        "agent = Agent(model, capabilities=[to_capability(catalog)])",
     ),
     "openai-agents": (
         "from agents import Agent\nfrom toolhone import load\n"
