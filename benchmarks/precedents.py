@@ -58,7 +58,9 @@ def arguments(args):
     for case in (case for case in splits.train if len(case.expected) == 1):
         [name], ids = case.expected, re.findall(r"\bD\d+", case.query)
         takes_id = "doc_id" in catalog.operations[name].spec.parameters
-        given = ({"doc_id": ids[0]} if ids and takes_id else {}) | (case.arguments or {})
+        given = {"doc_id": ids[0]} if ids and takes_id else {}
+        for call in case.arguments:
+            given |= {key: values[0] for key, values in call.accepted.items()}
         full += [Precedent(case.query, ((name, given),))] if given else []
     told = {each.request for each in full}
     rest = {name: [q for q in own if q not in told] for name, own in catalog.examples.items()}
