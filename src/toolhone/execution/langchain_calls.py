@@ -91,7 +91,7 @@ class _NestedCall(Tool):
             self.arguments = {next(iter(parameters), "input"): given}
         else:
             # Injected state is not for an approver or a trace to see.
-            injected = getattr(known.definition, "_injected_args_keys", frozenset())
+            injected: frozenset[str] = getattr(known.definition, "_injected_args_keys", frozenset())
             declared = getattr(getattr(known.definition, "args_schema", None), "model_fields", ())
             hidden = {*injected, *declared} - parameters.keys()
             self.arguments = {name: value for name, value in given.items() if name not in hidden}
