@@ -63,6 +63,11 @@ def test_what_changed_is_held_until_it_is_accepted(project, upgraded, cli, snaps
     assert kinds(cli, project.plan) == {}
 
 
+def test_curating_accepts_what_was_held_and_says_so(project, upgraded, cli):
+    assert "Accepted what was held: erase_ticket" in project.run("curate", project.plan).out
+    assert kinds(cli, project.plan) == {} and "delete_ticket" not in project.shown()
+
+
 def test_accepting_a_name_that_means_nothing_accepts_nothing(project, upgraded, cli):
     outcome = cli("plan", "accept", project.plan, "close_ticket", "erase_tiket")
     assert outcome.code == 2 and "'erase_ticket'" in outcome.err

@@ -37,8 +37,6 @@ def absorb_candidates(
     for one, other, _ in pairs:
         if one not in tools or other not in tools:
             continue
-        if one not in tools or other not in tools:
-            continue
         for old, new in ((tools[one], tools[other]), (tools[other], tools[one])):
             if _says_all(new.spec, old.spec):
                 propose(old, new, "it takes the same arguments and claims all that this one does")

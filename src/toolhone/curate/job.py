@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from toolhone.audit.findings import listed
 from toolhone.core import Catalog, Json, run_blocking
 from toolhone.core.catalog import LayoutKind
 from toolhone.core.errors import InputError, ToolhoneError
@@ -115,6 +116,14 @@ async def acurate(
     if plan.layout.kind != "flat" or plan.layout.precedents:
         finder_of(curation.catalog).warm()  # so that the first request does not wait for vectors
     notes = [*gathered.notes, *offers_note(plan, str(file.path))]
+    known = names_of(gathered.known)
+    changes = [
+        each.operation
+        for each in curation.drift
+        if each.operation in catalog and catalog[each.operation].source in known
+    ]
+    if changes and earlier.new_tools == "hold":
+        notes.insert(0, f"Accepted what was held: {listed(changes)}. Review the lock's diff.")
     if gathered.away:
         notes.insert(0, f"Skipped, and left in the plan: {', '.join(sorted(gathered.away))}.")
     return replace(

@@ -280,7 +280,7 @@ def remove(path: PlanPath, names: Sequence[str]) -> list[str]:
         raise InputError(
             "does not record which source each edited operation is from",
             path=path,
-            remedy=f"Run 'toolhone plan accept {shlex.quote(str(path))}' first.",
+            remedy=f"Run 'toolhone plan accept {shlex.quote(str(path))}' first, or edit the file.",
         )
     profiles = {
         name: profile.model_copy(update={"sources": [s for s in profile.sources if s not in out]})
