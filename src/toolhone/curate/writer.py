@@ -115,14 +115,12 @@ class Writer:
             curated = apply_plan(plan, self.original, quiet=True)
         names = {}
         for name in single:
-            if curated.routes[name] == Route(name) and (
-                wording := await self._ask(curated, [name])
-            ):
-                notes = self._notes(wording, [name], set(curated.names))
-                change = self._describing(name, wording.description, set(curated.names))
+            if curated.routes[name] == Route(name) and (own := await self._ask(curated, [name])):
+                notes = self._notes(own, [name], set(curated.names))
+                change = self._describing(name, own.description, set(curated.names))
                 change = change.model_copy(update={"parameters": notes})
                 plan = revise.with_descriptions(plan, curated, [change])
-                names[name] = wording.name.strip()
+                names[name] = own.name.strip()
         return plan, names
 
     async def _ask(self, curated: Catalog, operations: Sequence[str]) -> Wording | None:

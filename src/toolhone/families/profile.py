@@ -94,7 +94,7 @@ def profiles_of(tools: Iterable[Tool | ToolSpec]) -> list[Profile]:
             by_source[tool.source].append((place, tool.spec, split_words(tool.original_name)))
         else:
             by_source[""].append((place, tool, split_words(tool.name)))
-    found = {}
+    found: dict[int, Profile] = {}
     for source, entries in by_source.items():
         habits = _Habits([words for _, _, words in entries])
         required = Counter(str(name) for _, spec, _ in entries for name in spec.required)

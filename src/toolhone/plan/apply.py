@@ -17,9 +17,9 @@ from toolhone.plan.drift import (
     no_safer_than_accepted,
     under_planned_names,
 )
-from toolhone.plan.edits import Absorb, Describe, Edit, KeepApart, Merge, Rename
+from toolhone.plan.edits import Absorb, Edit, KeepApart, Merge, Rename
 from toolhone.plan.globs import expanded, hidden_by
-from toolhone.plan.mentions import with_current_names, with_neighbours
+from toolhone.plan.mentions import pointing_edits, with_current_names, with_neighbours
 from toolhone.plan.merging import MergedTool
 from toolhone.plan.middleware import with_resilience, with_results
 from toolhone.plan.model import Plan
@@ -118,10 +118,10 @@ def absent_operations(plan: Plan, catalog: Catalog) -> set[str]:
             else:
                 remedy = did_you_mean(name, present) or "'toolhone export' lists the names."
             raise edit.error(f"there is no operation named '{name}'", remedy)
-    for edit in (*plan.edits_of(Describe), *plan.edits_of(Merge)):
-        if edit.by_person and edit.neighbour and edit.neighbour not in present | absent:
-            problem = f"the neighbour '{edit.neighbour}' is no operation, and is not pointed to"
-            log.warning("%s", edit.error(problem, did_you_mean(edit.neighbour, present)))
+    for pointing in pointing_edits(plan):
+        if pointing.by_person and (name := pointing.neighbour or "") not in present | absent:
+            problem = f"the neighbour '{name}' is no operation, and is not pointed to"
+            log.warning("%s", pointing.error(problem, did_you_mean(name, present)))
     return absent
 
 

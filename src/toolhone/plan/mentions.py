@@ -75,10 +75,14 @@ def _rewording(spelt: Mapping[str, str]) -> Callable[[str], str]:
     return lambda text: _NAME.sub(current, text)
 
 
+def pointing_edits(plan: Plan) -> list[Describe | Merge]:
+    return [edit for edit in plan.edits if isinstance(edit, Describe | Merge) and edit.neighbour]
+
+
 def with_neighbours(plan: Plan, shown: Mapping[str, Tool]) -> dict[str, Tool]:
     """The tools by name, each pointing to its neighbour's. `shown` has each operation's tool."""
     tools = {tool.spec.name: tool for tool in shown.values()}
-    for edit in (*plan.edits_of(Describe), *plan.edits_of(Merge)):
+    for edit in pointing_edits(plan):
         own = next((shown[name] for name in edit.operations if name in shown), None)
         other = shown.get(edit.neighbour or "")
         if own is None or other is None or other is own:

@@ -99,8 +99,8 @@ async def written(
     if model is None or merger is None:
         return
     writer = Writer(model, merger, bench.original, await bench.confusions())
-    tools = sum(map(len, writer.tools_to_word(bench.plan)))
-    if not bench.budget.affords(ATTEMPTS * tools + len(bench.budget.dev)):
+    merged, single = writer.tools_to_word(bench.plan)
+    if not bench.budget.affords(ATTEMPTS * (len(merged) + len(single)) + len(bench.budget.dev)):
         bench.short_of_requests = True
         return
     plan, names = await writer.worded(bench.plan)
