@@ -38,7 +38,7 @@ def lost_constraints(original: Catalog, curated: Catalog) -> dict[str, list[str]
             shown[route.tool] = f" {' '.join(words)} ", set(_limits(new.spec))
         text, limits = shown[route.tool]
         missing = [each for each in _statements(tool.spec) if not _is_said(each, text, names)]
-        unmet = (limit for limit in _limits(tool.spec) if limit not in limits)
+        unmet = (limit for limit in _limits(tool.spec, text) if limit not in limits)
         missing += [limit for limit in unmet if not _is_said(limit, text, set())]
         if missing:
             lost[tool.spec.name] = list(dict.fromkeys(missing))
@@ -74,11 +74,13 @@ def _texts(spec: ToolSpec) -> Iterator[str]:
     yield from (n["description"] for n in _nodes(spec) if isinstance(n.get("description"), str))
 
 
-def _limits(spec: ToolSpec) -> Iterator[str]:
+def _limits(spec: ToolSpec, said: str = "") -> Iterator[str]:
+    """Less each list of values that is `said`, as it is beside a member that takes any value."""
     for node in _nodes(spec):
         for keyword in _LIMITS:
             if keyword in node and not (keyword.startswith("excl") and node[keyword] is False):
                 bound = node[keyword] if keyword == "pattern" else to_json(node[keyword])
                 yield f"{keyword} {bound}"
-        if isinstance(node.get("enum"), list):
-            yield from (f"value {to_json(value)}" for value in node["enum"])
+        values = node.get("enum")
+        if isinstance(values, list) and not _is_said(f"enum {to_json(values)}", said, set()):
+            yield from (f"value {to_json(value)}" for value in values)

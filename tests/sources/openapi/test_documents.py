@@ -219,6 +219,34 @@ def test_a_search_does_not_spend_tokens_on_the_output_schema(one, call):
     assert ("inputSchema" in found, "outputSchema" in found) == (True, False)
 
 
+def test_merged_operations_still_send_their_own_requests(api, cli, call, server, stack, write):
+    status = {"name": "status", "in": "query", "schema": TEXT}
+    listed = both_ways({"properties": {"status": TEXT | {"enum": ["new", "sold"]}}})
+    api(
+        {
+            "/pet": {"put": {"operationId": "updatePet"} | listed},
+            "/pet/{id}": {"post": {"operationId": "updatePetWithForm", "parameters": [status]}},
+        }
+    )
+    merge = {"merge": "pet", "members": {"whole": "updatePet", "form": "updatePetWithForm"}}
+    write("plan.yaml", {"version": 1, "sources": [{"path": "api.json"}], "edits": [merge]})
+    curated = cli("curate", "plan.yaml", "-o", "plan.yaml")
+    assert curated.code == 0, curated.err
+    catalog = stack.enter_context(load("plan.yaml"))
+    (merged,) = catalog.specs
+    assert '["new","sold"]' in merged.parameters["status"]["description"]
+    for name, arguments in (("updatePet", {}), ("updatePetWithForm", {"id": "7"})):
+        call(
+            catalog,
+            merged.name,
+            **catalog.routes[name].arguments_for(arguments | {"status": "new"}),
+        )
+    assert [(seen.method, seen.target, seen.body) for seen in server.seen] == [
+        ("PUT", "/v1/pet", b'{"status":"new"}'),
+        ("POST", "/v1/pet/7?status=new", b""),
+    ]
+
+
 def test_a_tag_that_nothing_has_is_a_mistake(api):
     with pytest.raises(
         InputError, match=r"api.json: no operation has the tag 'book'.*mean 'books'"

@@ -321,10 +321,9 @@ def _joined(texts: list[str]) -> str:
 
 
 def _described(schema: Any, *notes: str) -> Json:
-    schema = schema if isinstance(schema, dict) else {}
-    own = str(schema.get("description", "")).strip()
-    text = _joined([*notes, own])
-    return schema | {"description": text} if text else schema
+    given: Json = schema if isinstance(schema, dict) else {}
+    text = _joined([*notes, str(given.get("description", "")).strip()])
+    return given | {"description": text} if text else given
 
 
 def _hints(listed: Listed, name: str) -> Hints:
@@ -403,9 +402,11 @@ def _field(parameter: Parameter, root: Json) -> Parameter:
     ]
     if not any(map(is_file, options)):
         return replace(parameter, location="field")
-    schema = _described(parameter.schema)
-    schema = schema | {"description": _joined([schema.get("description", ""), FILE_NOTE])}
-    return replace(parameter, location="field", is_file=True, schema=schema)
+    return replace(parameter, location="field", is_file=True, schema=_as_file(parameter.schema))
+
+
+def _as_file(schema: Json) -> Json:
+    return schema | {"description": _joined([str(schema.get("description", "")), FILE_NOTE])}
 
 
 def _whole(body: Body, schema: Json, root: Json, node: Node) -> tuple[Body, list[Parameter]]:
@@ -422,6 +423,6 @@ def _whole(body: Body, schema: Json, root: Json, node: Node) -> tuple[Body, list
             raise Inexpressible(f"its body is an object in {kind}, which cannot be written")
         schema = {"type": "string"} | {k: v for k, v in schema.items() if k == "description"}
     if as_file:
-        schema = schema | {"description": _joined([schema.get("description", ""), FILE_NOTE])}
+        schema = _as_file(schema)
     required = bool(node.flag("required"))
     return body, [Parameter("body", "body", is_file=as_file, schema=schema, required=required)]
