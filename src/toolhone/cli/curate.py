@@ -92,7 +92,7 @@ def run(args: Namespace) -> int:
         job = acurate(args.sources, settings, skip=args.skip_source, improve=trials, **files)
         curation = run_blocking(job)
     target = curation.plan.target
-    result = curation.to_json() | {
+    result: Json = curation.to_json() | {
         "plan": args.output,
         "eval_command": _eval_command(args),
         "snippet": client_snippet(args.output, args.sources, curation.variables, target=target),

@@ -115,24 +115,24 @@ async def acurate(
     file.write(plan, updated_lock(start.lock, plan, catalog, instructions, accepted), start.text)
     if plan.layout.kind != "flat" or plan.layout.precedents:
         finder_of(curation.catalog).warm()  # so that the first request does not wait for vectors
-    notes = [*gathered.notes, *offers_note(plan, str(file.path))]
-    known = names_of(gathered.known)
-    changes = [
-        each.operation
-        for each in curation.drift
-        if each.operation in catalog and catalog[each.operation].source in known
-    ]
-    if changes and earlier.new_tools == "hold":
-        notes.insert(0, f"Accepted what was held: {listed(changes)}. Review the lock's diff.")
-    if gathered.away:
-        notes.insert(0, f"Skipped, and left in the plan: {', '.join(sorted(gathered.away))}.")
     return replace(
         curation,
         proposal=replace(curation.proposal, plan=plan),
         variables=gathered.variables,
         warnings=[*gathered.warnings, *curation.warnings],
-        notes=notes,
+        notes=[*_source_notes(earlier, gathered, curation), *offers_note(plan, str(file.path))],
     )
+
+
+def _source_notes(earlier: Plan, gathered: Gathered, curation: Curation) -> Iterator[str]:
+    if gathered.away:
+        yield f"Skipped, and left in the plan: {', '.join(sorted(gathered.away))}."
+    known = names_of(gathered.known)
+    here = {tool.spec.name for tool in curation.original if tool.source in known}
+    held = [each.operation for each in curation.drift if each.operation in here]
+    if held and earlier.new_tools == "hold":
+        yield f"Accepted what was held: {listed(held)}. Review the lock's diff."
+    yield from gathered.notes
 
 
 @contextmanager

@@ -4,6 +4,7 @@ Each function that changes the plan returns what it did, in sentences.
 """
 
 import shlex
+from collections import defaultdict
 from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -18,7 +19,17 @@ from toolhone.curate.constraints import lost_constraints
 from toolhone.curate.inherit import under_kept_names, without_learnt
 from toolhone.curate.offers import is_offer, offers_note, with_offers
 from toolhone.mcp.config import instructions_of
-from toolhone.plan import Annotate, Describe, Edit, Merge, Plan, Slim, apply_plan, check_lossless
+from toolhone.plan import (
+    Annotate,
+    Describe,
+    Edit,
+    Merge,
+    Plan,
+    Rename,
+    Slim,
+    apply_plan,
+    check_lossless,
+)
 from toolhone.plan.differences import Difference, differences
 from toolhone.plan.drift import recorded, with_fingerprints
 from toolhone.plan.lock import LOCK_NAME, instructions_key, updated_lock
@@ -30,6 +41,15 @@ from toolhone.sources.source import Skipped
 
 PlanPath = str | PathLike[str]
 some_of = partial(listed, most=10)
+
+_ACCEPTED = {
+    "added": "Accepted as new",
+    "changed": "Accepted with another schema or other hints",
+    "reworded": "Accepted with another description",
+    "removed": "Accepted as gone",
+    "instructions": "Accepted",
+    "lock": f"Corrected in {LOCK_NAME}",
+}
 
 
 @dataclass(frozen=True)
@@ -99,16 +119,6 @@ async def accept(
     if waiting := [each.operation for each in found if each not in chosen]:
         lines.append(f"Still not accepted: {some_of(waiting)}.")
     return lines + notes
-
-
-_ACCEPTED = {
-    "added": "Accepted as new",
-    "changed": "Accepted with another schema or other hints",
-    "reworded": "Accepted with another description",
-    "removed": "Accepted as gone",
-    "instructions": "Accepted",
-    "lock": f"Corrected in {LOCK_NAME}",
-}
 
 
 def _meant(names: Iterable[str], plan: Plan, catalog: Catalog) -> set[str]:
@@ -224,13 +234,16 @@ def accept_offers(path: PlanPath, kinds: Collection[str], names: Sequence[str] =
     if file.lock is not None:
         apply_plan(plan, file.lock.catalog(), quiet=True)  # a name may have been taken since
     file.write(plan, None)
-    return [f"Accepted {_meaning(edit)}: {some_of(edit.operations)}." for edit in taken]
+    groups: dict[str, list[str]] = defaultdict(list)
+    for edit in taken:
+        groups[_meaning(edit)] += [edit.to] if isinstance(edit, Rename) else edit.operations
+    return [f"Accepted as {meaning}: {some_of(these)}." for meaning, these in groups.items()]
 
 
 def _meaning(edit: Edit) -> str:
     if not isinstance(edit, Annotate):
-        return f"the name {edit.to_document()['to']} for"
-    return "as destructive" if edit.destructive else "as reads" if edit.read_only else "as writes"
+        return "names"
+    return "destructive" if edit.destructive else "reads" if edit.read_only else "writes"
 
 
 async def add(path: PlanPath, sources: Sequence[object], skip: Collection[str] = ()) -> list[str]:

@@ -202,7 +202,9 @@ def with_fingerprints(plan: Plan, tools: Iterable[Tool], gone: Collection[str] =
     """
     marks = plan.fingerprints | fingerprints_of(tools)
     written = plan.replace(fingerprints={}, examples={}, precedents=[], evidence={}, sources=[])
+    written = written.with_edits(edit for edit in plan.edits if edit.by_person)
     words = set(re.findall(r"[\w-]+", text := to_json(written.to_document())))
+    words.update(name for edit in plan.edits for name in edit.operations)
     rules = [rule for policy in plan.policies for rule in (*policy.allow, *policy.deny)]
     rules += [name for edit in plan.edits_of(Hide) for name in edit.operations]
     missing = recorded(plan, gone)
