@@ -13,6 +13,7 @@ COMMANDS = {
     "plan": "add or remove a source, accept a change, or print a client's config",
     "check": "compare a plan's sources with what it has accepted",
     "eval": "measure how often the right operation is chosen, or a whole task is done",
+    "learn": "propose edits to a plan from traces of its use",
     "cases": "draft labelled requests with a model, or take them from traces",
     "serve": "serve a catalog as an MCP server",
     "export": "print the tools in a provider's format",

@@ -10,6 +10,7 @@ from jmespath.exceptions import JMESPathError
 from jmespath.functions import Functions, signature
 
 from toolhone.core.errors import ToolError, did_you_mean
+from toolhone.core.jsontext import to_json
 
 Reference = tuple[str, ...]
 """A name in scope, then the key read from it, or "[]" for any other look inside."""
@@ -23,7 +24,7 @@ _LOOKS_INSIDE = {
 
 
 class _Functions(Functions):
-    """What servers that answer in text make necessary."""
+    """For servers that answer in text, and to stop where a result is not as expected."""
 
     @signature({"types": []})
     def _func_from_json(self, text: Any) -> Any:
@@ -36,6 +37,19 @@ class _Functions(Functions):
     @signature({"types": ["string"]}, {"types": ["string"]})
     def _func_split(self, text: str, separator: str) -> list[str]:
         return text.split(separator)
+
+    @signature({"types": []})
+    def _func_only(self, items: Any) -> Any:
+        if isinstance(items, list) and len(items) == 1:
+            return items[0]
+        found = f"{len(items)} items" if isinstance(items, list) else "no list"
+        raise ValueError(f"it needs exactly one item, and found {found}: {to_json(items)}")
+
+    @signature({"types": []})
+    def _func_given(self, value: Any) -> Any:
+        if value is None:
+            raise ValueError("the result has no such value")
+        return value
 
 
 _OPTIONS = jmespath.Options(custom_functions=_Functions())

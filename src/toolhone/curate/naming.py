@@ -67,7 +67,7 @@ def names_for(draft: Draft, values: Sequence[str], source: str, suffix: bool) ->
         for body in tier:
             space = [word for word in own if word not in body]
             words = [*opening, *body, *space] if suffix else [*space, *opening, *body]
-            name = _in_style(words, first.name)
+            name = in_style(words, first.name)
             if len(name) <= LONGEST_NAME or tier is numbered:
                 yield portable(name)
 
@@ -125,7 +125,7 @@ def _ordered(draft: Draft, verb: list[str], subject: list[str]) -> list[str]:
     return [*subject, *verb] if 2 * last > len(draft.members) else [*verb, *subject]
 
 
-def _in_style(words: Sequence[str], example: str) -> str:
+def in_style(words: Sequence[str], example: str) -> str:
     capitals = re.findall(r"[A-Z]{2,}(?![a-z])", example)
     spelt = [word.upper() if word.upper() in capitals else word for word in words]
     if "-" in example and "_" not in example:

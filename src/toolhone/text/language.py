@@ -27,6 +27,7 @@ class Sentences:
     always_required: str
     always_optional: str
     only_for: str
+    in_one_call: str
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,7 @@ ENGLISH = Language(
         always_required="Always required.",
         always_optional="Optional.",
         only_for="For {}: {}",
+        in_one_call="Runs these steps in one call and returns each result. Use it in their place.",
     ),
 )
 SPANISH = Language(
@@ -118,6 +120,7 @@ SPANISH = Language(
         always_required="Siempre obligatorio.",
         always_optional="Opcional.",
         only_for="Para {}: {}",
+        in_one_call="Hace estos pasos en una llamada y devuelve cada resultado. Úsala en su lugar.",
     ),
 )
 

@@ -41,10 +41,10 @@ class Lineage:
         seen = [each for each in tuple(self._earlier) if turn is None or each.turn != turn]
         found: dict[str, None] = {}
         for value in islice(_values(arguments), _VALUES_CHECKED) if seen else ():
-            if _holds(self._known, value.casefold()):
+            if holds(self._known, value.casefold()):
                 continue
             for earlier in reversed(seen):
-                if _holds(earlier.result, value) and not _holds(earlier.given, value):
+                if holds(earlier.result, value) and not holds(earlier.given, value):
                     found[earlier.span_id] = None
                     break
         return tuple(found)
@@ -67,7 +67,7 @@ def _values(value: object, depth: int = 0) -> Iterator[str]:
             yield text[:1000]
 
 
-def _holds(text: str, value: str) -> bool:
+def holds(text: str, value: str) -> bool:
     """Whether the value is in the text as whole words, plainly or escaped as in JSON."""
     for form in {value, to_json(value)[1:-1]}:
         start = text.find(form)

@@ -74,12 +74,16 @@ _FIELDS = tuple(field.name for field in fields(Span))
 _PAUSE_SECONDS = 300
 
 
+def follows_a_pause(last: Span, call: Span) -> bool:
+    return call.start - last.start - last.seconds > _PAUSE_SECONDS
+
+
 def bursts(calls: Iterable[Span]) -> list[list[Span]]:
     """A client's calls, cut where it was silent for so long that another request has begun."""
     found: list[list[Span]] = []
     for call in calls:
         last = found[-1][-1] if found else None
-        if last is None or call.start - last.start - last.seconds > _PAUSE_SECONDS:
+        if last is None or follows_a_pause(last, call):
             found.append([])
         found[-1].append(call)
     return found

@@ -1,0 +1,37 @@
+"""Shows a change to a plan's file as a diff, and writes it there or to a copy."""
+
+import os
+from difflib import unified_diff
+
+from toolhone.core.errors import InputError
+from toolhone.files import read_text
+from toolhone.plan import Plan
+from toolhone.plan.file import plan_text
+from toolhone.plan.output import PlanOutput
+from toolhone.sources import declare
+
+
+class PlanChange:
+    """Make it before the traces are read, so that an edit made meanwhile is noticed and kept."""
+
+    def __init__(self, path: str, copy: str | None = None) -> None:
+        if copy is not None and os.path.lexists(copy):
+            remedy = "Delete it or choose another name. --accept changes the plan itself."
+            raise InputError("exists already", path=copy, remedy=remedy)
+        self._path, self._own, self._text = path, PlanOutput.existing(path), read_text(path)
+        self._copy = None if copy is None else PlanOutput(copy)
+
+    def diff(self, plan: Plan) -> str:
+        texts = (self._text, plan_text(plan, self._text, self._path))
+        before, after = (text.removesuffix("\n").split("\n") for text in texts)
+        lines = unified_diff(before, after, self._path, self._path, lineterm="")
+        return "".join(f"{line}\n" for line in lines)
+
+    def write(self, plan: Plan) -> None:
+        if self._copy is None:
+            self._own.write(plan, None)
+        elif self._copy.path.resolve().parent == self._own.path.resolve().parent:
+            self._copy.write(plan, None, self._text)  # it finds the plan's own part of the lock
+        else:
+            sources = list(declare([self._path], self._copy.path).entries)
+            self._copy.write(plan.replace(sources=sources), self._own.lock, self._text)

@@ -1,0 +1,124 @@
+"""Reads the traces once, and gathers what they suggest for a plan."""
+
+import os
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from toolhone.core import Catalog, Json, run_blocking
+from toolhone.core.errors import InputError, did_you_mean
+from toolhone.execution.tracing import read_trace
+from toolhone.learn.composites import find_composites
+from toolhone.learn.episodes import episodes
+from toolhone.learn.proposal import KINDS, ONLY_WHEN_NAMED, Proposal
+from toolhone.learn.requests import Requests
+from toolhone.learn.sequences import Sequences
+from toolhone.learn.usage import Usage
+from toolhone.plan import Plan, apply_plan
+from toolhone.sources import load
+from toolhone.sources.ejection import plan_file
+
+PathLike = str | os.PathLike[str]
+MIN_TIMES = 3
+
+
+@dataclass(frozen=True)
+class Lessons:
+    """What the traces suggest for `plan`. Nothing has been written."""
+
+    plan: Plan
+    catalog: Catalog
+    usage: Usage
+    proposals: Sequence[Proposal]
+    rejected: Sequence[Json]
+
+    def chosen(self, only: Collection[str] = (), without: Collection[str] = ()) -> list[Proposal]:
+        """By kind or id. By default, all but those that rename or hide a tool."""
+        known = [*KINDS, *(each.id for each in self.proposals)]
+        for name in (*only, *without):
+            if name not in known:
+                remedy = did_you_mean(name, known) or f"Give an id, or one of: {', '.join(KINDS)}."
+                raise InputError(f"there is no proposal '{name}'", remedy=remedy)
+        wanted = set(only) or set(KINDS) - set(ONLY_WHEN_NAMED)
+        named = ((each, {each.kind, each.id}) for each in self.proposals)
+        return [each for each, names in named if names & wanted and names.isdisjoint(without)]
+
+    def applied(self, proposals: Sequence[Proposal]) -> Plan:
+        plan = self.plan
+        for proposal in proposals:
+            plan = proposal.apply(plan)
+        apply_plan(plan, self.catalog.uncurated, quiet=True)  # no plan is offered that cannot load
+        return plan
+
+    def to_json(self) -> Json:
+        def evidence(kind: str) -> dict[str, Json]:
+            return {each.subject: each.evidence for each in self.proposals if each.kind == kind}
+
+        usage = self.usage
+        return {
+            "spans": usage.spans,
+            "episodes": usage.episodes,
+            "unused": usage.unused,
+            "examples": {
+                name: [each["request"] for each in found["requests"]]
+                for name, found in evidence("examples").items()
+            },
+            "precedents": [
+                {"request": each["request"], "calls": found["steps"]}
+                for found in evidence("precedents").values()
+                for each in found["requests"]
+            ],
+            "composites": list(evidence("composites").values()),
+            "rejected": list(self.rejected),
+            "pins": list(evidence("pins")),
+            "results": {name: found["rule"] for name, found in evidence("results").items()},
+            "unknown_names": usage.unknown_names,
+            "empty_searches": usage.empty_searches,
+            "proposals": [each.to_json() for each in self.proposals],
+            "warnings": list(self._warnings()),
+        }
+
+    def _warnings(self) -> Iterator[str]:
+        usage, layout = self.usage, self.catalog.layout
+        if not usage.called:
+            yield "The traces hold no call to this plan's tools."
+        elif not usage.recorded:
+            yield (
+                "The traces hold no requests, arguments or results, so they give no example and no "
+                "composite. Record them with --trace-content, or Tracer(record=True)."
+            )
+        solved = any(each.kind in ("examples", "precedents") for each in self.proposals)
+        if solved and layout.kind == "flat" and not layout.precedents:
+            yield (
+                "Under a flat layout that shows no precedents, examples and precedents change "
+                "nothing that a model sees. Set 'layout' in the plan to use them."
+            )
+
+
+def learn(
+    plan: PathLike,
+    traces: Sequence[PathLike],
+    *,
+    min_times: int = MIN_TIMES,
+    skip: Collection[str] = (),
+    locked: bool = False,
+) -> Lessons:
+    """Do what `toolhone learn` does, short of writing. No tool runs.
+
+    Args:
+        min_times: How often a sequence, a wrong name or a call to pin must recur.
+    """
+    read = plan_file(Path(plan)).plan
+    with load(plan, skip=skip, locked=locked) as catalog:
+        pass  # only the specs are needed, so the servers stop before the traces are read
+    usage, requests, sequences = Usage(catalog), Requests(catalog), Sequences(catalog)
+    paths = {os.path.realpath(path): Path(path) for path in traces}.values()
+    spans = usage.counting(span for path in paths for span in read_trace(path))
+    for episode in episodes(spans):
+        usage.add(episode)
+        requests.add(episode)
+        sequences.add(episode)
+    composites, rejected = run_blocking(find_composites(sequences, read, catalog, min_times))
+    proposals = [*composites, *requests.proposals(read), *usage.proposals(read, min_times)]
+    proposals.sort(key=lambda each: KINDS.index(each.kind))
+    return Lessons(read, catalog, usage, proposals, rejected)

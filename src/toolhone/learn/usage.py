@@ -1,0 +1,201 @@
+"""What counting shows: pins, unused tools, wrong names, empty searches, long results."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+
+from toolhone.core import Catalog, Json, rent
+from toolhone.core.catalog import Route
+from toolhone.core.errors import nearest
+from toolhone.core.names import is_portable
+from toolhone.execution.lean.formats import format_costs
+from toolhone.execution.tracing import Span
+from toolhone.learn.episodes import Episode, is_search
+from toolhone.learn.proposal import Proposal
+from toolhone.learn.requests import query_of, shareable
+from toolhone.learn.tally import Tally
+from toolhone.plan import Edit, Hide, Plan, Rename
+from toolhone.plan.sections import ResultSettings
+
+_KEYS_KEPT = 2_000
+_MOST_LISTED = 20
+_MOST_PINS = 3
+_SHARE_TO_PIN = 0.2
+_PAGE_TOKENS = 2_000
+_SHARE_PAST_THE_PAGE = 0.25
+_TOKENS_WORTH_A_FORMAT = 500
+_SAVING_WORTH_A_FORMAT = 0.25
+_RESULTS_KEPT = 3
+
+
+@dataclass
+class _Results:
+    """Of one operation's calls that worked, as a model read them."""
+
+    calls: int = 0
+    tokens: int = 0
+    largest: int = 0
+    past_the_page: int = 0
+    costs: list[dict[str, int]] = field(default_factory=list)
+
+
+class Usage:
+    """
+    Attributes:
+        called: The calls to each of the catalog's operations, by a model or by a tool.
+        recorded: How many spans held a request, arguments or a result.
+    """
+
+    def __init__(self, catalog: Catalog) -> None:
+        self.spans = self.episodes = self.recorded = 0
+        self.called: Counter[str] = Counter()
+        self._catalog, self._original = catalog, catalog.uncurated
+        self._results: dict[str, _Results] = defaultdict(_Results)
+        self._unknown: Tally[tuple[str, str | None]] = Tally(_KEYS_KEPT)
+        self._empty: Tally[str] = Tally(_KEYS_KEPT)
+
+    def counting(self, spans: Iterable[Span]) -> Iterator[Span]:
+        for span in spans:
+            self.spans += 1
+            self.recorded += (span.prompt, span.arguments, span.result) != (None, None, None)
+            if span.kind == "tool" and span.name in self._catalog.routes:
+                self.called[span.name] += 1
+                # A call to an absorbed operation runs its survivor.
+                if span.called_as != span.name and span.called_as in self._catalog.routes:
+                    self.called[span.called_as] += 1
+            yield span
+
+    def add(self, episode: Episode) -> None:
+        self.episodes += 1
+        for at, call in enumerate(episode.calls):
+            if call.failure == "unknown_tool":
+                later = episode.calls[at + 1 : at + 4]
+                then = (each.name for each in later if not (each.is_error or is_search(each)))
+                self._unknown.add((call.name[:200], next(then, None)))
+            elif is_search(call):
+                if not (call.search or {}).get("fits", True):
+                    self._empty.add(query_of(call)[:600])
+            elif not call.is_error and call.name in self._catalog.routes:
+                self._measure(self._results[call.name], call)
+
+    def _measure(self, results: _Results, call: Span) -> None:
+        results.calls += 1
+        results.tokens += call.result_tokens
+        results.largest = max(results.largest, call.result_tokens)
+        results.past_the_page += max(call.result_tokens - _PAGE_TOKENS, 0)
+        wanted = call.result_tokens >= _TOKENS_WORTH_A_FORMAT and len(results.costs) < _RESULTS_KEPT
+        if wanted and call.result:
+            results.costs.append(format_costs(call.result))
+
+    @property
+    def unused(self) -> list[str]:
+        """Nothing, if the traces are of another catalog."""
+        names = (name for name in self._catalog.routes if name in self._original)
+        return [name for name in names if not self.called[name]] if self.called else []
+
+    @property
+    def unknown_names(self) -> list[Json]:
+        """`then` is the operation that most often worked next."""
+        followed: dict[str, Counter[str | None]] = defaultdict(Counter)
+        for (name, then), times in self._unknown.counts.items():
+            if name not in self._catalog:
+                followed[name][then] += times
+        ranked = sorted(followed.items(), key=lambda item: -item[1].total())
+        listed = []
+        for name, after in ranked[:_MOST_LISTED]:
+            then, times = after.most_common(1)[0]
+            listed.append(
+                {
+                    "name": shareable(name),
+                    "times": after.total(),
+                    "withheld": name in self._original,
+                    "nearest": next(iter(nearest(name, self._catalog.names)), None),
+                    "then": then,
+                    "then_times": times if then else 0,
+                }
+            )
+        return listed
+
+    @property
+    def empty_searches(self) -> list[Json]:
+        """A query that was not recorded is None."""
+        ranked = self._empty.counts.most_common(_MOST_LISTED)
+        return [{"query": shareable(query) or None, "times": times} for query, times in ranked]
+
+    def proposals(self, plan: Plan, min_times: int) -> Iterator[Proposal]:
+        yield from self._pins(min_times)
+        yield from self._trims(plan)
+        yield from self._renames(min_times)
+        total = self.called.total()
+        for name in self.unused:
+            tokens = rent([self._original[name].spec])
+            why = f"None of {total:,} calls was to it, and its spec has {tokens:,} tokens."
+            hide = Hide(hide=name, reason=f"never used in {total:,} traced calls")
+            evidence = {"calls": 0, "of": total, "tokens": tokens}
+            yield Proposal("hide", name, why, evidence, partial(_with_edit, hide))
+
+    def _pins(self, min_times: int) -> Iterator[Proposal]:
+        layout, by_tool = self._catalog.layout, Counter[str]()
+        if layout.kind == "flat":
+            return
+        for name, results in self._results.items():
+            by_tool[self._catalog.routes[name].tool] += results.calls
+        total = by_tool.total()
+        free = [each for each in by_tool.most_common() if each[0] not in layout.pinned]
+        for name, calls in free[: max(_MOST_PINS - len(layout.pinned), 0)]:
+            if calls >= max(min_times, _SHARE_TO_PIN * total):
+                tokens = rent([self._catalog[name].spec])
+                why = (
+                    f"It had {calls:,} of {total:,} calls. Pinned, it needs no search, and costs "
+                    f"{tokens:,} tokens on every turn."
+                )
+                evidence = {"calls": calls, "of": total, "tokens": tokens}
+                yield Proposal("pins", name, why, evidence, partial(_with_pin, name))
+
+    def _trims(self, plan: Plan) -> Iterator[Proposal]:
+        """Only rules that lose nothing: a trace cannot tell which fields a model needed."""
+        ruled = {tool.spec.name for rule in plan.results for tool in self._catalog.matching(rule)}
+        for name, results in sorted(self._results.items(), key=lambda item: -item[1].tokens):
+            mean = round(results.tokens / results.calls)
+            rule: Json = {}
+            why = f"Its {results.calls:,} results had {mean:,} tokens on average."
+            if results.past_the_page > _SHARE_PAST_THE_PAGE * results.tokens:
+                rule["max_tokens"] = _PAGE_TOKENS
+                share = results.past_the_page / results.tokens
+                why += f" {share:.0%} of them would wait on later pages, to be read if asked for."
+            if results.costs and all(results.costs) and mean >= _TOKENS_WORTH_A_FORMAT:
+                cost = {key: sum(each[key] for each in results.costs) for key in results.costs[0]}
+                if (saving := 1 - cost["markdown"] / cost["json"]) >= _SAVING_WORTH_A_FORMAT:
+                    rule["format"] = "markdown"
+                    why += f" As Markdown, a sample of them is {saving:.0%} shorter."
+            if rule and name not in ruled:
+                evidence = {"calls": results.calls, "mean_tokens": mean, "largest": results.largest}
+                change = partial(_with_rule, name, rule)
+                yield Proposal("results", name, why, evidence | {"rule": rule}, change)
+
+    def _renames(self, min_times: int) -> Iterator[Proposal]:
+        """The name that models guess, for an operation that they mostly reach by guessing it."""
+        renamed = set()
+        for each in self.unknown_names:
+            name, meant, times = each["name"], each["then"], each["then_times"]
+            is_plain = meant in self._original and self._catalog.routes.get(meant) == Route(meant)
+            is_free = is_portable(name) and not each["withheld"] and meant not in renamed
+            if is_plain and is_free and times >= max(min_times, self.called[meant] / 2):
+                renamed.add(meant)
+                why = f"{times:,} of its {self.called[meant]:,} calls came after one to {name}."
+                edit = Rename(rename=meant, to=name, reason="models call it by this name")
+                yield Proposal("rename", meant, why, each, partial(_with_edit, edit))
+
+
+def _with_edit(edit: Edit, plan: Plan) -> Plan:
+    return plan.with_edits([*plan.edits, edit])
+
+
+def _with_pin(name: str, plan: Plan) -> Plan:
+    pinned = [*plan.layout.pinned, name]
+    return plan.replace(layout=plan.layout.model_copy(update={"pinned": pinned}))
+
+
+def _with_rule(name: str, rule: Json, plan: Plan) -> Plan:
+    return plan.replace(results=plan.results | {name: ResultSettings(**rule)})

@@ -1,0 +1,177 @@
+import tracemalloc
+
+from toolhone import ToolCall, load
+from toolhone.execution.tracing import Span, Tracer
+from toolhone.learn import episodes, learn, sequences
+from toolhone.plan import read_plan
+
+ORDER = ("get_order", {"id": 1})
+
+
+def test_examples_come_from_runs_that_worked(use):
+    use.run("Where is my  order?", ORDER)
+    use.run("where is my order", ORDER)
+    use.run("Where is my order?", ("get_user", {}))
+    use.run("Show the last invoice", ORDER, failure="turn_limit")
+    use.run("Yes, go ahead", ORDER)
+    use.run("Already known words", ORDER)
+    use.run("Refund the blue teapot", ORDER, ORDER, ("refund", {"id": 1}))
+    use.run("Wipe the whole disk", ("wipe", {}))
+    more = "examples: {get_order: [already known words]}\npolicy: {deny: [wipe]}\n"
+    result = use.learnt(more)
+    assert result["examples"] == {"get_order": ["Where is my order?"]}
+    assert result["precedents"] == [
+        {"request": "Refund the blue teapot", "calls": ("get_order", "refund")}
+    ]
+
+
+def test_a_search_is_learnt_with_the_call_that_answered_it(use):
+    use.search("parcel whereabouts", "get_order")
+    use.search("money back", "refund")
+    use.call("refund", {}, failure="tool_error")
+    use.call(*ORDER)
+    use.call("refund", {})
+    use.search("get_order", "get_order")
+    use.call(*ORDER)
+    use.search("weather forecast", "refund", fits=False)
+    use.call(*ORDER)
+    result = use.learnt()
+    assert result["examples"] == {"get_order": ["parcel whereabouts"], "refund": ["money back"]}
+    assert result["empty_searches"] == [{"query": "weather forecast", "times": 1}]
+
+
+def test_secrets_reach_neither_the_plan_nor_the_report(cli, use, monkeypatch):
+    monkeypatch.setenv("SHOP_TOKEN", "violetmoose")
+    for request in (
+        "Fetch my order using violetmoose",
+        "Show the order, my password is hunter2",
+        "Mira el pedido, la contraseña de Ana es girasol",
+        "Order status with sk-proj-abcDEF123456789",
+        "Open https://ana:opensesame@shop.test/orders now",
+        "Order lookup, api_key=zebra77",
+    ):
+        use.run(request, ORDER)
+    use.run("Log in as ana with tulip", ("log_in", {"password": "[redacted]"}))
+    use.search("anything for violetmoose", fits=False)
+    done = cli(*use.save(), "--accept", "--json")
+    everything = done.out + done.err + use.plan.read_text()
+    secrets = ("violetmoose", "hunter2", "girasol", "abcDEF", "opensesame", "zebra77", "tulip")
+    assert [secret for secret in secrets if secret in everything] == []
+    assert "Show the order, my password is [redacted]" in done.json["examples"]["get_order"]
+
+
+def test_what_counting_shows(cli, use, snapshot):
+    use.declare("get_moon")
+    rows = [{"identifier": n, "description": "tea", "availability": True} for n in range(300)]
+    for number in range(4):
+        use.call("order_status", {}, failure="unknown_tool")
+        use.call("get_order", {"id": number})
+    use.call("list_stock", {}, rows, result_tokens=4200)
+    use.call("get_rate", {}, parent_id="outer")
+    use.call("get_price", {}, span_id="outer")
+    use.call("wipe", {}, failure="denied")
+    use.search("book a flight", fits=False)
+    words = use.save("layout: search\npolicy: {deny: [wipe]}\n")
+    result = cli(*words, "--json").json
+    assert (result["unused"], result["pins"]) == (["get_moon"], ["get_order"])
+    assert result["results"] == {"list_stock": {"max_tokens": 2000, "format": "markdown"}}
+    assert result["chosen"] == ["pins:get_order", "results:list_stock"]
+    assert cli(*words).out.replace(str(use.plan), "plan.yaml") == snapshot
+    cli(*words, "--only", "hide,rename", "--accept")
+    assert load(use.plan).names == ["order_status", "list_stock", "get_rate", "get_price"]
+
+
+def test_nothing_is_written_unless_asked_and_a_copy_works_anywhere(cli, use, tmp_path):
+    use.run("Where is my order?", ORDER)
+    use.run("Who am I here?", ("get_user", {}))
+    words = use.save()
+    assert cli("curate", use.plan, "-o", use.plan).code == 0
+    before = use.plan.read_text()
+    assert "+    - Where is my order?" in cli(*words).out
+    for copy in (tmp_path / "copy.yaml", tmp_path / "far" / "copy.yaml"):
+        copy.parent.mkdir(exist_ok=True)
+        assert cli(*words, "-o", copy, "--without", "examples:get_user", "--locked").code == 0
+        assert load(copy).examples == load(copy, locked=True).examples
+        assert load(copy).examples == {"get_order": ["Where is my order?"]}
+    for taken in (use.trace, use.plan, tmp_path / "copy.yaml"):
+        assert "exists already" in cli(*words, "-o", taken).err
+    assert "Did you mean 'examples'" in cli(*words, "--only", "exmaples").err
+    assert "is not a plan" in cli("learn", tmp_path / "tools.json", *words[2:]).err
+    assert use.plan.read_text() == before
+    cli(*words, "--accept")
+    cli("curate", use.plan, "-o", use.plan)
+    assert "# Ours." in use.plan.read_text() and "get_order" in read_plan(use.plan).examples
+    assert cli(*words, "--json").json["diff"] == ""
+
+
+def test_a_trace_without_content_or_of_other_tools_says_so(cli, use):
+    use.declare("get_moon")
+    use.call(*ORDER, result=None)
+    del use.spans[0]["arguments"], use.spans[0]["result"]
+    done = cli(*use.save(), "--json")
+    assert (done.json["unused"], done.json["examples"]) == (["get_moon"], {})
+    assert "--trace-content" in done.err
+    use.spans[0]["name"] = "foreign"
+    done = cli(*use.save(), "--json")
+    assert done.json["unused"] == [] and "no call to this plan's tools" in done.err
+
+
+def test_langgraph_runs_through_the_middleware(repo, tmp_path):
+    from langchain.agents import create_agent
+    from langchain_core.language_models import GenericFakeChatModel
+    from langchain_core.messages import AIMessage
+
+    from toolhone.langchain import ToolhoneMiddleware
+
+    class Model(GenericFakeChatModel):
+        def bind_tools(self, *given, **named):
+            return self
+
+    plan, trace = repo / "examples/parcels/plan.yaml", tmp_path / "trace.jsonl"
+    middleware = ToolhoneMiddleware(load(plan), middleware=[Tracer(trace, record=True)])
+    for name, customer in (("ana", "C410"), ("ben", "C417"), ("cleo", "C424")):
+        calls = [
+            ToolCall("1", "find_customer", {"email": f"{name}@example.com"}),
+            ToolCall("2", "get_open_order", {"customer_id": customer}),
+        ]
+        replies = [
+            AIMessage("", tool_calls=[{"id": c.id, "name": c.name, "args": c.arguments}])
+            for c in calls
+        ]
+        agent = create_agent(Model(messages=iter([*replies, "Done."])), middleware=[middleware])
+        agent.invoke({"messages": [("user", f"What has {name}@example.com ordered?")]})
+    result = learn(plan, [trace]).to_json()
+    assert [each["name"] for each in result["composites"]] == ["get_open_order_by_email"]
+    assert len(result["precedents"]) == 3
+
+
+def test_memory_does_not_grow_with_unfinished_runs_or_new_sequences(use, monkeypatch):
+    monkeypatch.setattr(episodes, "_MOST_WEIGHT", 50_000)
+    monkeypatch.setattr(sequences, "_MOST_WEIGHT", 100_000)
+    monkeypatch.setattr(sequences, "_SEQUENCES_KEPT", 100)
+    for number in range(40):
+        use.declare(f"get_{number}")
+    use.save()
+    catalog = load(use.plan)
+
+    def peak(count):
+        spans = (
+            Span(
+                name=f"get_{hash((n, 1)) % 40}",
+                span_id=str(n),
+                request_id=str(n // 3),
+                start=n,
+                result=f"{n:500}",
+            )
+            for n in range(count)
+        )
+        seen = sequences.Sequences(catalog)
+        tracemalloc.start()
+        try:
+            for episode in episodes.episodes(spans):
+                seen.add(episode)
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert peak(4000) < 4000 * 500 / 5  # a fifth of the results alone
