@@ -14,7 +14,7 @@ from toolhone.curate.naming import in_style
 from toolhone.learn.flows import Flow, Given, Item, Produced, Run, writes
 from toolhone.plan.sections import PipelineSettings
 from toolhone.schema.flatten import with_references_inlined
-from toolhone.schema.slim import compact
+from toolhone.schema.slim import slim
 from toolhone.text.language import language_of
 from toolhone.text.sentences import closed, constrains, sentences_of
 
@@ -80,7 +80,7 @@ def _expression(origin: Produced, names: Sequence[str], run: Run, value: Any) ->
 
 def _parameter(given: Given, runs: Sequence[Run]) -> Json:
     spec = runs[0].specs[given.step]
-    schema = with_references_inlined(compact(spec.input_schema))["properties"][given.parameter]
+    schema = with_references_inlined(slim(spec.input_schema))["properties"][given.parameter]
     schema = dict(schema) if isinstance(schema, dict) else {}
     always = all(given.parameter in run.arguments[given.step] for run in runs)
     if given.parameter in spec.required:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 
+from toolhone.audit.findings import counted
 from toolhone.core import Catalog, Json, rent
 from toolhone.core.catalog import Route
 from toolhone.core.errors import nearest
@@ -159,16 +160,16 @@ class Usage:
         for name, results in sorted(self._results.items(), key=lambda item: -item[1].tokens):
             mean = round(results.tokens / results.calls)
             rule: Json = {}
-            why = f"Its {results.calls:,} results had {mean:,} tokens on average."
+            why = f"A result had {mean:,} tokens on average, in {counted(results.calls, 'call')}."
             if results.past_the_page > _SHARE_PAST_THE_PAGE * results.tokens:
                 rule["max_tokens"] = _PAGE_TOKENS
                 share = results.past_the_page / results.tokens
-                why += f" {share:.0%} of them would wait on later pages, to be read if asked for."
+                why += f" {share:.0%} of all its tokens would wait on later pages, to be read if asked for."
             if results.costs and all(results.costs) and mean >= _TOKENS_WORTH_A_FORMAT:
                 cost = {key: sum(each[key] for each in results.costs) for key in results.costs[0]}
                 if (saving := 1 - cost["markdown"] / cost["json"]) >= _SAVING_WORTH_A_FORMAT:
                     rule["format"] = "markdown"
-                    why += f" As Markdown, a sample of them is {saving:.0%} shorter."
+                    why += f" As Markdown, a sample is {saving:.0%} shorter."
             if rule and name not in ruled:
                 evidence = {"calls": results.calls, "mean_tokens": mean, "largest": results.largest}
                 change = partial(_with_rule, name, rule)
