@@ -93,8 +93,8 @@ def test_nothing_is_written_unless_asked_and_a_copy_works_anywhere(cli, use, tmp
         assert cli(*words, "-o", copy, "--without", "examples:get_user", "--locked").code == 0
         assert load(copy).examples == load(copy, locked=True).examples
         assert load(copy).examples == {"get_order": ["Where is my order?"]}
-    for taken in (use.trace, use.plan, tmp_path / "copy.yaml"):
-        assert "exists already" in cli(*words, "-o", taken).err
+    assert cli(*words, "-o", use.plan).code == cli(*words, "-o", use.trace).code == 2
+    assert "exists already" in cli(*words, "-o", tmp_path / "copy.yaml").err
     assert "Did you mean 'examples'" in cli(*words, "--only", "exmaples").err
     assert "is not a plan" in cli("learn", tmp_path / "tools.json", *words[2:]).err
     assert use.plan.read_text() == before

@@ -134,7 +134,8 @@ async def _proposal(
     steps, times, runs, flow = candidate.steps, candidate.times, candidate.runs, candidate.flow
     specs, original = runs[0].specs, catalog.uncurated
     names = {*taken, *catalog.names, *catalog.aliases, *original.names, *plan.fingerprints}
-    name, pipeline = name_for(specs, flow, names | plan.pipelines.keys()), pipeline_of(runs, flow)
+    name = name_for(specs, flow, names | plan.pipelines.keys())
+    pipeline = pipeline_of(runs, flow, catalog)
     risk = max((risk_of(spec).risk for spec in specs), key=lambda each: each.level)
     try:
         replay = Replay(_with_pipeline(name, pipeline, None, plan), original)

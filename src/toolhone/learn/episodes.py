@@ -42,10 +42,9 @@ class Episode:
 
 def episodes(spans: Iterable[Span]) -> Iterator[Episode]:
     """The calls that tools make themselves are in none."""
-    gathering = _Gathering()
-    for span in spans:
-        yield from gathering.add(span)
-    yield from gathering.closed(0, cut=False)
+    for episode in _Gathering().of(spans):
+        episode.calls.sort(key=lambda call: call.start)
+        yield episode
 
 
 class _Gathering:
@@ -53,7 +52,12 @@ class _Gathering:
         self._open: dict[str, Episode] = {}
         self._weight = 0
 
-    def add(self, span: Span) -> Iterator[Episode]:
+    def of(self, spans: Iterable[Span]) -> Iterator[Episode]:
+        for span in spans:
+            yield from self._add(span)
+        yield from self._closed(0, cut=False)
+
+    def _add(self, span: Span) -> Iterator[Episode]:
         # A span ends after its calls, and only then is it known whether an agent made them.
         own = self._take(span.span_id)
         if span.kind == "agent":
@@ -74,9 +78,9 @@ class _Gathering:
         self._open[key] = episode
         self._weight += episode.weight
         if self._weight > _MOST_WEIGHT:
-            yield from self.closed(_MOST_WEIGHT // 2, cut=True)
+            yield from self._closed(_MOST_WEIGHT // 2, cut=True)
 
-    def closed(self, down_to: int, *, cut: bool) -> Iterator[Episode]:
+    def _closed(self, down_to: int, *, cut: bool) -> Iterator[Episode]:
         """The episodes that have been quiet for longest, until the rest weigh no more than this."""
         for key in list(self._open):
             if self._weight <= down_to:
@@ -88,7 +92,6 @@ class _Gathering:
     def _take(self, key: str) -> Episode | None:
         if (episode := self._open.pop(key, None)) is not None:
             self._weight -= episode.weight
-            episode.calls.sort(key=lambda call: call.start)
         return episode
 
 

@@ -1,12 +1,13 @@
 """Writes a data flow as a pipeline of the plan, in the words that its steps' authors used."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from itertools import count
 from typing import Any
 
 from toolhone.compose.step import RESERVED_NAMES
-from toolhone.core import Json, ToolSpec, split_words
+from toolhone.core import Catalog, Json, ToolSpec, split_words
 from toolhone.core.jsontext import to_json
 from toolhone.core.names import LONGEST_NAME, portable
 from toolhone.core.secrets import redact
@@ -35,7 +36,7 @@ def _free(name: str, taken: Collection[str]) -> str:
     return name if name not in taken else next(each for each in numbered if each not in taken)
 
 
-def pipeline_of(runs: Sequence[Run], flow: Flow) -> PipelineSettings:
+def pipeline_of(runs: Sequence[Run], flow: Flow, catalog: Catalog) -> PipelineSettings:
     """It returns every step's result, so that the model reads all that it read before."""
     specs, inputs = runs[0].specs, inputs_of(flow)
     names: list[str] = []
@@ -53,7 +54,11 @@ def pipeline_of(runs: Sequence[Run], flow: Flow) -> PipelineSettings:
         steps.append(step if name == spec.name else {"name": name} | step)
     steps.append({"value": {name: _key(name) for name in names}})
     parameters = {name: _parameter(given, runs) for given, name in inputs.items()}
-    written = {"description": _description(specs), "parameters": parameters, "steps": steps}
+    written = {
+        "description": _description(specs, catalog),
+        "parameters": parameters,
+        "steps": steps,
+    }
     return PipelineSettings.model_validate(written)
 
 
@@ -90,15 +95,15 @@ def _parameter(given: Given, runs: Sequence[Run]) -> Json:
     return schema
 
 
-def _description(specs: Sequence[ToolSpec]) -> str:
-    """Each step's first sentence, and every warning or limit of its own."""
+def _description(specs: Sequence[ToolSpec], catalog: Catalog) -> str:
+    """Each step's first sentence that no other tool has, and every warning or limit."""
     language = language_of(spec.description or spec.name for spec in specs)
-    described = {spec.name: sentences_of(spec.description) for spec in specs}
-    openings = [sentences[:1] for sentences in described.values()]
+    said = Counter(
+        each for spec in catalog.uncurated.specs for each in sentences_of(spec.description)
+    )
     lines = [language.sentences.in_one_call]
-    for name, sentences in described.items():
-        # A sentence that opens several steps' descriptions says nothing of this one.
-        kept = sentences[:1] if openings.count(sentences[:1]) == 1 else sentences[-1:]
+    for name, sentences in {spec.name: sentences_of(spec.description) for spec in specs}.items():
+        kept = ([each for each in sentences if said[each] <= 1] or sentences)[:1]
         kept += [each for each in sentences if constrains(each) and each not in kept]
         lines.append(f"- {name}: {' '.join(map(closed, kept))}".removesuffix(": "))
     return redact("\n".join(lines))

@@ -164,7 +164,7 @@ class Usage:
             if results.past_the_page > _SHARE_PAST_THE_PAGE * results.tokens:
                 rule["max_tokens"] = _PAGE_TOKENS
                 share = results.past_the_page / results.tokens
-                why += f" {share:.0%} of all its tokens would wait on later pages, to be read if asked for."
+                why += f" {share:.0%} of all its tokens would wait on later pages."
             if results.costs and all(results.costs) and mean >= _TOKENS_WORTH_A_FORMAT:
                 cost = {key: sum(each[key] for each in results.costs) for key in results.costs[0]}
                 if (saving := 1 - cost["markdown"] / cost["json"]) >= _SAVING_WORTH_A_FORMAT:
