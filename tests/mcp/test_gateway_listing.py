@@ -1,6 +1,9 @@
 """What is listed is what a client can use, and each address in it leads to its own server."""
 
+import json
+
 import pytest
+from mcp.server.apps import APP_MIME_TYPE
 
 from toolhone.mcp.gateway.addresses import Addresses
 from toolhone.schema.faults import without_faults
@@ -103,3 +106,30 @@ def test_an_address_that_went_out_never_passes_to_another_server():
     for own in ("db://1", "ui://app/a", "my-db+db://2"):
         given = [addresses.public(source, own, False) for source in sources]
         assert list(map(addresses.owner, given)) == [(source, own) for source in sources]
+
+
+APP_HOST = {"extensions": {"io.modelcontextprotocol/ui": {"mimeTypes": [APP_MIME_TYPE]}}}
+
+
+def chart_server(bench):
+    zoom = app("zoom_chart") | {"description": "Zoom the chart."}
+    zoom["_meta"]["ui"]["visibility"] = ["app"]
+    return bench.config(bench.fake("charts", "bare", tools=[app("show_chart"), zoom]).entry())
+
+
+def test_an_apps_own_tool_is_listed_to_its_hosts_and_never_offered_to_a_model(bench):
+    gateway = bench.serve(chart_server(bench), "--layout", "search", revision="2026-07-28")
+    assert "zoom_chart" not in gateway.tools()
+    gateway.capabilities = APP_HOST
+    assert gateway.tools()["zoom_chart"]["_meta"]["ui"]["visibility"] == ["app"]
+    assert "zoom_chart" in gateway.text("zoom_chart")
+    found = json.loads(gateway.text("search_tools", query="zoom_chart"))["tools"]
+    assert [tool["name"] for tool in found] == ["show_chart"]
+    gateway.failure("call_destructive_tool", name="zoom_chart")
+
+
+def test_the_flat_layout_lists_an_apps_own_tool_unless_the_client_is_known_to_host_none(bench):
+    config = chart_server(bench)
+    on_http = bench.start(config, "--http", "0")
+    assert list(bench.serve(config).tools()) == ["show_chart"]
+    assert on_http.client().tools() == ["show_chart", "zoom_chart"]

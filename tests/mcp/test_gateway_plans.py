@@ -170,3 +170,29 @@ def test_a_trace_holds_searches_and_calls_to_unknown_names(bench):
     assert (search.arguments["query"], search.search["found"]) == ("book a room", ["book_room"])
     assert (through.name, through.failure) == ("reserve_room", "unknown_tool")
     assert (direct.name, direct.arguments) == ("cancel_room", {"room": "Focus"})
+
+
+def test_search_gives_precedents_of_what_may_run_and_a_late_server_changes_no_list(bench):
+    notes = bench.fake("notes", "bare", tools=note_tools())
+    late = bench.fake("late", "bare", tools=[{"name": "weather", "description": "The forecast."}])
+    (late.folder / "broken").touch()
+    solved = [
+        {"request": "¿qué puse en la nota 7?", "calls": ["note_get"]},
+        {"request": "borra lo que puse en la nota 7", "calls": ["note_delete"]},
+    ]
+    layout = {"kind": "search", "precedents": 3}
+    plan = bench.plan(
+        notes.source(), late.source(), edits=[MERGE], precedents=solved, layout=layout
+    )
+    gateway = bench.serve(plan, "--deny", "note_delete")
+    before = gateway.tools()
+    answer = json.loads(gateway.text("search_tools", query="qué puse en la nota 12"))
+    assert answer["solved_requests"] == ['- "¿qué puse en la nota 7?" → note(action="get")']
+    [found] = answer["tools"]
+    arguments = {"action": "get", "id": "12"}
+    assert "note_get" in gateway.text(found["call_with"], name="note", arguments=arguments)
+
+    (late.folder / "broken").unlink()
+    bench.wait_until(lambda: '"weather"' in gateway.text("search_tools", query="forecast"))
+    assert gateway.tools() == before
+    assert not gateway.heard("notifications/tools/list_changed")

@@ -167,7 +167,7 @@ class _Setup:
             )
         catalog, policy = catalog.replace(layout=layout), policy_from(self._args)
         warn_of_missing_hints(catalog, policy)
-        return runnable(catalog, policy=policy, middleware=self._tracing).catalog
+        return runnable(catalog, policy=policy, middleware=self._tracing, apps=True).catalog
 
 
 def _http(args: Namespace) -> "HttpOptions | None":

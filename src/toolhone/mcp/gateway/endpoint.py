@@ -8,6 +8,7 @@ from typing import Any
 
 from mcp import MCPError, types
 from mcp.server import NotificationOptions, Server
+from mcp.server.apps import client_supports_apps
 from mcp.server.subscriptions import (
     InMemorySubscriptionBus,
     ListenHandler,
@@ -160,7 +161,9 @@ class Endpoint(Server[Any]):
     async def _list_tools(self, ctx: Context, params: types.PaginatedRequestParams) -> Json:
         _refuse_cursor(params)
         await self._tools_known()
-        return {**_UNCACHED, "tools": list(self._live.view(self._profile).listing.values())}
+        # Over stateless HTTP an old client's capabilities are gone after its greeting.
+        hosts_apps = None if ctx.session.client_capabilities is None else client_supports_apps(ctx)
+        return {**_UNCACHED, "tools": self._live.view(self._profile).tools(hosts_apps)}
 
     async def _call_tool(self, ctx: Context, params: types.CallToolRequestParams) -> Json:
         live, profile, name = self._live, self._profile, params.name

@@ -66,10 +66,23 @@ class View:
         self._relay, self._timeout, self._catch_up = relay, timeout, catch_up
         for server in servers:
             relay.addresses.admit(server.name)
-        entries = (self._listed(spec) for spec in catalog.specs)
+        for_apps = [tool.spec for tool in catalog.aliases.values() if not tool.spec.for_model]
+        self._for_apps = {spec.name for spec in for_apps}
+        entries = map(self._listed, (*catalog.specs, *for_apps))
         self.listing = {entry["name"]: entry for entry in entries if entry is not None}
         self._address_views()
         self.executor = Executor(catalog, [*middleware, self])
+
+    def tools(self, hosts_apps: bool | None) -> list[Json]:
+        """Only a host of MCP Apps knows to keep an app's own tools from its model.
+
+        A client that cannot say whether it is one gets them as their server marked them, unless
+        most tools are left to search anyway.
+        """
+        if hosts_apps is None:
+            hosts_apps = not any(tool.searches for tool in self.catalog)
+        listed = self.listing.items()
+        return [entry for name, entry in listed if hosts_apps or name not in self._for_apps]
 
     def may_use(self, server: Upstream, name: str, arguments: Json | None) -> bool:
         """Whether a call could reach the server. One to a pipeline or a function always could."""
