@@ -156,6 +156,11 @@ def test_a_damaged_lock_is_named_and_left_alone(project, desk, cli, text, told):
         assert outcome.code == 2 and told in outcome.err and project.lock.read_text() == text
 
 
+def test_a_lock_whose_keys_were_sorted_gives_the_tools_in_their_order(project, desk, cli):
+    project.lock.write_text(json.dumps(json.loads(project.lock.read_text()), sort_keys=True))
+    assert project.shown("--locked") == project.shown() and kinds(cli, project.plan) == {}
+
+
 def test_two_plans_in_one_folder_share_the_lock(project, desk, cli):
     project.server("old", project.spec("get_ticket", "Another ticket."))
     other = project.config("old.json", desk=project.server("old", "get_ticket", "ping"))

@@ -348,5 +348,5 @@ def _layout(plan: Plan, curated: Catalog, absent: set[str]) -> Layout:
         elif not absent and not curated.failures:
             problem, remedy = f"there is no tool named '{name}'", did_you_mean(name, curated.names)
             raise plan.error(problem, "layout", "pinned", index, remedy=remedy)
-    changes = {"pinned": tuple(dict.fromkeys(pinned)), "target": plan.target or "agent"}
+    changes: Json = {"pinned": tuple(dict.fromkeys(pinned)), "target": plan.target or "agent"}
     return Layout(**dict(plan.layout) | changes)

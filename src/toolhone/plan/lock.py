@@ -158,7 +158,11 @@ def read_lock(plan: Plan) -> Lock | None:
     locks = read_locks(lock_path(plan.path))
     # A plan that was renamed or copied finds its part by what it has accepted.
     twins = (lock for lock in locks.values() if _agrees(plan, lock))
-    return locks.get(Path(plan.path).resolve().name) or next(twins, None)
+    if (lock := locks.get(Path(plan.path).resolve().name) or next(twins, None)) is None:
+        return None
+    # A formatter may have sorted the keys, and the order of tools matters to a model.
+    ordered = {name: lock.operations[name] for name in plan.fingerprints if name in lock.operations}
+    return replace(lock, operations=ordered | lock.operations)
 
 
 def _agrees(plan: Plan, lock: Lock) -> bool:
