@@ -2,6 +2,8 @@ import pytest
 
 from toolhone import ToolSpec
 from toolhone.search import SearchIndex, default_embedder
+from toolhone.search.multilingual_model import MULTILINGUAL_MODEL
+from toolhone.text.words import is_foreign
 
 SPECS = [
     ToolSpec(name, description, {"type": "object"})
@@ -70,3 +72,35 @@ def test_the_first_hits_do_not_depend_on_k_or_on_batching():
 def test_nothing_to_search_and_nothing_to_search_for():
     assert SearchIndex([]).search("weather") == []
     assert SearchIndex(SPECS).search("  ") == []
+
+
+@pytest.mark.parametrize(
+    ("request_", "foreign"),
+    [
+        ("enciende la luz", True),
+        ("¿Lloverá mañana?", True),
+        ("какая завтра погода", True),
+        ("open résumé.pdf", False),
+        ("weather El Paso", False),
+        ("play 'la vida es un carnaval'", False),
+        ("what is the weather in Río de Janeiro", False),
+    ],
+)
+def test_a_request_is_foreign_by_its_own_words(request_, foreign):
+    assert is_foreign(request_) is foreign
+
+
+def test_tools_in_english_are_found_by_a_request_in_spanish(embedder):
+    query, english = "¿va a llover mañana en la costa?", SPECS[:3]
+    index = SearchIndex(english)
+    assert names(index, "will it rain") == ["get_forecast"]
+    assert MULTILINGUAL_MODEL not in index.method
+    assert names(index, query) == ["get_forecast"]
+    assert index.search_many([query, "mail Ana"], 1) == [
+        [(name, pytest.approx(score, abs=1e-3))]
+        for name, score in (*index.search(query, 1), *index.search("mail Ana", 1))
+    ]
+    assert MULTILINGUAL_MODEL in index.method
+    chosen = SearchIndex(english, embedder=embedder)
+    chosen.search(query)
+    assert MULTILINGUAL_MODEL not in chosen.method

@@ -139,7 +139,7 @@ def score_retrieval(catalog: Catalog, cases: Sequence[Case], *, examples: bool =
     for name, queries in catalog.examples.items() if examples else ():
         known.setdefault(serving(catalog, name), []).extend(queries)
     layout, solved = (
-        Layout(embedder=finder_of(catalog).model),
+        Layout(embedder=finder_of(catalog).fixed_model),
         catalog.precedents if examples else (),
     )
 

@@ -107,6 +107,12 @@ def model_name(*texts: Iterable[str], planned: str | None = None) -> str:
     return REPOSITORY if all(map(looks_english, texts)) else MULTILINGUAL_MODEL
 
 
+def knows_only_english(embedder: Embedder | None) -> bool:
+    """Whether it is the model for English, and TOOLHONE_EMBEDDER did not ask for it."""
+    asked = os.environ.get(VARIABLE, "").strip()
+    return embedder is not None and embedder.name == REPOSITORY and not asked
+
+
 def default_embedder() -> Embedder | None:
     """The model that TOOLHONE_EMBEDDER names, or the one for English; loaded once.
 

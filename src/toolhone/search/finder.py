@@ -59,6 +59,13 @@ class ToolFinder:
         return model_name(described, (each.request for each in self._solved), planned=self._planned)
 
     @property
+    def fixed_model(self) -> str | None:
+        """`model`, or None where each request's language may still decide."""
+        from toolhone.search.onnx_model import REPOSITORY
+
+        return None if self.model == REPOSITORY and not self._planned else self.model
+
+    @property
     def index(self) -> "SearchIndex":
         """The index of the operations, and of the tools that stand for them."""
         from toolhone.search.embedder import load_embedder
@@ -70,7 +77,7 @@ class ToolFinder:
                 self._index = SearchIndex(
                     (replace(tool.spec, output_schema=tool.result_schema()) for tool in tools),
                     self._examples,
-                    embedder=load_embedder(self.model),
+                    embedder=load_embedder(self.model) if self.fixed_model else "default",
                     sequences=[each for each in self._answers() if len(each[1]) > 1],
                     sources={tool.spec.name: source_of(tool) for tool in tools},
                 )

@@ -1,7 +1,9 @@
 """Ranks tools for a request."""
 
 import re
+import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -10,14 +12,15 @@ from toolhone.core import ToolSpec, split_words
 from toolhone.search.bm25 import Bm25
 from toolhone.search.dense import Meanings, Request, Rows
 from toolhone.search.documents import documents, wording
-from toolhone.search.embedder import Embedder, chosen_embedder
+from toolhone.search.embedder import Embedder, chosen_embedder, knows_only_english, load_embedder
 from toolhone.search.embedding import Vectors
 from toolhone.search.multilingual_model import MULTILINGUAL_MODEL
+from toolhone.search.onnx_model import REPOSITORY
 from toolhone.search.spellings import Spellings
 from toolhone.search.steps import Steps
-from toolhone.search.weights import ODDS_SCALE, weights_for
+from toolhone.search.weights import ODDS_SCALE, close_enough, weights_for
 from toolhone.text.services import services_in
-from toolhone.text.words import key_words, stem, without_addresses
+from toolhone.text.words import is_foreign, key_words, stem, without_addresses
 
 _SHORTLIST = 32
 _ASKED_FOR = 8
@@ -25,7 +28,6 @@ _MARGIN = 1e-4
 _KEYWORD_ODDS_SCALE = 100
 _KEYWORD_WEIGHT = 0.0062
 _IS_THE_NAME, _HOLDS_THE_NAME = 2.0, 0.15
-_CLOSE_ENOUGH = 0.4
 _LONGEST_QUERY = 4_000
 _QUERIES_AT_A_TIME = 512
 _IDENTIFIER = re.compile(r"(?<![\w/\\.-])\w+(?:[.\-/]\w+)*")  # but no part of a path
@@ -57,7 +59,8 @@ class SearchIndex:
     Args:
         specs: The tools.
         examples: Requests that each tool answers, by its name.
-        embedder: `None` ranks by BM25 alone. The default suits the language of the texts.
+        embedder: `None` ranks by BM25 alone. The default suits the language of the texts,
+            and of each request.
         sequences: Requests that took several tools, each with their names in order.
         sources: Each tool's source, by its name. An id is looked up within its own source.
     """
@@ -83,6 +86,13 @@ class SearchIndex:
         self._names = [spec.name for spec in specs]
         self._rows = {name.casefold(): row for row, name in enumerate(self._names)}
         self._embedder = chosen_embedder(embedder, *wording(specs, learnt))
+        self._multilingual: SearchIndex | None = None
+        self._rebuilding = threading.Lock()
+        self._rebuilt = None
+        if embedder == "default" and knows_only_english(self._embedder):
+            self._rebuilt = partial(
+                SearchIndex, specs, examples, sequences=sequences, sources=sources
+            )
         texts = documents(specs, learnt)
         self._keywords = Bm25([each.counts for each in texts])
         written = (text for each in texts for text in (each.summary, *each.examples))
@@ -94,6 +104,7 @@ class SearchIndex:
             multilingual = self._embedder.name == MULTILINGUAL_MODEL
             counts = [len(each.examples) for each in texts]
             self._weights = weights_for(counts, multilingual=multilingual)
+            self._close_enough = close_enough(counts)
             # Spelling adds nothing in English, which hardly inflects.
             spelt = [" ".join([each.summary, *each.examples]) for each in texts]
             self._spellings = Spellings(spelt) if multilingual else None
@@ -101,6 +112,8 @@ class SearchIndex:
     @property
     def method(self) -> str:
         """What ranks the tools, as a label for reports."""
+        if self._multilingual not in (None, self):
+            return f"BM25 + {REPOSITORY}, or {MULTILINGUAL_MODEL} outside English"
         return f"BM25 + {self._embedder.name}" if self._embedder else "BM25"
 
     def search(self, query: str, k: int = 5, *, source: str | None = None) -> list[Hit]:
@@ -109,16 +122,24 @@ class SearchIndex:
         After the first may come those that must run before it, such as the search that gives an
         id. By BM25 alone, no other tool is given unless it shares a word.
         """
-        return self._rank(self._read_one(query), k, source)
+        index = self._for(query)
+        return index._rank(index._read_one(query), k, source)
 
     def asked_for(self, query: str) -> dict[str, float]:
         """The likeliest tools' scores, with nothing added for being another's first step."""
-        scores = self._scores(self._read_one(query), None)
+        index = self._for(query)
+        scores = index._scores(index._read_one(query), None)
         return dict(self._hits(_best(scores, _SHORTLIST), scores))
 
     def search_many(self, queries: Sequence[str], k: int = 5) -> list[list[Hit]]:
         """`search` for each query. Their embeddings are cached on disk, so a rerun is quick."""
-        return [self._rank(query, k, None) for query in self._read(list(queries), cached=True)]
+        found: dict[str, list[Hit]] = {}
+        indexes = {query: self._for(query) for query in queries}
+        for index in dict.fromkeys(indexes.values()):
+            own = [query for query in indexes if indexes[query] is index]
+            for query, read in zip(own, index._read(own, cached=True), strict=True):
+                found[query] = index._rank(read, k, None)
+        return [list(found[query]) for query in queries]
 
     def named_in(self, query: str) -> list[str]:
         """The tools whose names it gives. They rank first."""
@@ -126,6 +147,8 @@ class SearchIndex:
 
     def fits(self, query: str, *, source: str | None = None) -> bool:
         """False when no tool is close to the request. It errs on the side of yes."""
+        if (index := self._for(query)) is not self:
+            return index.fits(query, source=source)
         read = self._read_one(query)
         rows = _best(scores := self._scores(read, source), _SHORTLIST)
         rows = rows[np.isfinite(scores[rows])]
@@ -135,7 +158,7 @@ class SearchIndex:
             return False
         if self._meanings is None or read.request is None:
             return True
-        return bool(self._meanings.closeness(read.request, rows).max() >= _CLOSE_ENOUGH)
+        return bool(self._meanings.closeness(read.request, rows).max() >= self._close_enough)
 
     def absent_services(self, query: str) -> list[str]:
         """The well-known services that it asks for, unless a tool or a source mentions one."""
@@ -148,6 +171,17 @@ class SearchIndex:
             if self._meanings is not None and query.request is not None:
                 rows = _best(self._meanings.rough(query.request) + query.lexical, _SHORTLIST)
                 yield [self._names[row] for row in rows], self._signals(query, rows)
+
+    def _for(self, query: str) -> "SearchIndex":
+        """This index, unless its model cannot read the request. Tools in English get those too."""
+        if self._rebuilt is None or not is_foreign(query[:_LONGEST_QUERY]):
+            return self
+        with self._rebuilding:
+            if self._multilingual is None:
+                embedder = load_embedder(MULTILINGUAL_MODEL)
+                same = embedder is self._embedder  # it could not be had
+                self._multilingual = self if same else self._rebuilt(embedder=embedder)
+            return self._multilingual
 
     def _rank(self, query: _Query, k: int, source: str | None) -> list[Hit]:
         scores = self._scores(query, source)

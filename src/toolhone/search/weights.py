@@ -20,11 +20,21 @@ MULTILINGUAL = (
 ODDS_SCALE = 20
 """From a score, which is on the scale of a cosine, to log odds."""
 _ENOUGH_EXAMPLES = 3
+_CLOSE_ENOUGH = (0.4, 0.55)  # set by hand, without examples and with them
 
 
 def weights_for(examples: Sequence[int], *, multilingual: bool) -> Vectors:
     """Between the two rows, by how many examples each tool has."""
     without, with_them = np.array(MULTILINGUAL if multilingual else ENGLISH, np.float32)
-    learnt = float(np.minimum(examples, _ENOUGH_EXAMPLES).mean()) / _ENOUGH_EXAMPLES
+    learnt = _learnt(examples)
     blend: Vectors = (1 - learnt) * without + learnt * with_them
     return blend
+
+
+def close_enough(examples: Sequence[int]) -> float:
+    """The closeness at which a tool fits. Examples bring every request closer, so it rises."""
+    return float(np.interp(_learnt(examples), (0, 1), _CLOSE_ENOUGH))
+
+
+def _learnt(examples: Sequence[int]) -> float:
+    return float(np.minimum(examples, _ENOUGH_EXAMPLES).mean()) / _ENOUGH_EXAMPLES

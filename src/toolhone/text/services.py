@@ -2,6 +2,8 @@
 
 import re
 
+from toolhone.text.words import without_quotations
+
 _SERVICES = """
     airtable algolia asana auth0 aws azure bamboohr basecamp bigquery bitbucket bluesky calendly
     canva circleci clickhouse clickup cloudflare confluence contentful databricks datadog discord
@@ -17,9 +19,9 @@ _SERVICES = """
 _KNOWN = frozenset(_SERVICES.split())
 _KNOWN_BY_A_CAPITAL = frozenset("Intercom Linear Notion Outlook Sentry Snowflake Stripe".split())
 _WORD = re.compile(r"[^\W_]+")
-# What is quoted, or what something is about or called, is only an argument.
+# An address, or what something is about or called, is only an argument.
 _ARGUMENT = re.compile(
-    r"""(?<!\w)["'“‘«`][^"'”’»`\n]*["'”’»`]|\S*\w[./@_]\w\S*
+    r"""\S*\w[./@_]\w\S*
     |\b(?:about|named|called|titled|saying|says|that|mention\w*|contain\w*|regarding
         |sobre|acerca|llamad[oa]s?|titulad[oa]s?|que|diciendo)\b[^.;\n]*""",
     re.IGNORECASE | re.VERBOSE,
@@ -28,6 +30,6 @@ _ARGUMENT = re.compile(
 
 def services_in(request: str) -> list[str]:
     """The services that it asks to use, as it writes them."""
-    words = _WORD.findall(_ARGUMENT.sub(" ", request))
+    words = _WORD.findall(_ARGUMENT.sub(" ", without_quotations(request)))
     known = (word for word in words if word.lower() in _KNOWN or word in _KNOWN_BY_A_CAPITAL)
     return list(dict.fromkeys(known))

@@ -51,6 +51,8 @@ _STATED_ID = re.compile(
     r"|(?i:\bids?\b)[^\d.?]{0,12}\d"
 )
 _QUOTATION = re.compile(r"""(?<!\w)["'“‘«`]\w""")
+_QUOTED = re.compile(r"""(?<!\w)["'“‘«`][^"'”’»`\n]*["'”’»`]""")
+_LAST_LATIN = "\u024f"
 _CAPITALISED = re.compile(r"(?<=[\w,;:] )[A-ZÁÉÍÓÚÑ][a-záéíóúüñ]")
 _EXTENSION = re.compile(r"\.(\w+)\.*$")
 
@@ -104,6 +106,22 @@ def looks_english(texts: Iterable[str]) -> bool:
     leads = [_english_lead(text) for text in texts]
     foreign = sum(lead < 0 for lead in leads)
     return not foreign or 2 * foreign < sum(lead > 0 for lead in leads)
+
+
+def without_quotations(request: str) -> str:
+    return _QUOTED.sub(" ", request)
+
+
+def is_foreign(request: str) -> bool:
+    """Whether one request is plainly not English. A name or a quotation in it does not count."""
+    text = without_quotations(request)
+    words = [word.lower() for word in text.split() if word.isalpha() and len(word) > 1]
+    foreign = sum(word in _FOREIGN_WORDS for word in text.split() if len(word) > 1)
+    foreign += "¿" in text or "¡" in text
+    letters = [letter for letter in text if letter.isalpha()]
+    if 2 * sum(letter > _LAST_LATIN for letter in letters) > len(letters):
+        return True
+    return foreign > sum(word in _ENGLISH for word in words if word != "me")
 
 
 def _english_lead(text: str) -> int:
