@@ -1,8 +1,11 @@
 """The programs that the gateway benchmarks start.
 
 gateway_peers.py upstream NAME         a server on the SDK, with one tool that echoes
+gateway_peers.py slow NAME FILE        one with no imports, that first sleeps the seconds in FILE
 gateway_peers.py bare CONFIG MODE      the least that a proxy on the SDK can do
 gateway_peers.py fastmcp CONFIG MODE   FastMCP's create_proxy over a held client of the config
+gateway_peers.py proxy CONFIG          create_proxy on the config itself, as its docs show
+gateway_peers.py mounted CONFIG        a proxy mounted for each server, so that they start together
 gateway_peers.py providers CONFIG MODE the quickest way that we found to proxy with FastMCP
 """
 
@@ -41,6 +44,24 @@ async def upstream(name):
     await server.run_stdio_async()
 
 
+async def slow(name, delay_file):
+    await asyncio.sleep(float(Path(delay_file).read_text()))
+    for message in map(json.loads, sys.stdin):
+        arguments = message.get("params", {}).get("arguments", {})
+        result = {
+            "initialize": {
+                "protocolVersion": "2025-11-25",
+                "capabilities": {"tools": {}},
+                "serverInfo": {"name": name, "version": "1"},
+            },
+            "tools/list": {"tools": [{"name": f"echo_{name}", "inputSchema": {"type": "object"}}]},
+            "tools/call": {"content": [{"type": "text", "text": arguments.get("text", "")}]},
+        }.get(message["method"])
+        reply = {"result": result} if result else {"error": {"code": -32601, "message": "unknown"}}
+        if "id" in message:
+            print(json.dumps({"jsonrpc": "2.0", "id": message["id"], **reply}), flush=True)
+
+
 async def bare(config, mode):
     from mcp import Client, StdioServerParameters, stdio_server, types
     from mcp.server import Server
@@ -73,6 +94,24 @@ async def fastmcp(config, mode):
         await create_proxy(client).run_stdio_async(show_banner=False, log_level="ERROR")
 
 
+async def mounted(config):
+    from fastmcp import FastMCP
+    from fastmcp.client.transports import StdioTransport
+    from fastmcp.server import create_proxy
+
+    server = FastMCP("proxy")
+    for entry in servers_in(config):
+        server.mount(create_proxy(StdioTransport(**entry)))
+    await server.run_stdio_async(show_banner=False, log_level="ERROR")
+
+
+async def proxy(config):
+    from fastmcp.server import create_proxy
+
+    server = create_proxy(json.loads(Path(config).read_text()))
+    await server.run_stdio_async(show_banner=False, log_level="ERROR")
+
+
 async def providers(config, mode):
     from fastmcp import Client, FastMCP
     from fastmcp.client.transports import StdioTransport
@@ -87,7 +126,7 @@ async def providers(config, mode):
 
 
 if __name__ == "__main__":
-    role = {"upstream": upstream, "bare": bare, "fastmcp": fastmcp, "providers": providers}[
-        sys.argv[1]
-    ]
-    asyncio.run(role(*sys.argv[2:]))
+    roles = {
+        role.__name__: role for role in (upstream, slow, bare, fastmcp, mounted, proxy, providers)
+    }
+    asyncio.run(roles[sys.argv[1]](*sys.argv[2:]))

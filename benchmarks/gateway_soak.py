@@ -27,7 +27,7 @@ MOST_GROWTH = 1.05
 class Soak:
     def __init__(self, client, gateway, calls):
         self.client, self.gateway, self.calls = client, gateway, calls
-        self.numbers = iter(range(calls))
+        self.numbers, self.causes = iter(range(calls)), Counter()
         self.outcomes, self.samples, self.seen, self.slowest = Counter(), [], set(), 0.0
 
     async def call_on(self):
@@ -44,7 +44,8 @@ class Soak:
     async def outcome(self, name, text):
         try:
             result = await self.client.call_tool(f"echo_{name}", {"text": text}, UNANSWERED_AFTER)
-        except MCPError:
+        except MCPError as error:
+            self.causes[error.message] += 1
             return "unanswered"
         if result.is_error:
             return "error naming the server" if f"'{name}'" in result.content[0].text else "wrong"
@@ -68,7 +69,10 @@ async def run(config, args):
         command=sys.executable, args=["-m", "toolhone", "serve", config]
     )
     async with Client(stdio_client(command, errlog=subprocess.DEVNULL)) as client:
-        await client.list_tools()
+        # On a busy machine a server can miss the first list, and its tool is unknown until then.
+        async with asyncio.timeout(UNANSWERED_AFTER):
+            while len((await client.list_tools()).tools) < len(gateway_peers.UPSTREAMS):
+                await asyncio.sleep(0.5)
         soak = Soak(client, psutil.Process().children()[0], args.calls)
         killer = asyncio.create_task(soak.kill_in_turn(args.kill_every))
         await asyncio.gather(*(soak.call_on() for _ in range(args.concurrency)))
@@ -96,6 +100,8 @@ def main():
     )
     for outcome in ("kills", "right", "error naming the server", "wrong", "unanswered"):
         print(f"{outcome}: {soak.outcomes[outcome]}")
+    for cause, count in soak.causes.most_common(5):
+        print(f"  {count}: {cause}")
     print("memory by fifth of the run, MiB:", *(f"{size:.1f}" for size in memory))
     print("open files by fifth of the run:", *files)
     print("processes left:", len(left))
