@@ -9,7 +9,7 @@ from toolhone.curate import curate
 from toolhone.curate.constraints import lost_constraints
 from toolhone.curate.settings import Limits
 from toolhone.curate.tidying import tidied
-from toolhone.plan import Describe, Merge, Plan, apply_plan
+from toolhone.plan import Absorb, Describe, Merge, Plan, apply_plan
 from toolhone.schema import SchemaTool
 from toolhone.text.sentences import mentions
 
@@ -67,7 +67,8 @@ def test_real_catalogs_are_merged_with_their_constraints_and_risk_classes(shared
         for merge in curation.plan.edits_of(Merge):
             shown = curation.catalog[merge.merge].spec
             assert all(each.get("description") for each in shown.parameters.values()), merge.merge
-            gone = [name for name in merge.operations if "_" in name and name != merge.merge]
+            kept = {merge.merge, *merge.members}
+            gone = [name for name in merge.operations if "_" in name and name not in kept]
             assert not any(mentions(declaration(shown), name) for name in gone), merge.merge
         assert len({merge.selector for merge in curation.plan.edits_of(Merge)}) <= 1
         assert not lost_constraints(original, curation.catalog), path.name
@@ -110,3 +111,33 @@ def test_the_manual_s_search_with_a_default_and_a_top_k_can_be_had(repo, tmp_pat
     assert defaults == {"campo": "todos", "consulta": None, "top_k": 5}
     call = ToolCall("1", "buscar", {"consulta": "Magallanes", "top_k": 1})
     assert Executor(tools).run([call])[0].text.count('"id"') == 1
+
+
+def test_names_with_one_stem_are_not_absorbed():
+    specs = (
+        ToolSpec(f"list_{who}", f"List a user's {who}.", {}) for who in ("followers", "following")
+    )
+    assert not curate(Catalog(map(SchemaTool, specs))).plan.edits_of(Absorb)
+
+
+def merged(**descriptions):
+    schema = {
+        "properties": {"name": {"type": "string", "description": "Its name."}},
+        "required": ["name"],
+    }
+    specs = (ToolSpec(name, text, schema) for name, text in descriptions.items())
+    [merge] = curate(Catalog(map(SchemaTool, specs)), max_tools=1).plan.edits_of(Merge)
+    return merge
+
+
+def test_a_particle_stays_as_a_value():
+    merge = merged(lamp_turn_on="Turn on a lamp.", lamp_turn_off="Turn off a lamp.")
+    assert list(merge.members) == ["on", "off"]
+
+
+def test_what_holds_for_one_member_is_not_said_of_all():
+    merge = merged(
+        edit_pending_order="Edit a pending order.", exchange_sent_order="Exchange a sent order."
+    )
+    assert "about a pending order" not in merge.description
+    assert "about a sent order" not in merge.description

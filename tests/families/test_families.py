@@ -64,3 +64,14 @@ def test_only_equal_schemas_collide():
 def test_a_family_is_about_one_kind_of_thing(tools):
     kinship = Kinship(spec(name, text, product_id="string") for name, text in tools)
     assert kinship.family([name for name, _ in tools]) is None
+
+
+def test_an_opening_that_many_descriptions_share_is_no_subject():
+    lead = "This tool belongs to the office suite. Purpose: "
+    texts = {
+        "spell": "Check a text's spelling.",
+        "total": "Sum a column.",
+        "page": "Number the pages.",
+    }
+    kinship = Kinship(spec(name, lead + text, value="string") for name, text in texts.items())
+    assert [f"{profile.summary}." for profile in kinship.profiles] == list(texts.values())

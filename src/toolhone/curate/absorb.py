@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterable, Mapping
 
-from toolhone.core import Tool, ToolSpec, rent, risk_of
+from toolhone.core import Tool, ToolSpec, rent, risk_of, split_words
 from toolhone.families.collisions import bare_schema
 from toolhone.plan import Absorb
 from toolhone.search import terms
+from toolhone.text.vocabulary import FUNCTION_WORDS
 
 DEPRECATED = re.compile(r"\b(?:deprecated|obsolete|obsolet[oa]|en desuso)\b", re.I)
 
@@ -57,6 +58,12 @@ def _covers(new: ToolSpec, old: ToolSpec) -> bool:
 
 def _says_all(new: ToolSpec, old: ToolSpec) -> bool:
     """Whether `new` has every word of the other's name and nearly all of its description."""
-    said = set(terms(f"{new.name} {new.description}"))
+    text = f"{new.name} {new.description}"
     claims = set(terms(old.description))
-    return set(terms(old.name)) <= said and bool(claims) and len(claims & said) >= 0.9 * len(claims)
+    covered = bool(claims) and len(claims & set(terms(text))) >= 0.9 * len(claims)
+    # A name's words are not stemmed, since "followers" are not "following".
+    return covered and _singulars(old.name) - FUNCTION_WORDS <= _singulars(text)
+
+
+def _singulars(text: str) -> set[str]:
+    return {word.removesuffix("s") for word in split_words(text)}

@@ -126,6 +126,13 @@ def _as_written(draft: Draft) -> str:
     """The subject with the article that the members give it most often: "a Redis hash"."""
     if not draft.subject.words:
         return ""
+
+    def holds_for_all(word: str) -> bool:
+        everywhere = all(word in member.summary for member in draft.members)
+        return (
+            word[0].isupper() or word in draft.subject.words or (everywhere and not is_vague(word))
+        )
+
     found = Counter[str]()
     for member in draft.members:
         words = re.findall(r"\w+", re.sub(r"\b(?:al|del)\b", "el", member.summary))
@@ -133,12 +140,9 @@ def _as_written(draft: Draft) -> str:
             if stem_of(word) == stem_of(draft.subject.words[-1]):
                 near = words[max(0, end - len(draft.subject.words) - 1) : end + 1]
                 links = [place for place, each in enumerate(near) if each in FUNCTION_WORDS]
-                if (
-                    links
-                    and near[links[-1]] in ARTICLES
-                    and not any(map(is_vague, near[links[-1] :]))
-                ):
-                    found[" ".join(near[links[-1] :])] += 1
+                phrase = near[links[-1] :] if links else near
+                if phrase[0] in ARTICLES and all(holds_for_all(each) for each in phrase[1:-1]):
+                    found[" ".join(phrase)] += 1
     return min(found, key=lambda phrase: (-found[phrase], len(phrase)), default="")
 
 

@@ -35,10 +35,11 @@ def _value(draft: Draft, member: Profile, said: set[str], drop_verbs: bool) -> s
     verb = member.verb if drop_verbs and member.action == draft.action else ""
     words = [word for word in member.words if word not in said and word != verb]
     words = [word for word in words if word not in ("a", "an", "the")]
-    while words and words[0] in FUNCTION_WORDS - {"with", "con"}:
-        words.pop(0)
     # "turn_on" keeps its last word, but not what is left of "set_vector_in_hash".
-    while words and words[-1] in FUNCTION_WORDS - {member.words[-1]}:
+    loose = FUNCTION_WORDS - {member.words[-1]}
+    while words and words[0] in loose - {"with", "con"}:
+        words.pop(0)
+    while words and words[-1] in loose:
         words.pop()
     if words or member.nouns:
         return "_".join(words or member.nouns.values())
@@ -59,7 +60,8 @@ def names_for(draft: Draft, values: Sequence[str], source: str, suffix: bool) ->
     first = draft.members[0]
     opening = [*first.namespace, *first.area.split()]
     own = [word for word in split_words(source) if word not in opening]
-    drafts = [body for body in _bodies(draft, values) if body]
+    drafts = [[word for word in body if word not in opening] for body in _bodies(draft, values)]
+    drafts = [body for body in drafts if body] or [_verb(draft)]
     bodies = [body for body in drafts if len(set(map(stem_of, body))) == len(body)]
     bodies = bodies or [list(dict.fromkeys(drafts[-1]))]
     numbered = ([*bodies[0], str(number)] for number in count(2))

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
+from os.path import commonprefix
 
 from toolhone.core import Risk, Tool, ToolSpec, risk_of, split_words
 from toolhone.core.risk import READ_VERBS
@@ -24,6 +25,7 @@ from toolhone.text.vocabulary import (
 _ASIDE = re.compile(
     r"[,;(]|\s(?:with|within|using|and optionally|based on|by|con|usando|según|por)\s"
 )
+_PREAMBLE = re.compile(r".*[.:]\s", re.S)
 _WORD = re.compile(r"[^\W\d_]{2,}")
 
 Nouns = dict[str, str]
@@ -96,7 +98,7 @@ def profiles_of(tools: Iterable[Tool | ToolSpec]) -> list[Profile]:
             by_source[""].append((place, tool, split_words(tool.name)))
     found: dict[int, Profile] = {}
     for source, entries in by_source.items():
-        habits = _Habits([words for _, _, words in entries])
+        habits = _Habits([words for _, _, words in entries], [e[1].description for e in entries])
         required = Counter(str(name) for _, spec, _ in entries for name in spec.required)
         context = frozenset(name for name, count in required.items() if 3 * count > len(entries))
         own = {
@@ -115,9 +117,10 @@ def is_paging(parameter: str) -> bool:
 
 
 class _Habits:
-    """How one source names its tools."""
+    """How one source names and describes its tools."""
 
-    def __init__(self, names: Sequence[Sequence[str]]) -> None:
+    def __init__(self, names: Sequence[Sequence[str]], descriptions: Sequence[str]) -> None:
+        self._preambles = _preambles(descriptions)
         self.namespace = _shared_opening(names)
         names = [words[len(self.namespace) :] for words in names]
         last = sum(bool(action_of(words[-1])) for words in names if len(words) > 1)
@@ -125,9 +128,27 @@ class _Habits:
         leading = Counter(words[0] for words in names if self.verb_place(words))
         self.areas = {word for word, count in leading.items() if count > 1}
 
+    def summary(self, description: str) -> str:
+        """The first sentence that is the tool's own."""
+        first = summary_of(description)
+        return summary_of(description.removeprefix(self._preambles.get(first, ""))) or first
+
     def verb_place(self, words: Sequence[str]) -> int | None:
         places = [place for place, word in enumerate(words) if action_of(word)]
         return places[-1 if self.verb_last else 0] if places else None
+
+
+def _preambles(descriptions: Sequence[str]) -> dict[str, str]:
+    """By their first sentence, the text that three or more descriptions open with."""
+    alike = defaultdict(list)
+    for text in descriptions:
+        alike[summary_of(text)].append(text)
+    shared = {
+        first: commonprefix(texts)  # noqa: RUF071 (these are no paths)
+        for first, texts in alike.items()
+        if len(texts) > 2
+    }
+    return {first: found[0] for first, text in shared.items() if (found := _PREAMBLE.match(text))}
 
 
 def _shared_opening(names: Sequence[Sequence[str]]) -> tuple[str, ...]:
@@ -148,7 +169,7 @@ def _profile(
     words = words[bool(area) :]
     place = habits.verb_place(words)
     verb = "" if place is None else words[place]
-    summary = summary_of(spec.description)
+    summary = habits.summary(spec.description)
     opening = next(iter(split_words(summary)), "")
     return Profile(
         spec=spec,

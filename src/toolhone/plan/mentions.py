@@ -1,6 +1,7 @@
 """Keeps what descriptions say of other tools true: their names, and which one to use instead."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -82,12 +83,16 @@ def pointing_edits(plan: Plan) -> list[Describe | Merge]:
 def with_neighbours(plan: Plan, shown: Mapping[str, Tool]) -> dict[str, Tool]:
     """The tools by name, each pointing to its neighbour's. `shown` has each operation's tool."""
     tools = {tool.spec.name: tool for tool in shown.values()}
-    for edit in pointing_edits(plan):
+    edits = pointing_edits(plan)
+    openings = Counter(summary_of(tool.spec.description) for tool in tools.values() if edits)
+    for edit in edits:
         own = next((shown[name] for name in edit.operations if name in shown), None)
         other = shown.get(edit.neighbour or "")
         if own is None or other is None or other is own:
             continue
-        text = pointing_to(own.spec.description, other.spec.name, other.spec.description)
+        # A sentence that opens several descriptions says nothing of this one.
+        theirs = other.spec.description if openings[summary_of(other.spec.description)] == 1 else ""
+        text = pointing_to(own.spec.description, other.spec.name, theirs)
         if isinstance(edit, Describe) and not isinstance(own, MergedTool):
             # A view, so that the neighbour's words sway neither its ranking nor its risk class.
             tools[own.spec.name] = View(replace(own.spec, description=text), own)
