@@ -96,7 +96,7 @@ def test_nothing_is_written_unless_asked_and_a_copy_works_anywhere(cli, use, tmp
     assert cli(*words, "-o", use.plan).code == cli(*words, "-o", use.trace).code == 2
     assert "exists already" in cli(*words, "-o", tmp_path / "copy.yaml").err
     assert "Did you mean 'examples'" in cli(*words, "--only", "exmaples").err
-    assert "is not a plan" in cli("learn", tmp_path / "tools.json", *words[2:]).err
+    assert "is not a toolhone plan" in cli("learn", tmp_path / "tools.json", *words[2:]).err
     assert use.plan.read_text() == before
     cli(*words, "--accept")
     cli("curate", use.plan, "-o", use.plan)
@@ -175,3 +175,18 @@ def test_memory_does_not_grow_with_unfinished_runs_or_new_sequences(use, monkeyp
             tracemalloc.stop()
 
     assert peak(4000) < 4000 * 500 / 5  # a fifth of the results alone
+
+
+def test_eval_judges_a_proposal_against_the_plan(cli, use, tmp_path):
+    use.declare("get_user", description="Look someone up.")
+    for thing in ("parcel", "box", "package"):
+        use.run(f"Track my {thing}", ("get_x1", {}))
+    copy, cases = tmp_path / "copy.yaml", tmp_path / "cases.csv"
+    assert "--against" in cli(*use.save("examples: {get_user: [who is this]}\n"), "-o", copy).out
+    cases.write_text("query,expected\n" + "".join(f"track box {n},get_x1\n" for n in range(12)))
+    result = cli("eval", copy, "--against", use.plan, "--cases", cases, "--json").json
+    assert (result["before"]["layout"], result["verdict"], result["gained"]) == (
+        "current",
+        "better",
+        12,
+    )

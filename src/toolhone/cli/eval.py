@@ -1,7 +1,7 @@
 """toolhone eval"""
 
 from argparse import ArgumentParser, Namespace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from toolhone.cli import model_options, options, task_options
 from toolhone.core.errors import InputError
@@ -35,6 +35,9 @@ def configure(parser: ArgumentParser) -> None:
         metavar="A,B",
         help="which to compare, the baseline first: original, curated, flat, top-k, search",
     )
+    parser.add_argument(
+        "--against", metavar="PLAN", help="compare with this plan, and not with the original tools"
+    )
     parser.add_argument("-k", type=options.positive, help="how many tools top-k shows")
     options.add_json(parser)
     options.add_html(parser)
@@ -52,6 +55,10 @@ def run(args: Namespace) -> int:
     return (_run_tasks if args.cases is None else _run_cases)(args, runner, meter)
 
 
+def _loading(args: Namespace) -> dict[str, Any]:
+    return {"skip": args.skip_source, "profile": args.profile, "locked": args.locked}
+
+
 def _run_tasks(args: Namespace, runner: "Runner | None", meter: "Meter") -> int:
     from toolhone.core import run_blocking
     from toolhone.evals.tasks import Subject, read_tasks
@@ -63,12 +70,13 @@ def _run_tasks(args: Namespace, runner: "Runner | None", meter: "Meter") -> int:
     with stdout_to_stderr():
         evaluate = task_options.evaluator_from(args, runner)
         tasks = read_tasks(args.tasks)
-        loading = {"skip": args.skip_source, "profile": args.profile, "locked": args.locked}
-        subject = Subject.load(*args.sources, **loading)
+        subject = Subject.load(*args.sources, **_loading(args))
+        against = args.against and Subject.load(args.against, **_loading(args))
         if args.precedents is not None:
             subject, tasks = subject.with_precedent_count(tasks, args.precedents)
         tasks = chosen_tasks(tasks, args.split, args.limit)
-        evaluation = run_blocking(evaluate(tasks, subject=subject, layouts=args.layouts, k=args.k))
+        sides = {"layouts": args.layouts, "k": args.k, "against": against}
+        evaluation = run_blocking(evaluate(tasks, subject=subject, **sides))
     result = evaluation.to_json() | {"requests": {"sent": meter.sent, "cached": meter.reused}}
     if args.html:
         from toolhone.reports.html import write_page
@@ -92,6 +100,7 @@ def _run_cases(args: Namespace, runner: "Runner | None", meter: "Meter") -> int:
     from toolhone.files import stdout_to_stderr
     from toolhone.reports.eval import print_evaluation
     from toolhone.reports.terminal import note, print_json
+    from toolhone.sources import load
 
     task_options.refuse_without_tasks(args)
     if not args.sources:
@@ -99,17 +108,21 @@ def _run_cases(args: Namespace, runner: "Runner | None", meter: "Meter") -> int:
     if runner is None and (args.layouts or args.k or args.precedents):
         problem = "the built-in search cannot judge a layout or precedents"
         raise InputError(problem, remedy="Add --model or --selector.")
+    against = None
+    if args.against:
+        with stdout_to_stderr(), load(args.against, **_loading(args)) as against:
+            pass  # only its specs are needed, and one server may not run twice
     with options.load_sources(args) as catalog, stdout_to_stderr():
         cases = read_cases(args.cases, catalog)
         if args.precedents is not None:
             catalog, cases = with_precedent_count(catalog, cases, args.precedents)
         cases = chosen_cases(cases, args.split, args.limit)
-        learnt = learnt_by_plans(args.sources)
+        given: dict[str, Any] = {"learnt_from": learnt_by_plans(args.sources), "against": against}
         if runner is None:
-            evaluation = evaluate_retrieval(catalog, cases, learnt_from=learnt)
+            evaluation = evaluate_retrieval(catalog, cases, **given)
         else:
             evaluation = run_blocking(
-                evaluate(catalog, cases, runner, layouts=args.layouts, k=args.k, learnt_from=learnt)
+                evaluate(catalog, cases, runner, layouts=args.layouts, k=args.k, **given)
             )
     result = evaluation.to_json()
     if runner is not None:

@@ -11,7 +11,7 @@ from toolhone.core.errors import InputError
 _WRITTEN = ("output", "html", "trace", "conversation")
 _READ = (
     *("sources", "plan", "cases", "tasks", "environment", "selector"),
-    *("system", "traces", "input"),
+    *("system", "traces", "input", "against"),
 )
 
 

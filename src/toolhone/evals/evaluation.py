@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import fmean
 
-from toolhone.core import Catalog, Json, rent
+from toolhone.core import Catalog, Json, Route, rent
 from toolhone.core.errors import InputError, did_you_mean
 from toolhone.evals.cases import (
     Case,
@@ -21,6 +21,7 @@ from toolhone.models.prompt_fit import DoesNotFit
 from toolhone.runtime import runnable
 
 LAYOUTS = ("original", "curated", "flat", "top-k", "search")
+CURRENT = "current"
 _CASES_FOR_MEAN_RENT = 200
 
 
@@ -80,24 +81,35 @@ class Evaluation:
 
 
 def evaluate_retrieval(
-    catalog: Catalog, cases: Sequence[Case], *, learnt_from: Collection[str] = ()
+    catalog: Catalog,
+    cases: Sequence[Case],
+    *,
+    learnt_from: Collection[str] = (),
+    against: Catalog | None = None,
 ) -> Evaluation:
-    """Score with the built-in search. A curated catalog is compared with its original."""
+    """Score with the built-in search. A curated catalog is compared with its original.
+
+    `against` is another plan's catalog, to be the baseline instead.
+    """
 
     def side(layout: str, scored: Catalog, examples: bool = True) -> Side:
         scores = score_retrieval(scored, cases, examples=examples)
         return Side(layout, *shown_size(as_run(scored), cases), scores)
 
     warnings = case_warnings(catalog, cases, learnt_from)
-    if catalog.original is None:
+    if catalog.original is None and against is None:
         only = side("original", catalog)
         return Evaluation([only], only, warnings=warnings)
-    sides = [side("original", catalog.original)]
-    if catalog.examples:
+    sides = [side("original", catalog.uncurated) if against is None else side(CURRENT, against)]
+    if catalog.examples and against is None:
         sides.append(side("curated, no examples", catalog, examples=False))
     sides.append(side("curated", catalog))
-    merges = any(route.fixed for route in catalog.routes.values())
+    merges = _merged(catalog) != ({} if against is None else _merged(against))
     return Evaluation(sides, sides[-1], sides[0], warnings, judges_merges=not merges)
+
+
+def _merged(catalog: Catalog) -> dict[str, Route]:
+    return {name: route for name, route in catalog.routes.items() if route.fixed}
 
 
 async def evaluate(
@@ -108,13 +120,16 @@ async def evaluate(
     layouts: Sequence[str] = (),
     k: int | None = None,
     learnt_from: Collection[str] = (),
+    against: Catalog | None = None,
 ) -> Evaluation:
     """Score layouts with a model or the user's own selector, one layout after another.
 
-    By default: the original, and the curated catalog if this is one.
+    By default: the original, and the curated catalog if this is one. `against` is another plan's
+    catalog, to be the baseline instead.
     """
-    layouts = layouts or (["original"] if catalog.original is None else ["original", "curated"])
-    catalogs = {layout: laid_out(catalog, layout, k) for layout in layouts}
+    layouts = layouts or default_layouts(catalog, has_baseline=against is not None)
+    catalogs = {} if against is None else {CURRENT: as_run(against)}
+    catalogs |= {layout: laid_out(catalog, layout, k) for layout in layouts}
     if isinstance(runner.selector, ModelSelector):
         runner.notify(_estimate(runner.selector, catalogs, cases))
     warnings = [
@@ -143,6 +158,12 @@ async def evaluate(
             )
     after = next((side for side in sides[1:] if side.layout == "curated"), sides[-1])
     return Evaluation(sides, after, sides[0] if len(sides) > 1 else None, warnings)
+
+
+def default_layouts(catalog: Catalog, *, has_baseline: bool) -> list[str]:
+    if has_baseline:
+        return ["curated"]
+    return ["original"] if catalog.original is None else ["original", "curated"]
 
 
 def laid_out(catalog: Catalog, layout: str, k: int | None = None) -> Catalog:

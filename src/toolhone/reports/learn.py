@@ -1,5 +1,6 @@
 """What traces suggest for a plan, in the terminal."""
 
+import shlex
 from collections.abc import Sequence
 from itertools import groupby
 
@@ -79,6 +80,9 @@ def _print_outcome(result: Json) -> None:
         say(
             f"Wrote {result['written']}, with {counted(len(result['chosen']), 'proposal')}.", "bold"
         )
+        if result["written"] != result["plan"]:
+            words = ["toolhone", "eval", result["written"], "--against", result["plan"]]
+            say(f"To judge it, add --cases or --tasks to: {shlex.join(words)}")
     elif result["chosen"]:
         say("Nothing was written. Add -o FILE for a copy that eval can judge, or --accept.", "bold")
     else:

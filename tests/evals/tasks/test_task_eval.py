@@ -92,6 +92,23 @@ def test_the_plans_edits_reach_the_environments_tools(cli, folder, server, sourc
     assert (done.json["before"]["success"], done.json["after"]["success"]) == (0, 1)
 
 
+def test_another_plan_can_be_the_baseline(cli, folder, clerk):
+    old, new = (
+        folder.write("old.yaml", RENAMED),
+        folder.write("new.yaml", "sources: [real.py]\nedits: []"),
+    )
+    words = ("eval", new, "--against", old, *clerk.options, "--json")
+    sides = cli(*words, *folder.deliveries(1)).json["layouts"]
+    assert [(side["layout"], side["success"]) for side in sides] == [("current", 0), ("curated", 1)]
+    sides = cli(
+        *words, "--cases", folder.write("c.csv", "query,expected\nadd 1 tea,add_stock")
+    ).json["layouts"]
+    assert [(side["layout"], side["accuracy"]) for side in sides] == [
+        ("current", 0),
+        ("curated", 1),
+    ]
+
+
 def test_a_plans_cache_does_not_outlive_a_task(cli, folder, clerk):
     plan = folder.write(
         "plan.yaml", "sources: [real.py]\nresilience:\n  count_stock: {cache: 600}\n"

@@ -12,7 +12,7 @@ from toolhone.core.errors import InputError
 from toolhone.core.loops import in_own_thread
 from toolhone.core.secrets import redact
 from toolhone.evals.cases import MIN_TEST_CASES, Case
-from toolhone.evals.evaluation import laid_out
+from toolhone.evals.evaluation import CURRENT, as_run, default_layouts, laid_out
 from toolhone.evals.runner import Runner
 from toolhone.evals.selectors import FunctionSelector, ModelSelector
 from toolhone.evals.tasks.attempt import Attempt, by_function, by_model, watched
@@ -44,6 +44,7 @@ async def evaluate_tasks(
     k: int | None = None,
     repeats: int = 1,
     max_steps: int = MAX_STEPS,
+    against: Subject | None = None,
 ) -> TaskEvaluation:
     """By default the original runs, and then the curated catalog if there is a plan.
 
@@ -51,6 +52,7 @@ async def evaluate_tasks(
         environment: Makes a fresh environment from a task's dict.
         runner: Its selector is the model, or the user's agent as a function.
         max_steps: The most model calls for one turn of a task.
+        against: Another plan, to be the baseline instead of the original.
     """
     agent = runner.selector
     if not isinstance(agent, ModelSelector | FunctionSelector):
@@ -58,16 +60,17 @@ async def evaluate_tasks(
     if isinstance(agent, FunctionSelector) and not agent.takes_tools:
         remedy = "Define it as function(query, tools): only those reach the environment."
         raise InputError(f"the agent '{agent.name}' takes no tools", remedy=remedy)
-    job = _Job(tasks, environment, subject or Subject(), runner, agent, k, repeats, max_steps)
+    subject = subject or Subject()
+    job = _Job(tasks, environment, subject, against, runner, agent, k, repeats, max_steps)
     async with fresh_environment(environment, tasks[0]) as first:
         catalog, lacking = job.subject.bound(first.catalog), job.subject.lacking(first.catalog)
     if lacking and len(lacking) == len(catalog.uncurated):
         remedy = "Give its tools the names that they have in the sources, or give no SOURCE."
         raise InputError("the environment has none of the sources' tools", remedy=remedy)
-    layouts = layouts or (["original"] if catalog.original is None else ["original", "curated"])
-    layouts = list(dict.fromkeys(layouts))
+    layouts = layouts or default_layouts(catalog, has_baseline=against is not None)
     for layout in layouts:
         laid_out(catalog, layout, k)  # a wrong name is told before any request is paid for
+    layouts = list(dict.fromkeys(layouts if against is None else [CURRENT, *layouts]))
     await job.find_goals()
     if isinstance(agent, ModelSelector):
         turns = sum(len(task.turns) for task in tasks) * repeats * len(layouts)
@@ -84,6 +87,7 @@ class _Job:
     tasks: Sequence[Task]
     make: MakeEnvironment
     subject: Subject
+    against: Subject | None
     runner: Runner
     agent: ModelSelector | FunctionSelector
     k: int | None
@@ -176,10 +180,13 @@ class _Job:
         self.answered |= bool(attempt.answers or attempt.model_calls)
 
     async def _shown(self, environment: Catalog, layout: str, attempt: Attempt) -> Catalog:
-        catalog = self.subject.bound(environment, attempt.note_call)
-        if layout == _ORIGINALS_TOP_K:
-            catalog, layout = catalog.uncurated, "top-k"
-        catalog = laid_out(catalog, layout, self.k)
+        if self.against is not None and layout == CURRENT:
+            catalog = as_run(self.against.bound(environment, attempt.note_call))
+        elif layout == _ORIGINALS_TOP_K:
+            original = self.subject.bound(environment, attempt.note_call).uncurated
+            catalog = laid_out(original, "top-k", self.k)
+        else:
+            catalog = laid_out(self.subject.bound(environment, attempt.note_call), layout, self.k)
         if isinstance(self.agent, FunctionSelector):
             catalog = watched(catalog, attempt)
         if ranks(catalog):
