@@ -3,7 +3,8 @@ import pytest
 
 from toolhone import ToolSpec
 from toolhone.search import Embedder, SearchIndex, TextIndex
-from toolhone.search.embedder import _prompts_of
+from toolhone.search.embedder import _prompts_of, load_embedder
+from toolhone.search.multilingual_model import MULTILINGUAL_MODEL
 
 
 @pytest.mark.parametrize(
@@ -35,3 +36,19 @@ def test_requests_and_other_texts_each_get_their_prompt(tmp_path, monkeypatch):
         *("query: wet", "query: dry", "query: sky"),
         *("passage: rain: Forecast", "passage: rain", "passage: Forecast", "passage: Clouds"),
     }
+
+
+def test_the_multilingual_vectors_are_those_of_sentence_transformers():
+    # The first values that sentence-transformers 6.3.0 gave. The last text is over the limit.
+    expected = {
+        "¿Quién escribió el documento D3?": [-0.0624, 0.0632, -0.0361, -0.0582],
+        "明天的天气怎么样": [0.0396, 0.0687, 0.0182, 0.0305],
+        "  mucho   espacio\n y líneas": [0.0795, -0.0273, 0.0022, 0.0608],
+        "": [0.0557, 0.0201, 0.0058, -0.0074],
+        "palabra " * 300: [-0.0125, 0.0073, 0.0695, 0.0426],
+    }
+    embedder = load_embedder(MULTILINGUAL_MODEL)
+    if embedder is None or embedder.name != MULTILINGUAL_MODEL:
+        pytest.skip("needs the multilingual model")
+    vectors = embedder.embed(list(expected), cached=False)
+    np.testing.assert_allclose(vectors[:, :4], list(expected.values()), atol=5e-4)

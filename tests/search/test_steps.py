@@ -72,6 +72,7 @@ def test_only_what_reads_and_is_not_told_the_id_supplies_it():
     ("needed", "supplier"),
     [
         ("customerId", spec("search_customers", "", ["query"])),
+        ("page_id", spec("wiki_search", "Search the wiki's pages.", ["cql"])),
         ("id_cliente", spec("buscar_clientes", "", ["nombre"])),
         ("customer_id", spec("get_order", "", ["ref"], thing(customer=thing(id={})))),
         ("customer_ids", spec("get_order", "", ["ref"], thing(customerId={}))),
@@ -81,6 +82,13 @@ def test_only_what_reads_and_is_not_told_the_id_supplies_it():
 def test_a_supplier_is_known_by_its_result_or_else_its_name(needed, supplier):
     other = spec("list_products", "", (), many(thing(id={})))
     assert suppliers(spec("refund", "", [needed]), supplier, other) == [supplier.name]
+
+
+def test_a_search_by_name_does_not_count_as_one_for_what_its_results_hold():
+    issues = spec("search_issues", "", ["q"], many(thing(id={}, labels=many(thing(id={})))))
+    labels = spec("list_labels", "List the labels.", (), many(thing(id={})))
+    specs = [spec("delete_label", "Delete a label.", ["label_id"]), issues, labels]
+    assert first(specs, "delete the label 'Urgent'") == ["delete_label", "list_labels"]
 
 
 def test_a_thing_under_another_name_is_known_by_its_fields():

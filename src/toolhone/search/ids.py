@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from toolhone.core import Json, Risk, ToolSpec, risk_of, split_words
 from toolhone.schema.walk import lookup
+from toolhone.text.sentences import summary_of
 from toolhone.text.vocabulary import (
     CONTAINER_WORDS,
     FUNCTION_WORDS,
@@ -20,7 +21,7 @@ from toolhone.text.words import stem
 _DEEPEST = 3
 _FEWEST_SHARED_FIELDS = 3
 _ALIKE = 0.5
-_NO_KIND = FUNCTION_WORDS | VAGUE_WORDS | CONTAINER_WORDS | ID_WORDS
+_NO_KIND = FUNCTION_WORDS | VAGUE_WORDS | ID_WORDS
 
 Kind = tuple[str, str]
 """A source, and the stem of what it calls a thing. One server's ids mean nothing to another."""
@@ -35,11 +36,13 @@ class Supplier(NamedTuple):
 
 
 class _Thing(NamedTuple):
-    """An object in a result."""
+    """An object in a result, or the place where one may stand."""
 
     called: frozenset[str]
-    fields: frozenset[str]
-    aside: bool
+    fields: frozenset[str] = frozenset()
+    owners: int = 0
+    """How many things with ids of their own it is inside."""
+    aside: bool = False
 
 
 class IdLinks:
@@ -57,7 +60,7 @@ class IdLinks:
         for home, nouns in zip(homes, wanted, strict=True):
             kinds[home] |= nouns
         things = {
-            row: list(_things(spec, wanted[row]))
+            row: _things(spec, wanted[row], kinds[homes[row]])
             for row, spec in enumerate(specs)
             if kinds[homes[row]] and risk_of(spec).risk is Risk.READ
         }
@@ -68,14 +71,16 @@ class IdLinks:
                     shapes[homes[row]].add((*nouns, thing.fields))
         self.suppliers: dict[Kind, list[Supplier]] = defaultdict(list)
         for row, own in things.items():
-            home, given = homes[row], dict[str, bool]()
+            home, given = homes[row], defaultdict[str, list[_Thing]](list)
             for thing in own:
                 for noun in thing.called & kinds[home] or _shaped_like(thing, shapes[home]):
-                    given[noun] = given.get(noun, True) and thing.aside
-            by_name = _finds_by_name(specs[row])
+                    given[noun].append(thing)
             # What must be told an id only repeats it.
             for noun in given.keys() - wanted[row]:
-                self.suppliers[home, noun].append(Supplier(row, by_name, given[noun]))
+                outermost = any(not (each.owners or each.aside) for each in given[noun])
+                aside = all(each.aside for each in given[noun])
+                by_name = outermost and _finds_by_name(specs[row])
+                self.suppliers[home, noun].append(Supplier(row, by_name, aside))
         self.needs = {
             row: needed
             for row, home in enumerate(homes)
@@ -112,40 +117,40 @@ def _noted(note: str) -> list[str]:
     return nouns[-1:] if len(nouns) <= 2 else []
 
 
-def _things(spec: ToolSpec, wanted: set[str]) -> Iterator[_Thing]:
-    named = _nouns(spec.name, verbs=False)
-    subject = frozenset(named) - wanted or frozenset(wanted)
-    root = spec.output_schema or {}
-    found = list(_within(root, root, subject, 0, False, frozenset()))
-    yield from found
-    if not found and {"search", "list"} & _actions(spec):
-        yield _Thing(frozenset(named[-1:]), frozenset(), aside=False)
+def _things(spec: ToolSpec, wanted: set[str], kinds: set[str]) -> list[_Thing]:
+    """Everything with an id in its result."""
+    root, named = spec.output_schema or {}, _nouns(spec.name, verbs=False)
 
+    def within(schema: Any, here: _Thing, depth: int, seen: frozenset[int]) -> Iterator[_Thing]:
+        if depth > _DEEPEST or not isinstance(schema, dict) or id(schema) in seen:
+            return
+        seen |= {id(schema)}
+        inner = [*_listed(schema, "allOf"), *_listed(schema, "anyOf"), *_listed(schema, "oneOf")]
+        if isinstance(reference := schema.get("$ref"), str):
+            inner.append(lookup(root, reference))
+            if typed := _head(reference.rpartition("/")[2]) & kinds:
+                here = here._replace(called=typed)
+        for each in (*inner, schema.get("items")):
+            yield from within(each, here, depth, seen)
+        if not isinstance(fields := schema.get("properties"), dict):
+            return
+        ids = [frozenset(_nouns(name)[-1:]) for name in fields if _is_id(name)]
+        if frozenset() in ids:
+            yield here._replace(fields=frozenset(fields))
+            here = here._replace(owners=here.owners + 1, aside=here.aside or depth > 0)
+        for called in filter(None, ids):
+            yield _Thing(called, owners=here.owners, aside=here.aside or not called <= here.called)
+        for name, field in fields.items():
+            held = here._replace(called=_head(name) or here.called)
+            yield from within(field, held, depth + 1, seen)
 
-def _within(
-    schema: Any, root: Json, called: frozenset[str], depth: int, aside: bool, seen: frozenset[int]
-) -> Iterator[_Thing]:
-    """Everything with an id in a value that is `called` so. `seen` stops a schema that recurs."""
-    if depth > _DEEPEST or not isinstance(schema, dict) or id(schema) in seen:
-        return
-    seen |= {id(schema)}
-    inner = [*_listed(schema, "allOf"), *_listed(schema, "anyOf"), *_listed(schema, "oneOf")]
-    if isinstance(reference := schema.get("$ref"), str):
-        inner.append(lookup(root, reference))
-        called |= frozenset(_nouns(reference.rpartition("/")[2])[-1:])
-    for each in (*inner, schema.get("items")):
-        yield from _within(each, root, called, depth, aside, seen)
-    if not isinstance(fields := schema.get("properties"), dict):
-        return
-    ids = [_nouns(name)[-1:] for name in fields if _is_id(name)]
-    if has_own := [] in ids:
-        yield _Thing(called, frozenset(fields), aside)
-    aside = aside or (has_own and depth > 0)
-    for nouns in filter(None, ids):
-        yield _Thing(frozenset(nouns), frozenset(), aside or nouns[0] not in called)
-    for name, field in fields.items():
-        holder = frozenset(_nouns(name)[-1:]) or called
-        yield from _within(field, root, holder, depth + 1, aside, seen)
+    subject = _Thing(frozenset(named) - wanted or frozenset(wanted))
+    found = list(within(root, subject, 0, frozenset()))
+    if found or not {"search", "list"} & _actions(spec):
+        return found
+    described = (noun for noun in _nouns(summary_of(spec.description))[:4] if noun in kinds)
+    bare = not named or action_of(split_words(spec.name)[-1])  # such as `jira_search`
+    return [_Thing(frozenset([*described][:1] if bare else named[-1:]))]
 
 
 def _shaped_like(thing: _Thing, shapes: Iterable[tuple[str, frozenset[str]]]) -> set[str]:
@@ -165,8 +170,16 @@ def _listed(schema: Json, keyword: str) -> list[Any]:
 
 def _is_id(name: str) -> bool:
     words = split_words(name)
-    # Spanish puts it first: `id_cliente`.
-    return bool(words) and (words[-1] in ID_WORDS or words[0] in ID_WORDS - {"key", "keys"})
+    # Spanish puts it first, as in `id_cliente`. A key may be a keyboard's, unless it is a thing's.
+    if len(words) > 1 and words[-1] in ID_WORDS:
+        return True
+    return bool(words) and words[0] in ID_WORDS and not words[0].startswith("key")
+
+
+def _head(name: str) -> frozenset[str]:
+    """What a field or a type holds, if its name says."""
+    words = (word for word in split_words(name) if word not in CONTAINER_WORDS)
+    return frozenset(_nouns(" ".join(words))[-1:])
 
 
 def _nouns(text: str, *, verbs: bool = True) -> list[str]:
