@@ -1,42 +1,43 @@
 """Scores the search on public sets, beside a plain hybrid search with the same model.
 
-    python benchmarks/search_quality.py DATA [SET ...]
+    python benchmarks/search_quality.py DATA [PART ...] [--most N]
 
-DATA holds `selection/SET/{tools.json,cases.jsonl}`. The ranking's weights were fitted on the
-tuning half of each set, so the held-out half is the fair figure.
+DATA holds `selection/`, `tasks/` and `catalogs/`. The ranking was tuned on a set's training file,
+or else on half of its requests, so the figures are from the others.
 """
 
 import argparse
 import hashlib
 import json
+import random
 from collections import Counter, defaultdict
 from pathlib import Path
 
 import numpy as np
 
+from toolhone import load
 from toolhone.core import ToolSpec, split_words
 from toolhone.search import SearchIndex, default_embedder, terms
 from toolhone.search.bm25 import Bm25
+from toolhone.search.embedder import MULTILINGUAL_MODEL, load_embedder
 
-SETS = [
-    "metatool-single",
-    "bfcl-multiple",
-    "azure-mcp",
-    "home-assistant-es",
-    "metatool-multi",
-    "bfcl-parallel-multiple",
-]
-WITH_EXAMPLES = ["metatool-single", "home-assistant-es"]
-EXAMPLES, DRAWS = 5, 3
+SETS = {  # and whether each has enough requests to spare some as examples
+    "metatool-single": True,
+    "bfcl-multiple": False,
+    "azure-mcp": True,
+    "home-assistant-es": True,
+    "metatool-multi": False,
+    "bfcl-parallel-multiple": False,
+}
 DISCOUNTS = 1 / np.log2(np.arange(5) + 2)
 
 
 class PlainHybrid:
     """z(dense) + 0.25 z(BM25) over name and description; examples are averaged in."""
 
-    def __init__(self, specs, examples=None):
+    def __init__(self, specs, examples=None, embedder=None):
         self.names = [spec.name for spec in specs]
-        self.embedder = default_embedder()
+        self.embedder = embedder or default_embedder()
         texts = [f"{' '.join(split_words(spec.name))}: {spec.description}" for spec in specs]
         self.vectors = self.embedder.embed(texts)
         for row, name in enumerate(self.names):
@@ -63,10 +64,13 @@ def read_specs(path):
     return [ToolSpec.from_mcp(tool) for tool in json.loads(path.read_bytes())["tools"]]
 
 
-def read_set(data, name):
+def read_lines(path):
+    return [json.loads(line) for line in path.read_bytes().splitlines()]
+
+
+def read_set(data, name, file="cases.jsonl"):
     folder = data / "selection" / name
-    cases = [json.loads(line) for line in (folder / "cases.jsonl").read_bytes().splitlines()]
-    return read_specs(folder / "tools.json"), cases
+    return read_specs(folder / "tools.json"), read_lines(folder / file)
 
 
 def held_out(case):
@@ -83,61 +87,108 @@ def ndcg(rankings, cases):
     )
 
 
-def both(specs, cases, examples=None):
-    """Each case's nDCG@5 by the plain search and by ours."""
-    queries = [case["query"] for case in cases]
-    found = SearchIndex(specs, examples).search_many(queries)
-    ours = [[hit.name for hit in hits] for hits in found]
-    return ndcg(PlainHybrid(specs, examples).rank(queries), cases), ndcg(ours, cases)
+def recall(rankings, cases):
+    pairs = zip(rankings, cases, strict=True)
+    return np.mean([np.isin(case["expected"], ranking).mean() for ranking, case in pairs])
 
 
-def report_plain(name, specs, cases):
-    plain, ours = both(specs, cases)
-    held = np.array([held_out(case) for case in cases])
-    gains = (ours - plain)[held]
-    margin = 1.96 * gains.std(ddof=1) / np.sqrt(len(gains))
-    print(
-        f"{name}: all {len(cases)}: {plain.mean():.4f} -> {ours.mean():.4f}; held-out "
-        f"{held.sum()}: {plain[held].mean():.4f} -> {ours[held].mean():.4f} "
-        f"({gains.mean():+.3f} ± {margin:.3f})",
-        flush=True,
+def ranked(index, cases):
+    found = index.search_many([case["query"] for case in cases])
+    return [[hit.name for hit in hits] for hits in found]
+
+
+def sampled(cases, most):
+    cases = list(cases)
+    return random.Random(0).sample(cases, most) if len(cases) > most else cases
+
+
+def examples_of(cases, each):
+    examples = defaultdict(list)
+    for case in random.Random(0).sample(cases, len(cases)):
+        if len(case["expected"]) == 1 and len(examples[case["expected"][0]]) < each:
+            examples[case["expected"][0]].append(case["query"])
+    return examples
+
+
+def one_set(data, name, most):
+    specs, cases = read_set(data, name)
+    tuning, held = [c for c in cases if not held_out(c)], sampled(filter(held_out, cases), most)
+    embedder = load_embedder(MULTILINGUAL_MODEL) if name.endswith("-es") else None
+    for each in (0, 1, 5) if SETS[name] else (0,):
+        examples = examples_of(tuning, each)
+        plain = PlainHybrid(specs, examples, embedder).rank([case["query"] for case in held])
+        ours = ranked(SearchIndex(specs, examples), held)
+        print(
+            f"{name}, {len(held)} requests, {each} examples a tool: nDCG@5 plain "
+            f"{ndcg(plain, held).mean():.3f}, ours {ndcg(ours, held).mean():.3f}; "
+            f"recall at 5 {recall(ours, held):.3f}"
+        )
+
+
+def spanish(data, most):
+    specs, cases = read_set(data, "massive-es", "ten-examples.jsonl")
+    train, test = ([case for case in cases if case["split"] == s] for s in ("train", "test"))
+    for each in (0, 1, 10):
+        ours = ranked(SearchIndex(specs, examples_of(train, each)), test)
+        first = recall([ranking[:1] for ranking in ours], test)
+        print(
+            f"massive-es, {len(test)} requests, {each} examples a tool: "
+            f"first {first:.3f}, recall at 5 {recall(ours, test):.3f}"
+        )
+
+
+def steps(data, most):
+    """Recall at 5 by what is asked for alone, and with the steps that come first."""
+
+    def report(label, index, cases):
+        alone = [list(index.asked_for(case["query"]))[:5] for case in cases]
+        print(
+            f"{label}, {len(cases)} requests: recall at 5 alone {recall(alone, cases):.3f}, "
+            f"with first steps {recall(ranked(index, cases), cases):.3f}"
+        )
+
+    folder = data / "selection/restbench-tmdb"
+    cases = read_lines(folder / "cases.jsonl")
+    with load(folder / "openapi.json") as catalog:
+        index = SearchIndex(catalog.specs)
+    report("restbench-tmdb", index, cases)
+    report("restbench-tmdb, held out", index, list(filter(held_out, cases)))
+
+    folder = data / "tasks/bfcl-multi-turn-base"
+    specs, tasks = read_specs(folder / "tools.json"), read_lines(folder / "tasks.jsonl")
+    solved, held = (
+        [
+            {"query": turn["query"], "expected": list({c["name"]: 0 for c in turn["calls"]})}
+            for task in part
+            for turn in task["turns"]
+            if turn["calls"]
+        ]
+        for part in (tasks[::2], tasks[3::4])
     )
+    report("bfcl-multi-turn", SearchIndex(specs), held)
+    sequences = [(case["query"], case["expected"]) for case in solved]
+    report(f"bfcl-multi-turn, {len(solved)} solved", SearchIndex(specs, sequences=sequences), held)
 
 
-def report_examples(name, specs, cases):
-    pool = defaultdict(list)
-    for case in cases:
-        if not held_out(case):
-            pool[case["expected"][0]].append(case["query"])
-    held, means = list(filter(held_out, cases)), []
-    for seed in range(DRAWS):
-        shuffle = np.random.default_rng(seed).permutation
-        examples = {tool: shuffle(own)[:EXAMPLES].tolist() for tool, own in pool.items()}
-        means.append([scores.mean() for scores in both(specs, held, examples)])
-    plain, ours = np.array(means).T
-    print(
-        f"{name}, {EXAMPLES} examples a tool: held-out {len(held)}: {plain.mean():.4f} -> "
-        f"{ours.mean():.4f} ({ours.min():.3f} to {ours.max():.3f} over {DRAWS} draws)",
-        flush=True,
-    )
+def no_fit(data, most):
+    def report(label, index, cases):
+        said = sum(not index.fits(case["query"]) for case in cases)
+        print(f"'no tool fits', {label}: said for {said} of {len(cases)}")
 
-
-def report_no_fit(data):
-    def report(label, declined):
-        print(f"no tool fits, {label}: said for {sum(declined)} of {len(declined)}", flush=True)
-
-    for name in ("bfcl-irrelevance", "bfcl-multiple"):
-        specs, cases = read_set(data, name)
-        cases = list(filter(held_out, cases))
-        offered = [[spec for spec in specs if spec.name in case["offered"]] for case in cases]
-        pairs = zip(offered, cases, strict=True)
-        report(f"{name}, offered tools", [not SearchIndex(o).fits(c["query"]) for o, c in pairs])
-        index = SearchIndex(specs)
-        report(f"{name}, whole pool", [not index.fits(case["query"]) for case in cases])
+    specs, cases = read_set(data, "clinc150")
+    train = read_set(data, "clinc150", "train.jsonl")[1]
+    for each in (0, 5):
+        index = SearchIndex(specs, examples_of(train, each))
+        for served in (False, True):
+            own = sampled((case for case in cases if bool(case["expected"]) == served), most)
+            report(f"clinc150, {each} examples, {'a' if served else 'no'} tool serves", index, own)
     servers = ("filesystem", "git", "memory", "time")
     index = SearchIndex(s for each in servers for s in read_specs(data / f"catalogs/{each}.json"))
-    unrelated = filter(held_out, read_set(data, "bfcl-irrelevance")[1])
-    report("bfcl-irrelevance, four MCP servers", [not index.fits(c["query"]) for c in unrelated])
+    unrelated = list(filter(held_out, read_set(data, "bfcl-irrelevance")[1]))
+    report("bfcl-irrelevance on four MCP servers", index, unrelated)
+
+
+PARTS = {"massive-es": spanish, "steps": steps, "no-fit": no_fit}
 
 
 def main():
@@ -145,18 +196,16 @@ def main():
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("data", type=Path)
-    parser.add_argument("sets", nargs="*", help="default: all, and the 'no tool fits' figures")
+    parser.add_argument("parts", nargs="*", help=f"default: {', '.join([*SETS, *PARTS])}")
+    parser.add_argument("--most", type=int, default=300, help="requests sampled from a large set")
     args = parser.parse_args()
     if default_embedder() is None:
         parser.error("this needs an embedding model")
-    print(f"nDCG@5, plain hybrid -> toolhone, with {default_embedder().name}")
-    for name in args.sets or SETS:
-        specs, cases = read_set(args.data, name)
-        report_plain(name, specs, cases)
-        if name in WITH_EXAMPLES:
-            report_examples(name, specs, cases)
-    if not args.sets:
-        report_no_fit(args.data)
+    for name in args.parts or [*SETS, *PARTS]:
+        if name in PARTS:
+            PARTS[name](args.data, args.most)
+        else:
+            one_set(args.data, name, args.most)
 
 
 if __name__ == "__main__":
