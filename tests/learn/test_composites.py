@@ -10,6 +10,7 @@ from toolhone.core import risk_of, run_blocking
 from toolhone.evals import MeteredModel, ModelSelector, Runner
 from toolhone.evals.tasks import Subject, evaluate_tasks, read_tasks
 from toolhone.execution.tracing import Tracer
+from toolhone.execution.tracing.tracer import recorded_text
 from toolhone.files.python import import_object
 from toolhone.models import ScriptedModel
 from toolhone.plan import apply_plan, read_plan
@@ -105,6 +106,11 @@ def reads_from_text(n, name):
     return [found, ("send_mail", {"of": name, "to": f"u{n}"})]
 
 
+def reads_past_the_record(n, name):
+    found = ("list_files", {"of": name}, recorded_text("x " * 20_000 + f"{name}{n}"))
+    return [found, ("delete_file", {"of": name, "id": f"{name}-{n}"})]
+
+
 def works_out(n, name):
     events = ("list_events", {"of": name}, [{"ends": n}])
     return [events, ("create_event", {"of": name, "time": f"T{n + 50}"})]
@@ -117,7 +123,16 @@ def summarises(n, name):
 
 
 @pytest.mark.parametrize(
-    "calls", [picks, picks_the_first, picks_once, reads_from_text, works_out, summarises]
+    "calls",
+    [
+        picks,
+        picks_the_first,
+        picks_once,
+        reads_from_text,
+        reads_past_the_record,
+        works_out,
+        summarises,
+    ],
 )
 def test_a_write_is_never_joined_to_a_choice(use, calls):
     for number, name in PEOPLE * 3:

@@ -1,6 +1,8 @@
+import json
+import sys
 import tracemalloc
 
-from toolhone import ToolCall, load
+from toolhone import Executor, ToolCall, load
 from toolhone.execution.tracing import Span, Tracer
 from toolhone.learn import episodes, learn, sequences
 from toolhone.plan import read_plan
@@ -190,3 +192,27 @@ def test_eval_judges_a_proposal_against_the_plan(cli, use, tmp_path):
         "better",
         12,
     )
+
+
+def test_a_real_gateways_trace(repo, tmp_path):
+    plan, trace = tmp_path / "plan.yaml", tmp_path / "trace.jsonl"
+    plan.write_text(f"sources: ['{repo}/examples/parcels/shop.py:tools']\nlayout: search\n")
+    words = ["-m", "toolhone", "serve", str(plan), "--trace", str(trace), "--trace-content"]
+    entry = {"command": sys.executable, "args": words, "env": {"TOOLHONE_EMBEDDER": "none"}}
+    (tmp_path / "mcp.json").write_text(json.dumps({"mcpServers": {"gateway": entry}}))
+    with load(tmp_path / "mcp.json") as gateway:
+
+        def call(name, **arguments):
+            given = {"name": name, "arguments": arguments}
+            return Executor(gateway).run([ToolCall("", "call_read_tool", given)])[0].text
+
+        gateway["search_tools"].invoke({"query": "horoscope"})
+        call("get_horoscope")
+        for name in ("ana", "ben", "cleo"):
+            gateway["search_tools"].invoke({"query": "customer by email"})
+            call("get_open_order", **json.loads(call("find_customer", email=f"{name}@example.com")))
+    result = learn(plan, [trace]).to_json()
+    assert result["examples"] == {"find_customer": ["customer by email"]}
+    assert [each["name"] for each in result["composites"]] == ["get_open_order_by_email"]
+    assert result["empty_searches"] == [{"query": "horoscope", "times": 1}]
+    assert [each["name"] for each in result["unknown_names"]] == ["get_horoscope"]

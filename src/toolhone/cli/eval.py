@@ -7,7 +7,9 @@ from toolhone.cli import model_options, options, task_options
 from toolhone.core.errors import InputError
 
 if TYPE_CHECKING:
+    from toolhone.core import Catalog, Json
     from toolhone.evals import Meter, Runner
+    from toolhone.reports.html.page import PageKind
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -64,8 +66,6 @@ def _run_tasks(args: Namespace, runner: "Runner | None", meter: "Meter") -> int:
     from toolhone.evals.tasks import Subject, read_tasks
     from toolhone.evals.tasks.task import chosen_tasks
     from toolhone.files import stdout_to_stderr
-    from toolhone.reports.tasks import print_tasks
-    from toolhone.reports.terminal import note, print_json
 
     with stdout_to_stderr():
         evaluate = task_options.evaluator_from(args, runner)
@@ -78,16 +78,7 @@ def _run_tasks(args: Namespace, runner: "Runner | None", meter: "Meter") -> int:
         sides = {"layouts": args.layouts, "k": args.k, "against": against}
         evaluation = run_blocking(evaluate(tasks, subject=subject, **sides))
     result = evaluation.to_json() | {"requests": {"sent": meter.sent, "cached": meter.reused}}
-    if args.html:
-        from toolhone.reports.html import write_page
-
-        write_page(args.html, "tasks", result, evaluation.catalog)
-    if args.json:
-        print_json(result)
-    else:
-        print_tasks(result)
-    for warning in evaluation.warnings:
-        note(f"warning: {warning}")
+    _report(args, "tasks", result, evaluation.catalog)
     unfinished = meter.refused or not result["scored"]
     return 1 if unfinished or evaluation.verdict == "worse" else 0
 
@@ -98,8 +89,6 @@ def _run_cases(args: Namespace, runner: "Runner | None", meter: "Meter") -> int:
     from toolhone.evals.cases import chosen_cases, learnt_by_plans
     from toolhone.evals.evaluation import with_precedent_count
     from toolhone.files import stdout_to_stderr
-    from toolhone.reports.eval import print_evaluation
-    from toolhone.reports.terminal import note, print_json
     from toolhone.sources import load
 
     task_options.refuse_without_tasks(args)
@@ -127,15 +116,23 @@ def _run_cases(args: Namespace, runner: "Runner | None", meter: "Meter") -> int:
     result = evaluation.to_json()
     if runner is not None:
         result["requests"] = {"sent": meter.sent, "cached": meter.reused}
+    _report(args, "eval", result, catalog)
+    unfinished = meter.refused or not evaluation.after.scores.scored
+    return 1 if unfinished or evaluation.verdict == "worse" else 0
+
+
+def _report(args: Namespace, kind: "PageKind", result: "Json", catalog: "Catalog") -> None:
+    from toolhone.reports.eval import print_evaluation
+    from toolhone.reports.tasks import print_tasks
+    from toolhone.reports.terminal import note, print_json
+
     if args.html:
         from toolhone.reports.html import write_page
 
-        write_page(args.html, "eval", result, catalog)
+        write_page(args.html, kind, result, catalog)
     if args.json:
         print_json(result)
     else:
-        print_evaluation(result)
-    for warning in evaluation.warnings:
+        (print_tasks if kind == "tasks" else print_evaluation)(result)
+    for warning in result["warnings"]:
         note(f"warning: {warning}")
-    unfinished = meter.refused or not evaluation.after.scores.scored
-    return 1 if unfinished or evaluation.verdict == "worse" else 0

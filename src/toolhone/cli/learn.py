@@ -1,6 +1,7 @@
 """`toolhone learn`: propose edits to a plan from traces of its use."""
 
 from argparse import ArgumentParser, Namespace
+from typing import Any
 
 from toolhone.cli import options
 
@@ -55,7 +56,7 @@ def run(args: Namespace) -> int:
         written = args.output or (args.plan if args.accept and chosen else None)
         if written:
             change.write(plan)
-    result = lessons.to_json() | {
+    result: dict[str, Any] = lessons.to_json() | {
         "plan": args.plan,
         "chosen": [each.id for each in chosen],
         "diff": diff,

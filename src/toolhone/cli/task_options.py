@@ -49,5 +49,7 @@ def evaluator_from(args: Namespace, runner: "Runner | None") -> "Evaluator":
     if not callable(make):
         remedy = "Name the class or function that makes one from a task."
         raise InputError(f"{args.environment} cannot make an environment", remedy=remedy)
-    limits = {"repeats": args.repeats or 1, "max_steps": args.max_steps or MAX_STEPS}
-    return partial(evaluate_tasks, environment=make, runner=runner, **limits)
+    repeats, steps = args.repeats or 1, args.max_steps or MAX_STEPS
+    return partial(
+        evaluate_tasks, environment=make, runner=runner, repeats=repeats, max_steps=steps
+    )

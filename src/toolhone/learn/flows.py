@@ -14,6 +14,7 @@ from toolhone.core.jsontext import to_json, to_text
 from toolhone.execution.lean.formats import parse_data
 from toolhone.execution.tracing import Span
 from toolhone.execution.tracing.lineage import holds
+from toolhone.execution.tracing.tracer import LONGEST_TEXT
 from toolhone.learn.sequences import Occurrence
 
 REDACTED = "[redacted]"
@@ -171,7 +172,8 @@ class Run:
 
     def _shows(self, step: int, value: Any) -> bool:
         text, result = to_text(value), self.occurrence.calls[step].result or ""
-        if any(_same(value, node) for _, node in self.nodes[step]):
+        # It may be in the part of a long result that was not recorded.
+        if len(result) > LONGEST_TEXT or any(_same(value, node) for _, node in self.nodes[step]):
             return True
         if len(words := set(split_words(text))) >= _WORDS_OF_PROSE:
             new = words - set(split_words(self.occurrence.request or ""))

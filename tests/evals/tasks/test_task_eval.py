@@ -218,18 +218,65 @@ def graph(query, tools, history):
     return agent.invoke({"messages": [*history, {"role": "user", "content": query}]})
 
 
+async def pydantic(query, tools, history):
+    from pydantic_ai import Agent, messages, usage
+    from pydantic_ai.models.function import FunctionModel
+    from toolhone.pydantic_ai import to_toolset
+
+    parts = [messages.ToolCallPart("add_stock", arguments(query))]
+    parts.append(messages.TextPart(f"{len(history)} came before"))
+
+    def reply(*given):
+        spent = usage.RequestUsage(input_tokens=10, output_tokens=5)
+        return messages.ModelResponse([parts.pop(0)], usage=spent)
+
+    return await Agent(FunctionModel(reply), toolsets=[to_toolset(tools)]).run(query)
+
+
+async def sdk(query, tools, history):
+    import json, agents
+    from openai.types import responses
+    from toolhone.openai_agents import to_openai_agents
+
+    agents.set_tracing_disabled(True)
+    call = {"call_id": "1", "name": "add_stock", "arguments": json.dumps(arguments(query))}
+    text = {"type": "output_text", "text": f"{len(history)} came before", "annotations": []}
+    said = {"id": "m", "role": "assistant", "status": "completed", "content": [text]}
+    items = [
+        responses.ResponseFunctionToolCall(type="function_call", **call),
+        responses.ResponseOutputMessage(type="message", **said),
+    ]
+
+    class Model(agents.Model):
+        stream_response = None
+
+        async def get_response(self, *given, **named):
+            spent = agents.Usage(requests=1, total_tokens=15)
+            return agents.ModelResponse([items.pop(0)], spent, None)
+
+    agent = agents.Agent("a", tools=to_openai_agents(tools), model=Model())
+    return await agents.Runner.run(agent, query)
+
+
 def blind(query):
     return "?"
 """
 
 
 @pytest.mark.parametrize(
-    ("name", "model_calls", "tokens"), [("by_hand", None, None), ("ours", 4, 60), ("graph", 4, 60)]
+    ("name", "model_calls", "tokens"),
+    [
+        ("by_hand", None, None),
+        ("ours", 4, 60),
+        ("graph", 4, 60),
+        ("pydantic", 4, 60),
+        ("sdk", 4, 60),
+    ],
 )
 def test_the_users_own_agent(cli, folder, name, model_calls, tokens):
     turns = [*folder.delivery(1)["turns"], *folder.delivery(2)["turns"]]
     tasks = folder.tasks({"id": "a", "turns": turns, "answer": "2 came before"})
-    agent = f"{folder.write('agents.py', AGENTS)}:{name}"
+    agent = f"{folder.write('own.py', AGENTS)}:{name}"
     result = cli("eval", folder.path / "real.py", *tasks, "--agent", agent, "--json").json
     assert (result["success"], result["tool_calls"]) == (1, 2), result
     assert (result["model_calls"], result["tokens"]) == (model_calls, tokens)

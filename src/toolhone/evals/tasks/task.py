@@ -154,7 +154,8 @@ def _texts(row: Row, value: Any) -> tuple[str, ...]:
     if any(isinstance(item, bool) or not isinstance(item, str | int | float) for item in items):
         remedy = "Give the text that the answer must hold, in quotes, or a list of such texts."
         raise row.error(f"{value!r:.80} is not an 'answer'", remedy)
-    return tuple(filter(None, (str(item).strip() for item in items)))
+    texts = (item if isinstance(item, str) else str(item).removesuffix(".0") for item in items)
+    return tuple(filter(None, map(str.strip, texts)))
 
 
 def chosen_tasks(tasks: Sequence[Task], split: Split | None, limit: int | None) -> list[Task]:
