@@ -262,8 +262,11 @@ class LiveCatalog:
 
     def _retire_unused(self) -> None:
         for server in set(self._pool) - set(self._build.servers):
-            calls = self._calls.items()
-            users = [ended for ended, (view, *call) in calls if view.may_use(server, *call)]
+            users = [
+                ended
+                for ended, (view, name, arguments) in self._calls.items()
+                if view.may_use(server, name, arguments)
+            ]
             self._pool.retire(server, users)
 
     async def _built(

@@ -51,7 +51,7 @@ class Directory:
         self.owners: dict[str, Holder] = {}
         """By public name, as they were last listed."""
         self._method, self._key, self._field, self._public = method, key, field, public
-        self._last: dict[Upstream, list[Json]] = {}
+        self._last: dict[Upstream, Sequence[Json]] = {}
 
     async def list(self, servers: Collection[Upstream]) -> Json:
         servers = offering(servers, self._method.partition("/")[0])
