@@ -67,8 +67,8 @@ class IdLinks:
         shapes: dict[str, set[tuple[str, frozenset[str]]]] = defaultdict(set)
         for row, own in things.items():
             for thing in own:
-                if len(nouns := thing.called & kinds[homes[row]]) == 1 and thing.fields:
-                    shapes[homes[row]].add((*nouns, thing.fields))
+                if len(called := thing.called & kinds[homes[row]]) == 1 and thing.fields:
+                    shapes[homes[row]].add((min(called), thing.fields))
         self.suppliers: dict[Kind, list[Supplier]] = defaultdict(list)
         for row, own in things.items():
             home, given = homes[row], defaultdict[str, list[_Thing]](list)

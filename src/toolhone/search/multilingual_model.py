@@ -3,6 +3,7 @@
 import json
 import threading
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -26,7 +27,7 @@ class MultilingualModel:
         self._layers, self._heads = config["num_hidden_layers"], config["num_attention_heads"]
         self._epsilon = config["layer_norm_eps"]
         self._tokenize = ModelTokenizer(MULTILINGUAL_MODEL, _MAX_TOKENS)
-        file = safe_open(fetch(MULTILINGUAL_MODEL, "model.safetensors"), "numpy")
+        file: Any = safe_open(fetch(MULTILINGUAL_MODEL, "model.safetensors"), "numpy")
         # The vocabulary is four fifths of the file, so it stays on disk and is read by the row.
         self._words = file.get_slice(_WORDS)
         names = set(file.keys()) - {_WORDS}
