@@ -96,7 +96,7 @@ def known_fields(keys: list[str]) -> dict[str, str]:
 
 
 def check_version(row: Row, version: object) -> None:
-    if str(version).strip() not in ("None", "", str(CASES_VERSION)):
+    if str(version).strip().removesuffix(".0") not in ("None", "", str(CASES_VERSION)):
         problem = f"has format version {version}, and this toolhone reads version {CASES_VERSION}"
         raise row.error(problem, "Upgrade toolhone.")
 

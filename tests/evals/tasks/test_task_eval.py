@@ -153,6 +153,27 @@ def test_a_failed_request_is_an_error_and_a_loop_is_cut_short(cli, folder, serve
     assert attempts(result)["t2"]["stops"] == ["Reached the limit of 3 model calls."]
 
 
+def test_a_catalog_that_does_not_fit_gives_way_to_its_top_k(cli, folder, clerk):
+    others = "".join(
+        f"\n@tool\ndef other_{n}():\n    '{'Unrelated words. ' * 30}'\n" for n in range(40)
+    )
+    folder.write("real.py", (folder.path / "real.py").read_text() + others)
+    plan = folder.write(
+        "plan.yaml", "sources: [real.py]\nlayout: {kind: top-k, pinned: [add_stock]}"
+    )
+    done = cli("eval", plan, *folder.deliveries(1), *clerk.options, "--context", 3000, "--json")
+    assert (done.json["before"]["layout"], done.json["after"]["success"]) == ("original, top-k", 1)
+    assert "The original layout does not fit" in done.err
+    assert "The environment lacks 40 of the sources' tools" in done.err
+
+
+def test_a_task_that_outgrows_the_context_is_judged(cli, folder, server):
+    server.answer = lambda request: ("count_stock", {"item": "tea " * 400})
+    result = cli("eval", *folder.deliveries(1), *server.options, "--context", 1000, "--json").json
+    assert (result["success"], result["errors"], result["cut_short"]) == (0, 0, 1)
+    assert result["model_calls"] < 20
+
+
 def test_a_state_that_never_repeats_is_not_scored(cli, folder, clerk):
     shop = (folder.path / "shop.py").read_text()
     folder.write("shop.py", shop.replace("return self.stock\n", "return {'n': made.index(self)}\n"))

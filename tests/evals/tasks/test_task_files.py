@@ -64,6 +64,7 @@ def test_a_bad_task_is_told_with_its_line(tmp_path, line, problem):
         ("1250", "That is $1,250.00", True),
         ("1250", "Son 1.250 €", True),
         ("Bogotá", "Sale de BOGOTA", True),
+        ("can't", "I can’t", True),
         ("no", "I know nothing", False),
         ("#W1", "order#W1.", True),
         ("W1", "order W12", False),

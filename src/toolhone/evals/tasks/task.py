@@ -19,6 +19,7 @@ from toolhone.text.words import key_words
 
 _SHAPE = '{"id": "...", "turns": [{"query": "...", "calls": [{"name": "...", "arguments": {}}]}]}'
 _WORDS_THAT_STAND_ALONE = 4
+_STRAIGHT = str.maketrans("‘’“”‑–", "''\"\"--")
 
 
 class Turn(NamedTuple):
@@ -70,7 +71,7 @@ def _with_and_without_separators(text: str) -> tuple[str, ...]:
 
 
 def _plain(text: str) -> str:
-    return " ".join(without_accents(text.casefold()).split()) or text
+    return " ".join(without_accents(text.casefold().translate(_STRAIGHT)).split()) or text
 
 
 def read_tasks(path: str | Path) -> list[Task]:
