@@ -25,16 +25,23 @@ def read_text(path: str | Path) -> str:
     if len(raw) > LARGEST_FILE:
         problem = f"is over the limit of {LARGEST_FILE >> 20} MiB"
         raise InputError(problem, path=path, remedy="Split it.")
-    try:
-        text = raw.decode(_encoding_of(raw))
-    except UnicodeDecodeError as error:
-        raise _not_text(path, raw.count(b"\n", 0, error.start)) from None
+    # Two editors may each have written some of a narrow file's lines.
+    whole = _encoding_of(raw) in ("ascii", "utf-8", *_WIDE)
+    texts = []
+    for number, piece in enumerate([raw] if whole else raw.splitlines(keepends=True)):
+        try:
+            texts.append(piece.decode(_encoding_of(piece)))
+        except UnicodeDecodeError as error:
+            raise _not_text(path, number + piece.count(b"\n", 0, error.start)) from None
+    text = "".join(texts)
     if "\0" in text:
         raise _not_text(path, text.count("\n", 0, text.index("\0")))
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _encoding_of(raw: bytes) -> str:
+    if raw.isascii() and b"\0" not in raw:
+        return "ascii"  # the detector takes 0.1 s and 25 MB to load
     from chardet import detect
 
     found = detect(raw, max_bytes=LARGEST_FILE, include_encodings=_ENCODINGS, compat_names=False)
