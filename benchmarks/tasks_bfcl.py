@@ -26,9 +26,10 @@ from toolhone.cli.main import main as toolhone
 from toolhone.core import ToolCall, run_blocking
 from toolhone.core.errors import ToolError
 from toolhone.evals import MeteredModel, ModelSelector, Runner
-from toolhone.evals.tasks import Subject, evaluate_tasks, read_tasks
-from toolhone.evals.tasks.environment import fresh_environment
+from toolhone.evals.tasks.environment import Subject, fresh_environment
+from toolhone.evals.tasks.evaluation import evaluate_tasks
 from toolhone.evals.tasks.goal import replay
+from toolhone.evals.tasks.task import read_tasks
 from toolhone.models import ScriptedModel
 from toolhone.schema import SchemaTool
 

@@ -40,7 +40,7 @@ from agents.tool import (
 )
 from agents.tool_context import ToolContext
 
-__all__ = ["AgentTools", "from_openai_agents", "to_openai_agents"]
+__all__ = ["from_openai_agents", "to_openai_agents"]
 
 log = logging.getLogger("toolhone")
 

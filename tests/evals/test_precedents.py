@@ -8,7 +8,7 @@ from toolhone import Agent, load
 from toolhone.execution import Policy, restrict
 from toolhone.models import ScriptedModel
 from toolhone.promptfoo import call_api
-from toolhone.search.precedents import with_precedents
+from toolhone.runtime import runnable
 
 PLAN = """
 sources: [tools.py]
@@ -52,6 +52,10 @@ def one_case(tmp_path):
 
 def said(request):
     return request["messages"][-1]["content"]
+
+
+def with_precedents(catalog, request):
+    return runnable(catalog, request=request).request
 
 
 def test_precedents_stand_before_the_request_under_today_s_names(plan):

@@ -4,7 +4,7 @@ from itertools import count
 import pytest
 
 from toolhone.core.jsontext import to_text
-from toolhone.learn import learn
+from toolhone.learn.job import learn
 
 READ, WRITE = {"readOnlyHint": True}, {"readOnlyHint": False, "destructiveHint": False}
 

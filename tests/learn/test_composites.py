@@ -8,7 +8,9 @@ import pytest
 from toolhone import Executor, ToolCall, load, tool
 from toolhone.core import risk_of, run_blocking
 from toolhone.evals import MeteredModel, ModelSelector, Runner
-from toolhone.evals.tasks import Subject, evaluate_tasks, read_tasks
+from toolhone.evals.tasks.environment import Subject
+from toolhone.evals.tasks.evaluation import evaluate_tasks
+from toolhone.evals.tasks.task import read_tasks
 from toolhone.execution.tracing import Tracer
 from toolhone.execution.tracing.tracer import recorded_text
 from toolhone.files.python import import_object

@@ -4,7 +4,8 @@ import tracemalloc
 
 from toolhone import Executor, ToolCall, load
 from toolhone.execution.tracing import Span, Tracer
-from toolhone.learn import episodes, learn, sequences
+from toolhone.learn import episodes, sequences
+from toolhone.learn.job import learn
 from toolhone.plan import read_plan
 
 ORDER = ("get_order", {"id": 1})

@@ -9,29 +9,10 @@ from toolhone.audit.catalog import Subject
 from toolhone.audit.findings import Observation, Severity, counted, listed, quoted
 from toolhone.core import Json, Tool, ToolSpec, split_words
 from toolhone.schema.walk import alternatives
-from toolhone.text.vocabulary import action_in_prose
+from toolhone.text.sentences import explains_an_id
+from toolhone.text.vocabulary import FILLER_WORDS, HEDGES, OPAQUE_WORDS, action_in_prose
 
-_FILLER = """
-    do does handle manage process perform execute run work deal use useful helper utility tool
-    function method endpoint wrapper operation action task request data info information item
-    object result value input output general generic main new existing given specified this
-    description get return
-    hace hacer gestiona gestionar maneja manejar procesa procesar realiza ejecuta sirve util
-    herramienta funcion operacion accion tarea datos informacion elemento resultado valor general
-    nuevo nueva existente descripcion obtiene devuelve
-"""
-_HEDGES = frozenset(
-    """stuff thing things something various misc miscellaneous whatever tbd fixme lorem
-    cosa cosas algo diversas""".split()
-)
 _SHORT_DESCRIPTION = 10
-_ID_WORDS = frozenset({"id", "ids", "uuid", "uuids", "guid", "guids", "identificador"})
-_ID_ORIGIN = re.compile(
-    r"e\.g|example|such as|format|\bfrom\b|returned|obtain|found (?:in|on|with)|\bsee\b|\bvia\b"
-    r"|\buse\b|\burl\b|\bpath\b|\bname\b|ejemplo|\bej\b|devuel|obten|obtien|\bcomo\b|\busa\b"
-    r"|\w_\w|\d|['`\"]",
-    re.I,
-)
 
 
 def vague_descriptions(subject: Subject) -> Iterator[Observation]:
@@ -82,8 +63,8 @@ def _vagueness(name: str, tool: Tool) -> str | None:
     searches = bool(words) and action_in_prose(words[0]) == "search"
     if len(content) == 2 and searches:
         return "vague"
-    if len(content) < 2 or (not _HEDGES.isdisjoint(words) and len(news) < 4):
-        return "vague" if len(words) < 4 or not news or not _HEDGES.isdisjoint(words) else None
+    if len(content) < 2 or (not HEDGES.isdisjoint(words) and len(news) < 4):
+        return "vague" if len(words) < 4 or not news or not HEDGES.isdisjoint(words) else None
     return None if news else "repeats"
 
 
@@ -110,7 +91,7 @@ def _evasive(subject: Subject, tools: list[Tool]) -> set[int]:
 def _filler_terms() -> frozenset[str]:
     from toolhone.search import terms
 
-    return frozenset(terms(_FILLER))
+    return frozenset(terms(" ".join(FILLER_WORDS)))
 
 
 def undocumented_parameters(subject: Subject) -> Iterator[Observation]:
@@ -186,12 +167,12 @@ def _is_opaque(spec: ToolSpec, name: str) -> bool:
     if name not in spec.required or not isinstance(schema, dict):
         return False
     words = split_words(name)
-    if _ID_WORDS.isdisjoint(words[:1] + words[-1:]) and schema.get("format") != "uuid":
+    if OPAQUE_WORDS.isdisjoint(words[:1] + words[-1:]) and schema.get("format") != "uuid":
         return False
     if schema.keys() & {"enum", "const", "examples", "default"}:
         return False
     said = f"{schema.get('description', '')} {_mention(spec.description, name)}"
-    return _ID_ORIGIN.search(said.replace(name, "")) is None
+    return not explains_an_id(said.replace(name, ""))
 
 
 def _parameters_where(

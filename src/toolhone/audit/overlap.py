@@ -8,17 +8,10 @@ from typing import TYPE_CHECKING
 from toolhone.audit.catalog import VERY_ALIKE, Subject
 from toolhone.audit.findings import Observation, Severity, counted, listed, quoted
 from toolhone.core import Tool
-from toolhone.core.names import without_accents
+from toolhone.text.sentences import sets_a_boundary
 
 if TYPE_CHECKING:
     from toolhone.families import Family
-
-_BOUNDARY = re.compile(
-    r"\b(?:do not use|don't use|never use|not for|instead|rather than|unlike|as opposed to|prefer"
-    r"|only use|use (?:it |this |this tool )?only|deprecated"
-    r"|no (?:l[ao] )?(?:uses?|usar|utilices?|utilizar|sirve)|en (?:su lugar|lugar de|vez de)"
-    r"|a diferencia de|obsolet[ao])\b"
-)
 
 
 def confusable_tools(subject: Subject) -> Iterator[Observation]:
@@ -71,8 +64,7 @@ def missing_boundaries(subject: Subject) -> Iterator[Observation]:
     lacking: dict[str, dict[int, tuple[Tool, Tool]]] = defaultdict(dict)
     for one, other, _ in subject.close_pairs:
         for tool, neighbour in ((one, other), (other, one)):
-            plain = without_accents(tool.spec.description).lower()
-            if not (_names(subject, tool, neighbour) or _BOUNDARY.search(plain)):
+            if not (_names(subject, tool, neighbour) or sets_a_boundary(tool.spec.description)):
                 lacking[tool.source].setdefault(id(tool), (tool, neighbour))
     for source, found in lacking.items():
         pairs = list(found.values())

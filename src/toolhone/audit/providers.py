@@ -1,6 +1,5 @@
 """Checks for what OpenAI, Anthropic or Gemini would refuse. One such tool fails every request."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
@@ -10,16 +9,12 @@ from toolhone.core import Json, Tool, ToolSpec
 from toolhone.core.names import LONGEST_NAME, is_portable, portable
 from toolhone.schema.admit import unresolved_references
 from toolhone.schema.aliases import key_aliases
+from toolhone.schema.limits import NAME_RULES
 from toolhone.schema.validate import compile_schema
 from toolhone.schema.walk import walk
 
 _REPAIRED = "toolhone's export, gateway and agent already do."
 _NOT_AT_THE_ROOT = ("oneOf", "anyOf", "allOf", "enum", "not")
-_NAME_RULES = {
-    "OpenAI": re.compile(rf"[A-Za-z0-9_-]{{1,{LONGEST_NAME}}}"),
-    "Anthropic": re.compile(r"[A-Za-z0-9_-]{1,128}"),
-    "Gemini": re.compile(r"[A-Za-z_][A-Za-z0-9_.:-]{0,127}"),
-}
 
 
 def name_clashes(subject: Subject) -> Iterator[Observation]:
@@ -46,7 +41,7 @@ def illegal_names(subject: Subject) -> Iterator[Observation]:
     groups = defaultdict(list)
     for tool in subject.catalog:
         if not is_portable(name := subject.name(tool)):
-            refusing = [who for who, legal in _NAME_RULES.items() if not legal.fullmatch(name)]
+            refusing = [who for who, legal in NAME_RULES.items() if not legal.fullmatch(name)]
             groups[tool.source, listed(refusing)].append(tool)
     for (source, providers), tools in groups.items():
         names = [subject.name(tool) for tool in tools]

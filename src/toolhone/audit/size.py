@@ -10,15 +10,16 @@ from toolhone.core import Tool, ToolSpec, rent, split_words
 from toolhone.core.risk import DESTRUCTIVE_VERBS, READ_VERBS
 from toolhone.execution.tracing import Span
 from toolhone.schema import slim
+from toolhone.schema.limits import TOOL_LIMITS
 from toolhone.schema.walk import alternatives
+from toolhone.text.vocabulary import SELECTOR_WORDS
 
-_MOST_TOOLS = {"OpenAI's Chat Completions": 128, "Gemini": 512}
+_PROVIDERS = (TOOL_LIMITS["openai"], TOOL_LIMITS["gemini"])
 _MANY_TOOLS = 40
 _MOST_PARAMETERS = 12
 _MOST_OPERATIONS = 10
 # Claude Code cuts a description at this many characters.
 _LONGEST_DESCRIPTION = 4096
-_SELECTORS = frozenset({"action", "operation", "op", "command", "method", "accion", "operacion"})
 _DEFER = (
     "Show only the tools that a request needs: 'toolhone curate SOURCE -o PLAN --layout top-k', "
     "or '--layout search' for the gateway."
@@ -32,7 +33,7 @@ def too_many_tools(subject: Subject) -> Iterator[Observation]:
     catalog = subject.catalog
     if catalog.layout.kind != "flat" or len(catalog) <= _MANY_TOOLS:
         return
-    limits = [f"{who} ({most})" for who, most in _MOST_TOOLS.items() if len(catalog) > most]
+    limits = [f"{who} ({most})" for most, who in _PROVIDERS if len(catalog) > most]
     message = (
         f"All {len(catalog):,} tools are shown on every turn, for {subject.tokens_shown:,} tokens"
     )
@@ -114,7 +115,7 @@ def _operations(spec: ToolSpec) -> list[str]:
     return [
         str(value)
         for name, schema in spec.parameters.items()
-        if _SELECTORS.intersection(split_words(name)[-1:])
+        if SELECTOR_WORDS.intersection(split_words(name)[-1:])
         and (len(split_words(name)) == 1 or "method" not in split_words(name))  # payment_method
         for option in alternatives(schema, spec.input_schema)
         if isinstance(option.get("enum"), list)

@@ -42,13 +42,12 @@ def run(args: Namespace) -> int:
     from toolhone.cli.chat_session import ChatSession
     from toolhone.core.errors import InputError
     from toolhone.execution import restrict
-    from toolhone.files import read_text
     from toolhone.reports.terminal import print_json
 
     if args.json and args.prompt is None:
         raise InputError("--json reports on one prompt", remedy="Add --prompt TEXT.")
     model = options.model_from(args)
-    system = read_text(args.system).strip() if args.system else None
+    system = options.system_prompt(args)
     limits = Limits(turns=args.max_turns, calls=args.max_calls, tokens=args.token_budget)
     saved = Path(args.conversation) if args.conversation else None
     with options.load_sources(args) as catalog:

@@ -113,7 +113,7 @@ def run(args: Namespace) -> int:
 
 def _task_check(args: Namespace, meter: "Meter") -> "TaskCheck | None":
     from toolhone.curate.task_check import TaskCheck
-    from toolhone.evals.tasks import read_tasks
+    from toolhone.evals.tasks.task import read_tasks
 
     if args.tasks is None:
         task_options.refuse_without_tasks(args)

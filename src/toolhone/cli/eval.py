@@ -63,8 +63,8 @@ def _loading(args: Namespace) -> dict[str, Any]:
 
 def _run_tasks(args: Namespace, runner: "Runner | None", meter: "Meter") -> int:
     from toolhone.core import run_blocking
-    from toolhone.evals.tasks import Subject, read_tasks
-    from toolhone.evals.tasks.task import chosen_tasks
+    from toolhone.evals.tasks.environment import Subject
+    from toolhone.evals.tasks.task import chosen_tasks, read_tasks
     from toolhone.files import stdout_to_stderr
 
     with stdout_to_stderr():

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from typing import TYPE_CHECKING
 
-from toolhone.cli.options import positive
+from toolhone.cli.options import positive, system_prompt
 
 if TYPE_CHECKING:
     from toolhone.evals import Meter, MeteredModel, Runner
@@ -105,7 +105,6 @@ def runner_from(args: Namespace, meter: "Meter") -> "Runner | None":
     """The runner for --model or --selector. None means the built-in search."""
     from toolhone.core.errors import InputError
     from toolhone.evals import FunctionSelector, ModelSelector, Runner, Selector
-    from toolhone.files import read_text
     from toolhone.reports.terminal import note, progress_bar
 
     selector: Selector
@@ -118,7 +117,7 @@ def runner_from(args: Namespace, meter: "Meter") -> "Runner | None":
     if args.selector:
         selector = FunctionSelector.load(args.selector)
     elif args.model:
-        system = read_text(args.system).strip() if args.system else None
+        system = system_prompt(args)
         model = metered_model(args, args.model, meter)
         selector = ModelSelector(model, system, args.context, args.tool_choice)
     else:

@@ -111,6 +111,13 @@ def policy_from(args: Namespace, catalog: "Catalog | None" = None) -> "Policy":
     return require_known(catalog, policy)
 
 
+def system_prompt(args: Namespace) -> str | None:
+    """The text of the file that --system names."""
+    from toolhone.files import read_text
+
+    return read_text(args.system).strip() if args.system else None
+
+
 def positive(text: str) -> int:
     """An argparse type for counts."""
     if not text.isdecimal() or int(text) < 1:
@@ -118,13 +125,12 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def add_traces(parser: ArgumentParser, purpose: str, *, required: bool = False) -> None:
+def add_traces(parser: ArgumentParser, purpose: str) -> None:
     """For a command that reads traces."""
     parser.add_argument(
         "--traces",
         action="append",
         default=[],
-        required=required,
         metavar="FILE",
         help=f"a file that --trace or a Tracer wrote, {purpose}; may be repeated",
     )

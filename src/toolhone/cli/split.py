@@ -44,13 +44,13 @@ def run(args: Namespace) -> int:
     from toolhone.core import run_blocking
     from toolhone.evals import read_cases
     from toolhone.execution.tracing import read_trace
-    from toolhone.files import read_text, stdout_to_stderr
+    from toolhone.files import stdout_to_stderr
     from toolhone.reports.split import print_advice
     from toolhone.reports.terminal import note, print_json
     from toolhone.split import advise, run_both
 
     model = options.model_from(args) if args.model else None
-    system = read_text(args.system).strip() if args.system else None
+    system = options.system_prompt(args)
     spans = [span for path in args.traces for span in read_trace(path)]
     with stdout_to_stderr(), options.load_sources(args) as catalog:
         advice = advise(

@@ -8,7 +8,7 @@ from toolhone.core import Risk, split_words
 from toolhone.core.names import LONGEST_NAME, portable
 from toolhone.curate.draft import Draft
 from toolhone.families.profile import Profile, stem_of
-from toolhone.text.language import language_of
+from toolhone.text.language import ENGLISH, language_of
 from toolhone.text.vocabulary import AXIS_WORDS, FUNCTION_WORDS, action_of
 
 _LONGEST_LISTING = 34
@@ -108,13 +108,13 @@ def _preposition(draft: Draft) -> str:
 
 def _with_details(draft: Draft, subject: list[str]) -> list[str]:
     details = draft.naming.details
-    return [details, *subject] if draft.naming.either == "o" else [*subject, details]
+    return [details, *subject] if draft.naming.head_first else [*subject, details]
 
 
 def _verb(draft: Draft) -> list[str]:
     if draft.verb:
         return [draft.verb]
-    if draft.action and draft.naming.either == "or":
+    if draft.action and draft.naming is ENGLISH:
         return [] if draft.subject.named else [draft.action]
     verb = draft.naming.verbs[Risk.READ if draft.members[0].reads else draft.members[0].risk]
     deleting = [m.verb for m in draft.members if m.action == "delete" and m.verb]

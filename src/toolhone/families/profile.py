@@ -10,8 +10,8 @@ from os.path import commonprefix
 from toolhone.core import Risk, Tool, ToolSpec, risk_of, split_words
 from toolhone.core.risk import READ_VERBS
 from toolhone.search import terms
-from toolhone.text.language import SPANISH, language_of
-from toolhone.text.sentences import summary_of
+from toolhone.text.language import language_of
+from toolhone.text.sentences import main_clause, summary_of
 from toolhone.text.vocabulary import (
     FUNCTION_WORDS,
     KEY_WORDS,
@@ -22,9 +22,6 @@ from toolhone.text.vocabulary import (
     action_of,
 )
 
-_ASIDE = re.compile(
-    r"[,;(]|\s(?:with|within|using|and optionally|based on|by|con|usando|según|por)\s"
-)
 _PREAMBLE = re.compile(r".*[.:]\s", re.S)
 _WORD = re.compile(r"[^\W\d_]{2,}")
 
@@ -191,8 +188,8 @@ def _profile(
 def _with_things(profiles: Sequence[Profile]) -> list[Profile]:
     """A kind of thing is what a source identifies, searches, lists or creates: an order, and
     not an order's date."""
-    spanish = language_of(profile.name for profile in profiles) is SPANISH
-    heads = [_object(profile, spanish) for profile in profiles]
+    head_first = language_of(profile.name for profile in profiles).head_first
+    heads = [_object(profile, head_first) for profile in profiles]
     kinds = {stem for profile in profiles for stem in profile.keys}
     for profile, head in zip(profiles, heads, strict=True):
         kinds |= head if profile.action in ("search", "list", "create") else set()
@@ -208,11 +205,11 @@ def _with_things(profiles: Sequence[Profile]) -> list[Profile]:
     ]
 
 
-def _object(profile: Profile, spanish: bool) -> set[str]:
+def _object(profile: Profile, head_first: bool) -> set[str]:
     """The stem of the noun that its verb takes, if its name has one."""
     words = takewhile(lambda word: word not in PREPOSITIONS, profile.words)
     nouns = [stem for word in words if (stem := stem_of(word)) in profile.nouns]
-    return set(nouns[:1] if spanish else nouns[-1:])
+    return set(nouns[:1] if head_first else nouns[-1:])
 
 
 def _nouns(words: Iterable[str]) -> Nouns:
@@ -233,6 +230,6 @@ def _identified(parameter: str) -> list[str]:
 
 
 def _topic_words(summary: str) -> list[str]:
-    clause = _ASIDE.split(summary, maxsplit=1)[0]
+    clause = main_clause(summary)
     common = (word for word in _WORD.findall(clause)[1:] if word.islower())
     return ["".join(split_words(word)) for word in common]

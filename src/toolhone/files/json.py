@@ -24,27 +24,27 @@ _GAP = re.compile(r"[\s,:]*")
 _COMMENT_KEY = re.compile(r"//|#|[_$]*comment", re.I)
 
 
-def parse_json(text: str, path: str | Path, *, line: int = 1) -> Any:
-    """The one JSON value in `text`, which starts at `line` of its file."""
-    values = parse_json_values(text, path, line=line)
+def parse_json(text: str, path: str | Path) -> Any:
+    """The one JSON value in `text`."""
+    values = parse_json_values(text, path)
     if not values:
-        raise InputError("holds no JSON", path=path, line=line)
+        raise InputError("holds no JSON", path=path, line=1)
     if len(values) > 1:
         problem = "has more text after the end of its JSON"
         raise InputError(problem, path=path, line=values[1][0], remedy="Check the brackets.")
     return values[0][1]
 
 
-def parse_json_values(text: str, path: str | Path, *, line: int = 1) -> list[tuple[int, Any]]:
+def parse_json_values(text: str, path: str | Path) -> list[tuple[int, Any]]:
     """Each top-level value with its line: one for a JSON file, many for JSON Lines."""
     _check_count(text, path)
     try:
         try:
-            values, repeated = _decode(text, line)
+            values, repeated = _decode(text)
         except json.JSONDecodeError:
-            values, repeated = _decode(strict_json(text), line)
+            values, repeated = _decode(strict_json(text))
     except json.JSONDecodeError as error:
-        raise _invalid(error, path, line) from None
+        raise _invalid(error, path) from None
     except RecursionError:
         raise _too_deep(path) from None
     except ValueError:
@@ -84,7 +84,7 @@ def nesting(value: Any, limit: int) -> int:
     return depth
 
 
-def _decode(text: str, line: int) -> tuple[list[tuple[int, Any]], set[str]]:
+def _decode(text: str) -> tuple[list[tuple[int, Any]], set[str]]:
     repeated: set[str] = set()
 
     def as_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -95,7 +95,7 @@ def _decode(text: str, line: int) -> tuple[list[tuple[int, Any]], set[str]]:
 
     decoder = json.JSONDecoder(object_pairs_hook=as_object, strict=False)
     values: list[tuple[int, Any]] = []
-    counted, position = 0, _skip(text, 0)
+    line, counted, position = 1, 0, _skip(text, 0)
     while position < len(text):
         if len(values) >= MOST_VALUES:
             raise json.JSONDecodeError(f"over {MOST_VALUES:,} values", text, position)
@@ -152,7 +152,7 @@ def _too_deep(path: str | Path) -> InputError:
     return InputError(problem, path=path, remedy="Flatten it.")
 
 
-def _invalid(error: json.JSONDecodeError, path: str | Path, first_line: int) -> InputError:
+def _invalid(error: json.JSONDecodeError, path: str | Path) -> InputError:
     culprit = error.doc[error.pos : error.pos + 1]
     if not culprit.strip():
         remedy = "It ends too soon: check that every bracket and quote is closed."
@@ -165,4 +165,4 @@ def _invalid(error: json.JSONDecodeError, path: str | Path, first_line: int) -> 
     else:
         remedy = "Check the commas, quotes and brackets there."
     problem = f"is not valid JSON ({error.msg.removesuffix(' at')} at column {error.colno})"
-    return InputError(problem, path=path, line=first_line + error.lineno - 1, remedy=remedy)
+    return InputError(problem, path=path, line=error.lineno, remedy=remedy)

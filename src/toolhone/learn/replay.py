@@ -5,7 +5,7 @@ from typing import Any
 
 from toolhone.core import Catalog, Json, ToolSpec
 from toolhone.core.errors import ToolError
-from toolhone.evals.tasks import Subject
+from toolhone.evals.tasks.environment import Subject
 from toolhone.execution import Executor
 from toolhone.learn.flows import REDACTED, Flow, Run
 from toolhone.learn.pipelines import inputs_of

@@ -17,6 +17,7 @@ from toolhone.learn.tally import Tally
 from toolhone.plan import Plan
 from toolhone.plan.model import SolvedCall, SolvedRequest
 from toolhone.sources.secrets import in_argument
+from toolhone.text.sentences import is_reply
 
 Steps = tuple[str, ...]
 
@@ -30,12 +31,6 @@ _MOST_SEQUENCES = 30
 _SAID_SECRET = re.compile(
     r"\b(?:pass(?:word|code|phrase)|contraseña|clave|pin|token|secret[oa]?|api key|bearer)\b"
     r"(?:(?: \w+){0,3}? (?:is|es|to|por|a) |\s*[:=]\s*| (?=\S*[\d'\"]))(\"[^\"]*\"|'[^']*'|\S+)",
-    re.I,
-)
-# A reply means nothing without what it replies to.
-_REPLY = re.compile(
-    r"\W*(?:y(?:es|eah|ep)|no(?=[,.!]|$)|ok(?:ay)?|sure|thanks?|go (?:ahead|on)|do it|try again|and"
-    r"|what about|sí|si(?=[,.!]|$)|vale|claro|gracias|adelante|hazlo|dale|de acuerdo|y)(?!\w)",
     re.I,
 )
 
@@ -109,7 +104,7 @@ class Requests:
                 text = shareable(said)
                 is_new = (key := Case(text).key) not in known and text not in self._catalog
                 says_something = any(map(str.isalpha, text.replace(REDACTED, "")))
-                if is_new and says_something and not _REPLY.match(text):
+                if is_new and says_something and not is_reply(text):
                     texts.setdefault(key, text)
                     votes[key][steps] += times
         solved: dict[Steps, list[Json]] = defaultdict(list)

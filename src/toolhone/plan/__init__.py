@@ -16,12 +16,12 @@ from toolhone.plan.edits import (
 )
 from toolhone.plan.file import is_plan, read_plan, write_plan
 from toolhone.plan.lossless import Coverage, check_lossless
-from toolhone.plan.model import LayoutSettings, Plan, PolicySettings, Profile
+from toolhone.plan.model import LayoutSettings, Plan, PolicySettings
 from toolhone.plan.source_entry import SourceEntry
 
 __all__ = [
     "Absorb", "Annotate", "Coverage", "Describe", "Drift", "Edit", "Hide", "KeepApart",
-    "LayoutSettings", "Merge", "Pin", "Plan", "PolicySettings", "Profile", "Rename", "Slim",
+    "LayoutSettings", "Merge", "Pin", "Plan", "PolicySettings", "Rename", "Slim",
     "SourceEntry", "apply_plan", "check_lossless", "find_drift", "fingerprints_of", "is_plan",
     "read_plan", "write_plan",
 ]  # fmt: skip

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from fnmatch import fnmatchcase
 from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from toolhone.core.catalog import fits
 from toolhone.core.jsontext import Json
 from toolhone.plan.sections import Section
 
@@ -124,7 +124,7 @@ class SourceEntry(Section):
 
 
 def _among(names: Sequence[str], patterns: Sequence[str]) -> list[str]:
-    return [name for name in names if any(fnmatchcase(name, each) for each in patterns)]
+    return [name for name in names if any(fits(name, each) for each in patterns)]
 
 
 def _text(value: Any) -> Any:

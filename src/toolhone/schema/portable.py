@@ -5,7 +5,7 @@ original. An ordinary schema comes back equal.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from toolhone.core.jsontext import Json, to_json
@@ -58,12 +58,16 @@ def without_unresolved(schema: Json) -> Json:
     return opened
 
 
-def with_references_in_defs(root: Json, *, part: Json | None = None, prefix: str = "") -> Json:
-    """Every `$ref` as `#/$defs/name`, so that the schema can change shape around it.
+def definition_name(wanted: str, taken: Collection[str]) -> str:
+    """A free key under `$defs` that a `$ref` can hold without escapes."""
+    name = re.sub(r"[^\w.-]", "_", wanted, flags=re.A)
+    while name in taken:
+        name += "_"
+    return name
 
-    With `part`, a schema whose references point into `root`, the result is that part and the
-    definitions that it needs. Each name starts with `prefix`.
-    """
+
+def with_references_in_defs(root: Json) -> Json:
+    """Every `$ref` as `#/$defs/name`, so that the schema can change shape around it."""
     names: dict[int, str] = {}
     pending: list[Json] = []
     taken: set[str] = set()
@@ -74,10 +78,8 @@ def with_references_in_defs(root: Json, *, part: Json | None = None, prefix: str
         if isinstance(target, dict):
             if id(target) not in names:
                 last = reference.rpartition("/")[2].strip("#") or "root"
-                name = re.sub(r"[^\w.-]", "_", prefix + last, flags=re.A)
-                while name in taken:
-                    name += "_"
-                taken.add(names.setdefault(id(target), name))
+                names[id(target)] = definition_name(last, taken)
+                taken.add(names[id(target)])
                 pending.append(target)
             node["$ref"] = f"#/$defs/{names[id(target)]}"
         return {k: v for k, v in node.items() if k not in (*DEFINITIONS, "$id", "$anchor")}
@@ -86,7 +88,7 @@ def with_references_in_defs(root: Json, *, part: Json | None = None, prefix: str
         body: Json = transform({k: v for k, v in node.items() if k not in DEFINITIONS}, repoint)
         return body
 
-    body, definitions = rewritten(root if part is None else part), {}
+    body, definitions = rewritten(root), {}
     for target in pending:  # it grows as definitions name others
         definitions[names[id(target)]] = rewritten(target)
         definitions[names[id(target)]].pop("$schema", None)

@@ -10,7 +10,7 @@ from toolhone.core import Catalog, Json
 from toolhone.core.catalog import Precedent
 from toolhone.core.jsontext import to_json
 from toolhone.search.finder import finder_of
-from toolhone.text.labels import Labels, labels_for
+from toolhone.text.language import Labels, language_of
 
 _LONGEST_REQUEST = 240
 _LONGEST_VALUE = 80
@@ -29,16 +29,8 @@ def nearest_precedents(catalog: Catalog, request: str) -> list[Precedent]:
     return [_routed(catalog, precedent) for precedent in found]
 
 
-def with_precedents(catalog: Catalog, request: str, query: str | None = None) -> str:
-    """The user's message as the model should read it: the precedents, then the request.
-
-    They are the nearest to `query`, if the request means little without its conversation.
-    """
-    return after_precedents(catalog, nearest_precedents(catalog, query or request), request)
-
-
 def after_precedents(catalog: Catalog, precedents: Sequence[Precedent], request: str) -> str:
-    """`with_precedents`, for those that were found already."""
+    """The user's message as the model should read it: the precedents, then the request."""
     if not precedents:
         return request
     labels = _labels(catalog)
@@ -61,7 +53,7 @@ def _sequence(precedent: Precedent) -> str:
 
 def _labels(catalog: Catalog) -> Labels:
     step = len(catalog.solved) // _REQUESTS_THAT_TELL_THE_LANGUAGE + 1
-    return labels_for(each.request for each in catalog.solved[::step])
+    return language_of(each.request for each in catalog.solved[::step]).labels
 
 
 def _routed(catalog: Catalog, precedent: Precedent) -> Precedent:

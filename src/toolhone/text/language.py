@@ -1,4 +1,4 @@
-"""The few words that curation adds to a catalog, in the catalog's own language."""
+"""The few words that toolhone adds to a catalog or a request, in its own language."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -28,6 +28,16 @@ class Sentences:
     always_optional: str
     only_for: str
     in_one_call: str
+    how_many: str
+
+
+@dataclass(frozen=True)
+class Labels:
+    """What frames the precedents that stand before a request."""
+
+    solved: str
+    request: str
+    no_tool: str
 
 
 @dataclass(frozen=True)
@@ -44,7 +54,10 @@ class Language:
     """What joins an action to the thing that holds its objects: "delete from", "add to"."""
     selectors: tuple[str, ...]
     """Names for the selector, best first."""
+    head_first: bool
+    """Whether a noun comes before what qualifies it: "datos documento", but "document details"."""
     sentences: Sentences
+    labels: Labels
 
     def quote(self, text: str) -> str:
         return self.sentences.quoted.format(" ".join(text.split()))
@@ -73,6 +86,7 @@ ENGLISH = Language(
         "": "in",
     },
     selectors=("action", "operation", "variant"),
+    head_first=False,
     sentences=Sentences(
         reads="Reads {subject} data: {values}.",
         runs_on="Runs one of these {subject} operations: {values}.",
@@ -91,7 +105,9 @@ ENGLISH = Language(
         always_optional="Optional.",
         only_for="For {}: {}",
         in_one_call="Runs these steps in one call and returns each result. Use it in their place.",
+        how_many="How many results to return, at most.",
     ),
+    labels=Labels("Similar requests, already solved:", "Request:", "no tool"),
 )
 SPANISH = Language(
     name="Spanish",
@@ -103,6 +119,7 @@ SPANISH = Language(
     verbs={Risk.READ: "consultar", Risk.WRITE: "gestionar", Risk.DESTRUCTIVE: "modificar"},
     prepositions={"add": "a", "send": "a", "delete": "de", "read": "de", "get": "de", "": "en"},
     selectors=("accion", "operacion", "variante"),
+    head_first=True,
     sentences=Sentences(
         reads="Consulta datos de {subject}: {values}.",
         runs_on="Ejecuta una de estas operaciones de {subject}: {values}.",
@@ -121,7 +138,9 @@ SPANISH = Language(
         always_optional="Opcional.",
         only_for="Para {}: {}",
         in_one_call="Hace estos pasos en una llamada y devuelve cada resultado. Úsala en su lugar.",
+        how_many="Cuántos resultados devolver, como máximo.",
     ),
+    labels=Labels("Peticiones parecidas, ya resueltas:", "Petición:", "ninguna herramienta"),
 )
 
 _ENGLISH_SIGNS = frozenset("the of to for from in with by and an get list is it this".split())

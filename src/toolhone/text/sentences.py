@@ -1,6 +1,8 @@
-"""Cuts documentation into sentences, and tells which of them warn or constrain."""
+"""Cuts text into sentences and clauses, and tells by their words what they are for."""
 
 import re
+
+from toolhone.core.names import without_accents
 
 _BREAK = re.compile(
     r"(?<=[.!?])(?<!\be\.g\.)(?<!\bi\.e\.)(?<!\betc\.)(?<!\bej\.)(?<!\d\.)\s+(?![a-z])"
@@ -11,6 +13,9 @@ _LABEL = re.compile(r"^[^|\n]{1,30}\|\s*|^\[[^\]\n]{1,30}\]\s*")  # "Product | "
 _SUMMARY_END = re.compile(r"(?<!\be\.g)(?<!\bi\.e)[.!?](?:\s|$)|\n(?!\s*[a-z])")
 _CLAUSE_END = re.compile(r"[.!?;:,]\s+|\n+| (?:and|y|-) ")
 _PART_END = re.compile(r"[;.?!]\s+|,?\s+(?:and then|and|then|y luego|y después|luego|y)\s+", re.I)
+_ASIDE = re.compile(
+    r"[,;(]|\s(?:with|within|using|and optionally|based on|by|con|usando|según|por)\s"
+)
 _CONSTRAINT = re.compile(
     r"""⚠|n't\b|\b(?:
         warn\w*|caution|danger\w*|unsafe|untrusted|important|note|deprecated|careful\w*|must|never
@@ -22,6 +27,23 @@ _CONSTRAINT = re.compile(
         |sobrescrib\w+|reemplaz\w+|falla|l[ií]mite|m[aá]xim\w+|m[ií]nim\w+|hasta|al\ menos
     )\b""",
     re.I | re.X,
+)
+_BOUNDARY = re.compile(
+    r"\b(?:do not use|don't use|never use|not for|instead|rather than|unlike|as opposed to|prefer"
+    r"|only use|use (?:it |this |this tool )?only|deprecated"
+    r"|no (?:l[ao] )?(?:uses?|usar|utilices?|utilizar|sirve)|en (?:su lugar|lugar de|vez de)"
+    r"|a diferencia de|obsolet[ao])\b"
+)
+_ID_ORIGIN = re.compile(
+    r"e\.g|example|such as|format|\bfrom\b|returned|obtain|found (?:in|on|with)|\bsee\b|\bvia\b"
+    r"|\buse\b|\burl\b|\bpath\b|\bname\b|ejemplo|\bej\b|devuel|obten|obtien|\bcomo\b|\busa\b"
+    r"|\w_\w|\d|['`\"]",
+    re.I,
+)
+_REPLY = re.compile(
+    r"\W*(?:y(?:es|eah|ep)|no(?=[,.!]|$)|ok(?:ay)?|sure|thanks?|go (?:ahead|on)|do it|try again|and"
+    r"|what about|sí|si(?=[,.!]|$)|vale|claro|gracias|adelante|hazlo|dale|de acuerdo|y)(?!\w)",
+    re.I,
 )
 
 
@@ -54,6 +76,10 @@ def clauses_of(description: str) -> list[str]:
     return _CLAUSE_END.split(description.strip())
 
 
+def main_clause(sentence: str) -> str:
+    return _ASIDE.split(sentence, maxsplit=1)[0]
+
+
 def parts_of(request: str) -> list[str]:
     """The things that it asks for, one after another."""
     return _PART_END.split(request)
@@ -62,3 +88,18 @@ def parts_of(request: str) -> list[str]:
 def constrains(sentence: str) -> bool:
     """Whether it may be a warning or a limit, in English or Spanish. It errs towards yes."""
     return _CONSTRAINT.search(sentence) is not None
+
+
+def sets_a_boundary(text: str) -> bool:
+    """Whether it says when not to use a tool."""
+    return _BOUNDARY.search(without_accents(text).lower()) is not None
+
+
+def explains_an_id(text: str) -> bool:
+    """Whether it gives an example of an id, or says where one comes from."""
+    return _ID_ORIGIN.search(text) is not None
+
+
+def is_reply(request: str) -> bool:
+    """Whether it opens like an answer, which means nothing without its question."""
+    return _REPLY.match(request) is not None

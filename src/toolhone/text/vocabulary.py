@@ -52,6 +52,26 @@ VAGUE_WORDS = _words("""
 """)
 """Words that never say what a tool acts on."""
 
+FILLER_WORDS = _words("""
+    do does handle manage process perform execute run work deal use useful helper utility tool
+    function method endpoint wrapper operation action task request data info information item
+    object result value input output general generic main new existing given specified this
+    description get return
+    hace hacer gestiona gestionar maneja manejar procesa procesar realiza ejecuta sirve util
+    herramienta funcion operacion accion tarea datos informacion elemento resultado valor general
+    nuevo nueva existente descripcion obtiene devuelve
+""")
+"""A description made only of these says nothing."""
+
+HEDGES = _words("""
+    stuff thing things something various misc miscellaneous whatever tbd fixme lorem
+    cosa cosas algo diversas
+""")
+"""A short description with one of these avoids saying what the tool does."""
+
+SELECTOR_WORDS = _words("action operation op command method accion operacion")
+"""A parameter whose name ends in one of these chooses among operations."""
+
 KEY_WORDS = _words(
     "id ids key keys number path name uri url uuid slug code codigo clave numero ruta nombre"
 )
@@ -59,6 +79,9 @@ KEY_WORDS = _words(
 
 ID_WORDS = _words("id ids uuid guid gid uri uris key keys sha identifier identificador clave")
 """A parameter named with one of these takes a value that people seldom know by heart."""
+
+OPAQUE_WORDS = _words("id ids uuid uuids guid guids identificador")
+"""A parameter named with one of these needs a word on where its value comes from."""
 
 CONTAINER_WORDS = _words("""
     result results item items data value values entries records list page paging nodes node edges

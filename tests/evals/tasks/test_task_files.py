@@ -2,9 +2,8 @@ import pytest
 
 from toolhone.core.errors import InputError
 from toolhone.evals.scores import mean_interval, paired_test
-from toolhone.evals.tasks import read_tasks
 from toolhone.evals.tasks.goal import differences
-from toolhone.evals.tasks.task import Task, Turn
+from toolhone.evals.tasks.task import Task, Turn, read_tasks
 
 
 def test_the_first_format_opens(repo):

@@ -8,9 +8,6 @@ from toolhone.core.jsontext import Json
 from toolhone.core.tool import Tool
 from toolhone.execution.lean.formats import with_parameter
 
-_IN_ENGLISH = "How many results to return, at most."
-_IN_SPANISH = "Cuántos resultados devolver, como máximo."
-
 
 class Cut(NamedTuple):
     data: Any
@@ -19,14 +16,10 @@ class Cut(NamedTuple):
 
 def with_top_k(tool: Tool, defaults: Sequence[int | None]) -> tuple[Tool, str]:
     """The tool with a parameter for the count, and its name. `defaults` are its operations'."""
-    from toolhone.text.language import SPANISH, language_of
+    from toolhone.text.language import language_of
 
-    is_spanish = language_of([tool.spec.name, tool.spec.description]) is SPANISH
-    schema = {
-        "type": "integer",
-        "minimum": 1,
-        "description": _IN_SPANISH if is_spanish else _IN_ENGLISH,
-    }
+    language = language_of([tool.spec.name, tool.spec.description])
+    schema = {"type": "integer", "minimum": 1, "description": language.sentences.how_many}
     shared = {"default": defaults[0]} if len(set(defaults)) == 1 else {}
     return with_parameter(tool, "top_k", schema | shared)
 

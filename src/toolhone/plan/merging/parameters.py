@@ -1,12 +1,11 @@
 """Makes a merged tool's parameters from its members', with their `$ref` targets pooled."""
 
-import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from toolhone.core.jsontext import Json, to_json
 from toolhone.plan.merging.wording import by_value, joined_notes
-from toolhone.schema.portable import update_old_draft
+from toolhone.schema.portable import definition_name, update_old_draft
 from toolhone.schema.walk import lookup, pointer_parts, transform
 from toolhone.text.language import Language
 from toolhone.text.sentences import followed_by
@@ -54,10 +53,8 @@ def _hoisted(schema: Json, prefix: str) -> tuple[Json, Json]:
         reference = node.get("$ref")
         if isinstance(reference, str) and (steps := pointer_parts(reference)) is not None:
             if reference not in names:
-                name = re.sub(r"[^\w.-]", "_", prefix + (steps or ["arguments"])[-1], flags=re.A)
-                while name in names.values():
-                    name += "_"
-                names[reference] = name
+                wanted = prefix + (steps or ["arguments"])[-1]
+                names[reference] = definition_name(wanted, names.values())
                 pending.append(reference)
             node["$ref"] = f"#/$defs/{names[reference]}"
         # Clients drop a tool that repeats a header, or has one inside a union. The operation's
