@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+REDACTED = "[redacted]"
+
 _SECRET_NAME = re.compile(
     r"token(?!i[sz])|secret(?!ar)|passw|contrase|credential|authorization|cookie"
     r"|(?:^|_|api)key(?:$|_)|_pat$"
@@ -66,9 +68,9 @@ def redact(text: str) -> str:
             continue
         if _PLAIN_WORD.fullmatch(secret):
             # With the password `postgres`, a model must still be able to read `postgres_query`.
-            text = re.sub(rf"(?<![a-z]_){secret}(?!_+[a-z])", "[redacted]", text)
+            text = re.sub(rf"(?<![a-z]_){secret}(?!_+[a-z])", REDACTED, text)
         else:
-            text = text.replace(secret, "[redacted]")
+            text = text.replace(secret, REDACTED)
     return text
 
 
@@ -115,7 +117,7 @@ def redactor(
 
     def strictly(text: str) -> str:
         for value in private:
-            text = text.replace(value, "[redacted]")
+            text = text.replace(value, REDACTED)
         return redact(text)
 
     return strictly

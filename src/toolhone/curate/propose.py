@@ -36,7 +36,7 @@ from toolhone.schema import slim
 from toolhone.search.finder import finder_of
 from toolhone.search.multilingual_model import MULTILINGUAL_MODEL
 
-_MOST_EXAMPLES = 30
+MOST_EXAMPLES = 30
 _MOST_PRECEDENTS = 300
 _LEAST_CONFUSIONS = 2
 _FEW_CLAUSES = 200
@@ -271,7 +271,7 @@ def with_solved(plan: Plan, train: Sequence[Case], dev: Sequence[Case]) -> Plan:
         for name, queries in plan.examples.items()
     }
     for name, queries in examples_from(train).items():
-        examples[name] = list(dict.fromkeys([*examples.get(name, []), *queries[:_MOST_EXAMPLES]]))
+        examples[name] = list(dict.fromkeys([*examples.get(name, []), *queries[:MOST_EXAMPLES]]))
     own = [each for each in plan.precedents if _is_persons(each, learnt)]
     new = [
         SolvedRequest(request=each.request, calls=[SolvedCall(name=name) for name, _ in each.calls])

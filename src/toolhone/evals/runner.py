@@ -22,7 +22,7 @@ from toolhone.search.precedents import after_precedents, nearest_precedents
 
 Progress = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]
 
-_FAILURES_BEFORE_GIVING_UP = 5
+FAILURES_BEFORE_GIVING_UP = 5
 
 
 def _no_progress(label: str, total: int) -> AbstractContextManager[Callable[[int], None]]:
@@ -112,7 +112,7 @@ class _Run:
         return await self.selector.select(case.query, shown)
 
     async def _outcome(self, case: Case) -> Outcome:
-        if not self.answered and len(self.outcomes) >= _FAILURES_BEFORE_GIVING_UP:
+        if not self.answered and len(self.outcomes) >= FAILURES_BEFORE_GIVING_UP:
             return Outcome(case, error=redact(str(self.failure)))
         shown = shown_for(self.catalog, case)
         try:

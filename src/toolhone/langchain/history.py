@@ -14,6 +14,7 @@ from toolhone.adapter import Adapter, Heard
 from toolhone.core import Json, Router, Target, Tool, ToolCall
 from toolhone.core.errors import ToolError
 from toolhone.core.router import operations_of
+from toolhone.execution.lean.pages import PAGE_ARGUMENT
 
 _MADE = "toolhone_calls_v1"  # checkpoints store it
 
@@ -111,7 +112,7 @@ def _parts(adapter: Adapter, name: str, arguments: Json) -> list[tuple[str, Json
             for target in _unwrapped(adapter, tool, arguments)
         ]
         # A mistake must be explained in the names that the model saw.
-        tool.prepare({key: value for key, value in arguments.items() if key != "_page"})
+        tool.prepare({key: value for key, value in arguments.items() if key != PAGE_ARGUMENT})
     except ToolError:
         return []
     same = [target for part in parts for target in adapter.targets(*part)]

@@ -11,13 +11,12 @@ from typing import Any, NamedTuple
 
 from toolhone.core import Json, Risk, ToolSpec, risk_of, split_words
 from toolhone.core.jsontext import to_json, to_text
+from toolhone.core.secrets import REDACTED
 from toolhone.execution.lean.formats import parse_data
 from toolhone.execution.tracing import Span
 from toolhone.execution.tracing.lineage import holds
 from toolhone.execution.tracing.tracer import LONGEST_TEXT
 from toolhone.learn.sequences import Occurrence
-
-REDACTED = "[redacted]"
 
 _AGREEMENT = 0.8
 _MOST_VALUES = 5_000

@@ -5,9 +5,10 @@ from typing import Any
 
 from toolhone.core import Catalog, Json, ToolSpec
 from toolhone.core.errors import ToolError
+from toolhone.core.secrets import REDACTED
 from toolhone.evals.tasks.environment import Subject
 from toolhone.execution import Executor
-from toolhone.learn.flows import REDACTED, Flow, Run
+from toolhone.learn.flows import Flow, Run
 from toolhone.learn.pipelines import inputs_of
 from toolhone.plan import Plan
 from toolhone.schema import SchemaTool

@@ -7,11 +7,11 @@ from functools import partial
 from itertools import groupby
 
 from toolhone.core import Catalog, Json
-from toolhone.core.secrets import redact
+from toolhone.core.secrets import REDACTED, redact
+from toolhone.curate.propose import MOST_EXAMPLES
 from toolhone.evals import Case
 from toolhone.execution.tracing import Span
 from toolhone.learn.episodes import Episode, is_search
-from toolhone.learn.flows import REDACTED
 from toolhone.learn.proposal import Proposal
 from toolhone.learn.tally import Tally
 from toolhone.plan import Plan
@@ -25,7 +25,6 @@ _LONGEST_REQUEST = 300
 _MOST_STEPS = 8
 _REQUESTS_KEPT = 100
 _NEW_EXAMPLES = 10
-_MOST_EXAMPLES = 30
 _NEW_PRECEDENTS = 3
 _MOST_SEQUENCES = 30
 _SAID_SECRET = re.compile(
@@ -117,7 +116,7 @@ class Requests:
     def proposals(self, plan: Plan) -> Iterator[Proposal]:
         solved = self._solved(plan)
         for steps, requests in solved.items():
-            room = min(_NEW_EXAMPLES, _MOST_EXAMPLES - len(plan.examples.get(steps[0], ())))
+            room = min(_NEW_EXAMPLES, MOST_EXAMPLES - len(plan.examples.get(steps[0], ())))
             if len(steps) == 1 and room > 0:
                 taken = requests[:room]
                 change = partial(_with_examples, steps[0], taken)

@@ -42,7 +42,8 @@ class _Results:
 
 
 class Usage:
-    """
+    """What the traces show of each operation's use.
+
     Attributes:
         called: The calls to each of the catalog's operations, by a model or by a tool.
         recorded: How many spans held a request, arguments or a result.

@@ -13,7 +13,7 @@ from toolhone.core.loops import in_own_thread
 from toolhone.core.secrets import redact
 from toolhone.evals.cases import MIN_TEST_CASES, Case
 from toolhone.evals.evaluation import CURRENT, as_run, default_layouts, laid_out
-from toolhone.evals.runner import Runner
+from toolhone.evals.runner import FAILURES_BEFORE_GIVING_UP, Runner
 from toolhone.evals.selectors import FunctionSelector, ModelSelector
 from toolhone.evals.tasks.attempt import Attempt, by_function, by_model, watched
 from toolhone.evals.tasks.environment import MakeEnvironment, Subject, fresh_environment
@@ -30,7 +30,6 @@ T = TypeVar("T")
 Evaluator = Callable[..., Coroutine[Any, Any, TaskEvaluation]]
 
 MAX_STEPS = 20
-_FAILURES_BEFORE_GIVING_UP = 5
 _ORIGINALS_TOP_K = "original, top-k"
 
 
@@ -153,7 +152,7 @@ class _Job:
         task = attempt.task
         if self.goals[task].unjudged:
             return
-        if not self.answered and len(self.failures) >= _FAILURES_BEFORE_GIVING_UP:
+        if not self.answered and len(self.failures) >= FAILURES_BEFORE_GIVING_UP:
             attempt.error = redact(str(self.failures[-1]))
             return
         async with fresh_environment(self.make, task) as environment:

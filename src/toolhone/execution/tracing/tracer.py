@@ -17,7 +17,7 @@ from cachetools import LRUCache
 from toolhone.core.call import ToolResult
 from toolhone.core.errors import control_flow_in
 from toolhone.core.jsontext import Json, to_json
-from toolhone.core.secrets import is_secret_name, redact
+from toolhone.core.secrets import REDACTED, is_secret_name, redact
 from toolhone.core.spec import count_tokens
 from toolhone.core.tool import (
     Invocation,
@@ -67,7 +67,7 @@ def _cleaned(value: Any, name: str = "") -> Any:
     if not isinstance(value, str):
         return value
     # A parameter called just `key` names a record far more often than a credential.
-    return "[redacted]" if name != "key" and is_secret_name(name) else recorded_text(value)
+    return REDACTED if name != "key" and is_secret_name(name) else recorded_text(value)
 
 
 def tokens_in(text: str) -> int:
