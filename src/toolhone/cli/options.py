@@ -19,7 +19,7 @@ def add_sources(parser: ArgumentParser, *, profile: bool = True, optional: bool 
         nargs="*" if optional else "+",
         metavar="SOURCE",
         help="tools.py[:name], package.module:name, a JSON or YAML file of specs, "
-        "an MCP config, an MCP server's URL, or a plan",
+        "an MCP config, an MCP server's URL, an OpenAPI document, or a plan",
     )
     add_skip(parser)
     if profile:

@@ -18,6 +18,7 @@ from toolhone.reports.terminal import note
 
 # These tell of what happens to a running server, and a second crash is news too.
 _EVENT_LOGS = ("toolhone.mcp", "toolhone.resilience")
+_QUIET = logging.NullHandler()
 
 
 class _NoteHandler(logging.Handler):
@@ -120,9 +121,6 @@ def _logs_and_signals(debug: bool) -> Iterator[None]:
             previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
             undo.callback(signal.signal, signal.SIGTERM, previous)
         yield
-
-
-_QUIET = logging.NullHandler()
 
 
 def report_error(error: Exception) -> int:
