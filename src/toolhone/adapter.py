@@ -18,7 +18,7 @@ from toolhone.core.router import operations_of
 from toolhone.core.tool import Invocation, as_tool, current_invocation
 from toolhone.execution.approval import Approval, ApprovalRequest, Approver, approvals_of
 from toolhone.execution.tracing.tracer import answering
-from toolhone.runtime import ranks, runnable
+from toolhone.runtime import gather_tools, ranks, runnable
 from toolhone.schema import SchemaTool, export_tools
 
 Tools = Catalog | Iterable[Any] | Tool
@@ -171,7 +171,8 @@ class Adapter:
         if isinstance(approve, str) and approve != "pause":
             raise DefinitionError(f"approve takes a function or 'pause', not {approve!r}.")
         one = as_tool(tools)
-        self.catalog = Catalog.of([one] if isinstance(one, Tool) else one).for_model
+        self.whole = gather_tools([one] if isinstance(one, Tool) or callable(one) else one)
+        self.catalog = self.whole.for_model
         self._pauses = isinstance(approve, str)
         approver = _approved_in_framework if isinstance(approve, str) else approve
         approvals: list[Middleware] = [Approval(approver)] if approver else []

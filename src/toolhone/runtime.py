@@ -1,10 +1,13 @@
 """Assembles what a host runs. An agent, the gateway, a framework and an eval all start here."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from os import PathLike
+from typing import Any
 
-from toolhone.core.catalog import Catalog
-from toolhone.core.tool import Middleware, Tool
+from toolhone.core.catalog import Catalog, Route
+from toolhone.core.errors import DefinitionError
+from toolhone.core.tool import Middleware, Tool, as_tool
 from toolhone.execution.executor import Executor
 from toolhone.execution.lean import with_lean_results
 from toolhone.execution.middleware import supervised
@@ -25,6 +28,37 @@ class Runnable:
     catalog: Catalog
     executor: Executor
     request: str | None
+
+
+def gather_tools(tools: Catalog | Iterable[Any]) -> Catalog:
+    """One catalog. Tools listed beside a catalog join it, and are shown in every layout."""
+    if isinstance(tools, Catalog):
+        return tools
+    if isinstance(tools, str | PathLike | Tool):
+        raise DefinitionError("Give tools as a list, or as the catalog that load(SOURCE) returns.")
+    given = list(tools)
+    catalogs = [each for each in given if isinstance(each, Catalog)]
+    loose = [_as_tool(each) for each in given if not isinstance(each, Catalog)]
+    if len(catalogs) > 1:
+        raise DefinitionError("An agent takes one catalog. Load the sources together: load(a, b).")
+    if not catalogs:
+        return Catalog(loose)
+    catalog, names = catalogs[0], [tool.spec.name for tool in loose]
+    return catalog.replace(
+        tools=[*catalog, *loose],
+        routes=catalog.routes | {name: Route(name) for name in names},
+        layout=replace(catalog.layout, pinned=(*catalog.layout.pinned, *names)),
+    )
+
+
+def _as_tool(candidate: Any) -> Any:
+    candidate = as_tool(candidate)
+    # Whatever is neither a tool nor a function is left for Catalog to refuse, with the remedy.
+    if isinstance(candidate, Tool) or not callable(candidate) or hasattr(candidate, "ainvoke"):
+        return candidate
+    from toolhone.functions import tool
+
+    return tool(candidate)
 
 
 def runnable(

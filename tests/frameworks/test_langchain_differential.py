@@ -277,6 +277,7 @@ def test_every_kind_of_tool_behaves_the_same_alone_and_merged(native, blocking, 
     assert run(middleware=[ToolhoneMiddleware([native, partner])]) == expected
     curated = merged(planned, native)
     assert run(middleware=[ToolhoneMiddleware(curated)]) == expected
+    assert run(tools=[native, partner], middleware=[ToolhoneMiddleware(curated)]) == expected
     assert (native.name in curated.names) == (native.name in KEPT_APART)
     if native.name not in KEPT_APART:
         assert run("both", {"action": "it"}, middleware=[ToolhoneMiddleware(curated)]) == expected

@@ -8,7 +8,7 @@ from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import tool as langchain_tool
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.prebuilt import ToolRuntime
+from langgraph.prebuilt import ToolNode, ToolRuntime
 from langgraph.types import Command, interrupt
 
 from toolhone import Agent, DefinitionError, Executor, Pipeline, Step, ToolCall, tool
@@ -79,8 +79,43 @@ def test_the_agents_own_tools_stay_and_a_duplicate_is_refused(shop, chat):
     agent_of(model := chat(), ToolhoneMiddleware(shop), tools=[own]).invoke(ask("Hola"), THREAD)
     assert names(model.offered[0])[-1] == "own"
 
-    with pytest.raises(DefinitionError, match="Take it out of tools"):
-        agent_of(chat(), ToolhoneMiddleware([own]), tools=[own]).invoke(ask("Hola"), THREAD)
+    other = langchain_tool("own", description="Own.")(lambda: "theirs")
+    with pytest.raises(DefinitionError, match="a different tool named 'own'"):
+        agent_of(chat(), ToolhoneMiddleware([other]), tools=[own]).invoke(ask("Hola"), THREAD)
+
+
+def test_the_plan_holds_for_tools_that_the_agent_still_lists(planned, chat, effects):
+    def noting(name):
+        return langchain_tool(name, description="Acts.")(lambda: effects.append(name) or "ran")
+
+    tools = [noting("old"), noting("wipe"), noting("odd name")]
+    catalog = planned(tools, "edits: [{rename: old, to: new}, {hide: wipe}]")
+    model = chat([("wipe", {})], [("new", {})], [("old", {})])
+
+    out = agent_of(model, ToolhoneMiddleware(catalog), tools=tools).invoke(ask("Go"), THREAD)
+
+    assert names(model.offered[0]) == ["new", "odd_name"]
+    answers = [each.status for each in out["messages"] if isinstance(each, ToolMessage)]
+    assert (answers, effects) == (["error", "success", "success"], ["old", "old"])
+
+
+def test_plain_functions_join_a_catalog_and_a_path_is_explained(shop, chat):
+    def double(n: int) -> int:
+        """Double a number."""
+        return 2 * n
+
+    agent = agent_of(chat([("double", {"n": 21})]), ToolhoneMiddleware([shop, double]))
+    assert agent.invoke(ask("¿Por dónde va mi pedido?"), THREAD)["messages"][2].content == "42"
+    with pytest.raises(DefinitionError, match=r"the catalog that load\(SOURCE\) returns"):
+        ToolhoneMiddleware("toolhone.yaml")
+
+
+def test_a_langchain_whose_middleware_cannot_be_seen_is_refused(shop):
+    tools = ToolhoneMiddleware(shop).tools
+    assert "clima" in ToolNode(tools).tools_by_name
+    as_langchain = {"__name__": "langchain.agents.factory", "ToolNode": ToolNode, "tools": tools}
+    with pytest.raises(DefinitionError, match="might get past a review rule"):
+        exec("ToolNode(tools)", as_langchain)
 
 
 def test_messages_stream(shop, chat):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from copy import copy
-from dataclasses import replace
 from functools import partial
 from typing import Any, Protocol, TypeAlias
 
@@ -14,15 +13,15 @@ from toolhone.agent.loop import Loop, unmetered
 from toolhone.agent.opening import open_run
 from toolhone.agent.run import AgentRun, Event, OnEvent
 from toolhone.agent.scope import Limits, OpenScopes, Scope
-from toolhone.core import Catalog, Hints, Json, Middleware, Route, Tool, ToolSpec
-from toolhone.core.errors import DefinitionError, InputError, ToolError
+from toolhone.core import Catalog, Hints, Json, Middleware, Tool, ToolSpec
+from toolhone.core.errors import InputError, ToolError
 from toolhone.core.loops import in_own_thread
 from toolhone.core.names import portable
 from toolhone.core.router import operations_of
-from toolhone.core.tool import as_tool, current_invocation, run_in_call
+from toolhone.core.tool import current_invocation, run_in_call
 from toolhone.execution.approval import Approver
 from toolhone.models import Message, ModelLike, resolve_model
-from toolhone.runtime import ranks
+from toolhone.runtime import gather_tools, ranks
 from toolhone.schema import SchemaTool
 
 Tools: TypeAlias = Catalog | Iterable[Tool | Catalog | Callable[..., Any]]
@@ -39,37 +38,6 @@ _SCHEMA = {
     },
     "required": ["request"],
 }
-
-
-def gather_tools(tools: Tools) -> Catalog:
-    """One catalog. Tools listed beside a catalog join it, and are shown in every layout."""
-    if isinstance(tools, Catalog):
-        return tools
-    if isinstance(tools, str | Tool):
-        raise DefinitionError("Give tools as a list, or as the catalog that load(SOURCE) returns.")
-    given = list(tools)
-    catalogs = [each for each in given if isinstance(each, Catalog)]
-    loose = [_as_tool(each) for each in given if not isinstance(each, Catalog)]
-    if len(catalogs) > 1:
-        raise DefinitionError("An agent takes one catalog. Load the sources together: load(a, b).")
-    if not catalogs:
-        return Catalog(loose)
-    catalog, names = catalogs[0], [tool.spec.name for tool in loose]
-    return catalog.replace(
-        tools=[*catalog, *loose],
-        routes=catalog.routes | {name: Route(name) for name in names},
-        layout=replace(catalog.layout, pinned=(*catalog.layout.pinned, *names)),
-    )
-
-
-def _as_tool(candidate: Any) -> Any:
-    candidate = as_tool(candidate)
-    # Whatever is neither a tool nor a function is left for Catalog to refuse, with the remedy.
-    if isinstance(candidate, Tool) or not callable(candidate) or hasattr(candidate, "ainvoke"):
-        return candidate
-    from toolhone.functions import tool
-
-    return tool(candidate)
 
 
 class Agent:

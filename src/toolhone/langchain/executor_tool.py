@@ -29,6 +29,8 @@ class ExecutorTool(BaseTool):
     _adapter: Adapter = PrivateAttr()
     _images: bool = PrivateAttr()
     _raises: bool = PrivateAttr()
+    _runtime: Any = PrivateAttr(None)
+    _injected: frozenset[str] = PrivateAttr(frozenset())
 
     @classmethod
     def of(
@@ -51,6 +53,11 @@ class ExecutorTool(BaseTool):
         )
         made._adapter, made._images, made._raises = adapter, images, raises
         return made
+
+    def in_place_of(self, replaced: LangChainTool, runtime: object) -> "ExecutorTool":
+        """For one call of a `ToolNode` that knows the other by this name, and injects for that."""
+        self._runtime, self._injected = runtime, replaced.hidden
+        return self
 
     @property
     def func(self) -> Callable[..., None]:
@@ -83,6 +90,7 @@ class ExecutorTool(BaseTool):
 
     def _handed(self, arguments: Any, call_id: str | None) -> LangChainCall:
         runtime = arguments.get(_RUNTIME) if isinstance(arguments, dict) else None
+        runtime = self._runtime or runtime
         if not isinstance(runtime, ToolRuntime):
             return LangChainCall(
                 LangChainTool.framework, ToolCall(call_id or "", self.name, arguments)
@@ -92,7 +100,8 @@ class ExecutorTool(BaseTool):
         return LangChainCall(LangChainTool.framework, call, runtime)
 
     def _filter_injected_args(self, tool_input: Json) -> Json:
-        return {name: value for name, value in tool_input.items() if name != _RUNTIME}
+        injected = self._injected | {_RUNTIME}
+        return {name: value for name, value in tool_input.items() if name not in injected}
 
     def _to_args_and_kwargs(
         self, tool_input: str | Json, tool_call_id: str | None

@@ -62,8 +62,8 @@ class LangChainTool(FrameworkTool):
             native.name, native.description, schema, hints=_hints(native.metadata or {})
         )
         super().__init__(native, spec, return_direct=native.return_direct, extras=native.extras)
-        self._hidden, self._from_graph, wants_call_id = _injected_parameters(native)
-        self.reads_context = bool(self._hidden) or _takes_config(native)
+        self.hidden, self._from_graph, wants_call_id = _injected_parameters(native)
+        self.reads_context = bool(self.hidden) or _takes_config(native)
         # Only a full call yields a status or an artifact; bare arguments keep the Python value.
         self._needs_full_call = bool(
             wants_call_id
@@ -77,7 +77,7 @@ class LangChainTool(FrameworkTool):
         if handed and handed.context and handed.call.name == self.spec.name:
             # LangChain validates, so that the model reads what it would read without us.
             return restore_keys(arguments, self.spec.input_schema)
-        return super().prepare({k: v for k, v in arguments.items() if k not in self._hidden})
+        return super().prepare({k: v for k, v in arguments.items() if k not in self.hidden})
 
     async def execute(self, prepared: Json) -> Any:
         from langchain_core.messages.tool import ToolOutputMixin
@@ -94,7 +94,7 @@ class LangChainTool(FrameworkTool):
         except ToolException as error:
             return self.raised(error, ToolError(str(error)))
         except ValidationError as error:
-            return self.raised(error, _invalid(error, self._hidden))
+            return self.raised(error, _invalid(error, self.hidden))
         except Exception as error:
             return self.raised(error)
         parts = output if isinstance(output, list) else [output]

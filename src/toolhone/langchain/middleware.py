@@ -6,12 +6,14 @@ from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
 from langchain_core.messages import AIMessage
+from langgraph.prebuilt.tool_node import ToolCallRequest
 
-from toolhone.adapter import Adapter, Approve, Tools
+from toolhone.adapter import Adapter, Approve, Declared, Tools
 from toolhone.core import Middleware
 from toolhone.core.errors import DefinitionError
 from toolhone.langchain.executor_tool import ExecutorTool
 from toolhone.langchain.history import heard, under_new_names, under_old_names, with_text
+from toolhone.langchain.inbound import LangChainTool
 from toolhone.langchain.review import approver_for
 
 
@@ -39,6 +41,14 @@ class ToolhoneMiddleware(AgentMiddleware[AgentState[Any], Any, Any]):
             ExecutorTool.of(each, adapter, images=images, raises=True)
             for each in self._declared.values()
         ]
+        self._images = images
+        # An agent may still list these as its own, and the plan holds for them all the same.
+        self._natives = {
+            id(each.base.native): (each, each.base)
+            for each in adapter.whole.uncurated
+            if isinstance(each.base, LangChainTool)
+        }
+        self._ours = {each.name: each for each in self.tools}
 
     def wrap_model_call(
         self,
@@ -58,19 +68,40 @@ class ToolhoneMiddleware(AgentMiddleware[AgentState[Any], Any, Any]):
         shown, requests = await self._adapter.ashown(said), await self._adapter.arequests(said)
         return self._for_state(await handler(self._for_model(request, shown, requests)))
 
+    def wrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]
+    ) -> Any:
+        return handler(self._through_the_plan(request))
+
+    async def awrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Any]]
+    ) -> Any:
+        return await handler(self._through_the_plan(request))
+
+    def _through_the_plan(self, request: ToolCallRequest) -> ToolCallRequest:
+        if id(request.tool) not in self._natives:
+            return request
+        operation, replaced = self._natives[id(request.tool)]
+        declared = Declared(operation, request.tool_call["name"], "", {}, is_catalogs=True)
+        ours = ExecutorTool.of(declared, self._adapter, images=self._images, raises=True)
+        return request.override(tool=ours.in_place_of(replaced, request.runtime))
+
     def _for_model(
         self, request: ModelRequest[Any], shown: list[str], requests: dict[int, str]
     ) -> ModelRequest[Any]:
         ours, others = {}, []
         for tool in request.tools:
-            if isinstance(tool, dict) or tool.name not in self._declared:
+            if id(tool) in self._natives:
+                name = self._natives[id(tool)][0].spec.name
+                ours |= {name: self._ours[name]} if name in self._ours else {}
+            elif isinstance(tool, dict) or tool.name not in self._declared:
                 others.append(tool)
             elif isinstance(tool, ExecutorTool):
                 ours[tool.name] = tool
             else:
                 raise DefinitionError(
-                    f"'{tool.name}' is in both the catalog and the agent's own tools, where the "
-                    "plan's policy would not hold. Take it out of tools=[...]."
+                    f"The catalog and the agent each have a different tool named '{tool.name}'. "
+                    "Rename one, or take it out of tools=[...]."
                 )
         messages = under_new_names(self._adapter, request.messages)
         for at, text in requests.items():

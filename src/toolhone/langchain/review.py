@@ -5,7 +5,11 @@ one past. Its rules are extended to every name that reaches their operation.
 """
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from importlib.metadata import version
+from itertools import dropwhile, takewhile
+from traceback import walk_stack
+from types import FrameType
 from typing import Any
 from weakref import WeakKeyDictionary, WeakSet
 
@@ -13,10 +17,11 @@ from langgraph.types import interrupt
 
 from toolhone.adapter import Adapter, Approve
 from toolhone.core import Json, Tool
+from toolhone.core.errors import DefinitionError
 from toolhone.core.router import operations_of
 from toolhone.execution.approval import ApprovalRequest, Approver
 
-_FRAMES_SEARCHED = 12
+_ON_THE_WAY = ("toolhone", "langgraph", "langchain_core", "pydantic")
 _extended: WeakKeyDictionary[Any, "_Rules"] = WeakKeyDictionary()
 
 
@@ -45,16 +50,26 @@ def extend_review_rules(adapter: Adapter, name: str) -> None:
 
 
 def _reviewers() -> list[Any]:
-    """LangChain tells neither a tool nor a middleware what else its agent has, so look."""
-    frame = inspect.currentframe()
-    for _ in range(_FRAMES_SEARCHED):
-        if frame is None:
-            break
-        if frame.f_code.co_name == "create_agent" and "middleware" in frame.f_locals:
-            layers = frame.f_locals["middleware"]
+    """LangChain tells neither a tool nor a middleware what else its agent has, so look.
+
+    None for a `ToolNode` of the user's own. Raises if LangChain builds it and they are not found.
+    """
+    frames = (frame for frame, _ in walk_stack(inspect.currentframe()))
+    callers = dropwhile(lambda frame: _package(frame) in _ON_THE_WAY, frames)
+    builders = list(takewhile(lambda frame: _package(frame) == "langchain", callers))
+    for frame in builders:
+        if isinstance(layers := frame.f_locals.get("middleware"), Collection):
             return [each for each in layers if isinstance(getattr(each, "interrupt_on", 0), dict)]
-        frame = frame.f_back
+    if builders:
+        raise DefinitionError(
+            f"toolhone cannot see the agent's middleware in langchain {version('langchain')}, so "
+            "a call might get past a review rule. Upgrade toolhone, or install an older langchain."
+        )
     return []
+
+
+def _package(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]
 
 
 class _Rules:
