@@ -72,7 +72,7 @@ _PARTICLES = _words("in out off")
 _SENTENCE_END = re.compile(r"[.;!]\s+|\n\s*\n")
 _LONGEST_READ = 400
 # What a report is called.
-_READ_NOUNS = _words("""
+READ_NOUNS = _words("""
     status info details history log logs diff stats size exists length schema metadata summary
     estado detalles historial resumen
 """)
@@ -128,7 +128,7 @@ def _infer(name: str, description: str) -> Risk:
     else:
         reports = _risk_of_form(opening) is Risk.READ and not _PARTICLES & set(sentences[0][1:2])
     # With no verb that we know, the name must be the thing reported, and not some other action.
-    is_reported = words[0] in sentences[0][1:] or words[-1] in _READ_NOUNS
+    is_reported = words[0] in sentences[0][1:] or words[-1] in READ_NOUNS
     return Risk.READ if reports and is_reported else Risk.WRITE
 
 

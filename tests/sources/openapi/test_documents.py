@@ -364,3 +364,22 @@ def test_every_operation_of_a_real_document_can_be_called(
         result = call(catalog, spec.name, **sample_arguments(spec.input_schema, Random(1), 1))
         assert not result.is_error, (spec.name, result.text)
     assert len(server.seen) == tools
+
+
+@pytest.mark.parametrize(
+    ("path", "operation", "risk"),
+    [
+        ("/a", {"operationId": "logoutUser", "summary": "Logs out the user"}, Risk.WRITE),
+        ("/a", {"operationId": "session", "summary": "Signs out"}, Risk.WRITE),
+        ("/a", {"operationId": "cerrarSesion"}, Risk.WRITE),
+        ("/lists/1/unsubscribe", {}, Risk.WRITE),
+        ("/a", {"operationId": "loginHistory"}, Risk.READ),
+        ("/a", {"operationId": "loginAttempts", "summary": "List failed attempts"}, Risk.READ),
+        ("/a", {"operationId": "bookById", "summary": "Book by its id"}, Risk.READ),
+        ("/add-ons", {"summary": "All extras"}, Risk.READ),
+        ("/addresses", {}, Risk.READ),
+    ],
+)
+def test_a_get_that_acts_is_no_read(api, path, operation, risk):
+    [spec] = api({path: {"get": operation}}).specs
+    assert risk_of(spec).risk is risk

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from toolhone.core.jsontext import Json
 from toolhone.core.names import split_words
-from toolhone.core.risk import DESTRUCTIVE_VERBS
+from toolhone.core.risk import DESTRUCTIVE_VERBS, READ_NOUNS, READ_VERBS
 from toolhone.core.spec import UNPROMISED, Hints, ToolSpec
 from toolhone.schema import slim
 from toolhone.schema.admit import over_limit
@@ -43,6 +43,12 @@ _OUR_HEADERS = frozenset(
     "accept accept-encoding authorization connection content-length content-type cookie expect "
     "forwarded host proxy-authorization te transfer-encoding upgrade x-forwarded-host "
     "x-http-method x-http-method-override x-method-override x-original-url x-rewrite-url".split()
+)
+# Only verbs that name no resource: a GET of "book", "post" or "transfer" reads one.
+_ACTION = re.compile(
+    r"(?:(?:log|sign)s? ?(?:in|out|off)|(?:create|add|send|resend|enable|disable|(?:de)?activate"
+    r"|(?:un)?subscribe|approve|reject|confirm|restart|reboot)s?|crear|enviar|activar|desactivar"
+    r"|aprobar|rechazar|confirmar|(?:iniciar|cerrar) sesi[oó]n)(?: (?!ons?\b)|$)"
 )
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^`|~\w-]+", re.ASCII)
 
@@ -327,10 +333,19 @@ def _described(schema: Any, *notes: str) -> Json:
 
 
 def _hints(listed: Listed, name: str) -> Hints:
-    """Some APIs delete on a GET. Its words then decide, as for a tool without hints."""
-    openings = [split_words(text)[:1] for text in (name, listed.node.text("summary"))]
-    says_otherwise = any(DESTRUCTIVE_VERBS.intersection(words) for words in openings)
-    return Hints() if _HINTS[listed.method] is _READ and says_otherwise else _HINTS[listed.method]
+    """Some APIs delete or sign out on a GET. Its words then decide, as for a tool without hints."""
+    if _HINTS[listed.method] is not _READ:
+        return _HINTS[listed.method]
+    named, summary = split_words(name), split_words(listed.node.text("summary"))
+    if DESTRUCTIVE_VERBS.intersection([*named[:1], *summary[:1]]):
+        return Hints()
+    reports = READ_VERBS.intersection([*named, *summary[:1]]) or READ_NOUNS.intersection(named[-1:])
+    # Without an operationId, the name is only the method and the path.
+    if not listed.node.text("operationId"):
+        named = split_words(listed.path.rstrip("/").rpartition("/")[2])
+        reports = READ_VERBS.intersection(summary[:1]) or len(named) > 2
+    acts = any(_ACTION.match(" ".join(words)) for words in (named, summary))
+    return Hints(read_only=False) if acts and not reports else _READ
 
 
 def _may_be_json(media_type: str) -> bool:
