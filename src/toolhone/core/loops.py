@@ -41,6 +41,9 @@ _watchers: contextvars.ContextVar[tuple[list[Future[None]], ...]] = contextvars.
     "toolhone_abandoned", default=()
 )
 _in_worker = contextvars.ContextVar("toolhone_in_worker", default=False)
+_chosen: contextvars.ContextVar["OneThread | None"] = contextvars.ContextVar(
+    "toolhone_thread", default=None
+)
 
 
 def background_loop() -> Loop:
@@ -239,6 +242,40 @@ class _Pool:
                     self._idle.append(inbox)
 
 
+class OneThread:
+    """Runs functions in order on one thread, for objects that are not safe in several."""
+
+    def __init__(self) -> None:
+        self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
+        self._start()
+
+    @contextmanager
+    def chosen(self) -> Iterator[None]:
+        """In the block `in_thread` uses it, but not for what its functions start in turn."""
+        token = _chosen.set(self)
+        try:
+            yield
+        finally:
+            _chosen.reset(token)
+
+    def submit(self, job: _Job, *, nested: bool) -> None:
+        self._jobs.put(job)
+
+    def abandon(self, finished: Future[None]) -> None:
+        self._start()  # so that a function that hangs holds up no other
+
+    def close(self) -> None:
+        self._jobs.put(None)
+
+    def _start(self) -> None:
+        threading.Thread(target=self._work, name="toolhone-tool", daemon=True).start()
+
+    def _work(self) -> None:
+        for job in iter(self._jobs.get, None):
+            job()
+        self.close()
+
+
 @cache
 def _pool_of(process: int, own: bool) -> _Pool:
     return _Pool()
@@ -249,7 +286,7 @@ async def in_thread(function: Callable[..., T], /, *args: Any) -> T:
 
     Cancelling stops the wait. A function that has started runs to its end.
     """
-    return await _in_pool(_pool_of(os.getpid(), False), function, args)
+    return await _in_pool(_chosen.get() or _pool_of(os.getpid(), False), function, args)
 
 
 async def in_own_thread(function: Callable[..., T], /, *args: Any) -> T:
@@ -273,7 +310,7 @@ def _report_abandoned(finished: Future[None]) -> None:
         found.append(finished)
 
 
-async def _in_pool(pool: _Pool, function: Callable[..., T], args: tuple[Any, ...]) -> T:
+async def _in_pool(pool: _Pool | OneThread, function: Callable[..., T], args: tuple[Any, ...]) -> T:
     loop = asyncio.get_running_loop()
     finished: Future[None] = Future()
     future: asyncio.Future[tuple[Any, BaseException | None]] = loop.create_future()
@@ -287,6 +324,8 @@ async def _in_pool(pool: _Pool, function: Callable[..., T], args: tuple[Any, ...
         if future.cancelled() or not finished.set_running_or_notify_cancel():
             return
         context.run(_in_worker.set, True)
+        if _chosen in context:
+            context.run(_chosen.set, None)
         value, error = None, None
         try:
             value = context.run(function, *args)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from toolhone.core import Catalog, Invocation, Layout, Middleware, Proceed, Tool, ToolResult
+from toolhone.core.catalog import Precedent
 from toolhone.core.errors import InputError
 from toolhone.core.names import unique_names
 from toolhone.core.spec import ToolSpec
@@ -150,6 +151,10 @@ def _renamed(catalog: Catalog, names: Names) -> Catalog:
         aliases={new(name): moved(tool, name) for name, tool in catalog.aliases.items()},
         routes={new(name): replace(to, tool=new(to.tool)) for name, to in catalog.routes.items()},
         examples={new(name): queries for name, queries in catalog.examples.items()},
+        precedents=[
+            Precedent(each.request, tuple((new(name), given) for name, given in each.calls))
+            for each in catalog.precedents
+        ],
         layout=replace(catalog.layout, pinned=tuple(map(new, catalog.layout.pinned))),
         middleware=[_Scoped(catalog)] if catalog.middleware else [],
         original=None if catalog.original is None else _renamed(catalog.original, names),
@@ -158,12 +163,15 @@ def _renamed(catalog: Catalog, names: Names) -> Catalog:
 
 def _joined(catalogs: Sequence[Catalog]) -> Catalog:
     layouts = [catalog.layout for catalog in catalogs]
-    deferring = next((layout for layout in layouts if layout.kind != "flat"), Layout())
+    # A flat layout may still show precedents.
+    flat = max(layouts, key=lambda layout: layout.precedents)
+    deferring = next((layout for layout in layouts if layout.kind != "flat"), flat)
     return Catalog(
         [tool for catalog in catalogs for tool in catalog],
         aliases={name: tool for each in catalogs for name, tool in each.aliases.items()},
         routes={name: route for each in catalogs for name, route in each.routes.items()},
         examples={name: texts for each in catalogs for name, texts in each.examples.items()},
+        precedents=[precedent for each in catalogs for precedent in each.precedents],
         layout=replace(deferring, pinned=tuple(name for each in layouts for name in each.pinned)),
         middleware=[layer for catalog in catalogs for layer in catalog.middleware],
     )

@@ -408,3 +408,58 @@ def test_curate_learns_sequences_from_train_tasks_only(cli, folder):
     assert plan.to_document()["precedents"] == [
         {"request": "Top up the tea", "calls": [{"name": "count_stock"}, {"name": "add_stock"}]}
     ]
+
+
+def test_a_plan_beside_another_source_keeps_its_edits_and_precedents(cli, folder, clerk):
+    folder.write("one.py", 'def add_stock(item: str, amount: int):\n    """Book it."""\n')
+    other = folder.write("two.py", 'def set_stock(item: str, amount: int):\n    """Count."""\n')
+    plan = folder.write(
+        "plan.yaml",
+        "sources: [one.py]\nlayout: {precedents: 1}\nedits: [{rename: add_stock, to: deliver}]\n"
+        "precedents: [{request: bring more tea, calls: [{name: add_stock}]}]\n",
+    )
+    setting = ("set_stock", {"item": "tea", "amount": 8})
+    tasks = folder.tasks({"id": "a", "turns": [turn("set 8 tea", setting)]})
+
+    result = cli("eval", plan, other, *tasks, *clerk.options, "--json").json
+
+    assert result["before"]["success"] == result["after"]["success"] == 1
+    before, after = clerk.requests[0], clerk.requests[-1]
+    assert [each["function"]["name"] for each in before["tools"]] == ["add_stock", "set_stock"]
+    assert [each["function"]["name"] for each in after["tools"]] == ["deliver", "set_stock"]
+    assert '"bring more tea" → deliver' in after["messages"][0]["content"]
+
+
+LEDGER = """
+import sqlite3, time
+
+
+class Ledger:
+    def __init__(self, task):
+        self.db = sqlite3.connect(":memory:")
+        self.db.execute("create table lines (text)")
+        self.tools = [self.write]
+
+    def write(self, text: str, wait: float = 0):
+        time.sleep(wait)
+        self.db.execute("insert into lines values (?)", [text])
+
+    def state(self):
+        return self.db.execute("select text from lines").fetchall()
+
+
+def agent(query, tools):
+    from toolhone import Executor, ToolCall
+
+    first, second = {"text": "a", "wait": 0.05}, {"text": "b"}
+    Executor(tools).run([ToolCall("1", "write", first), ToolCall("2", "write", second)])
+"""
+
+
+def test_an_environment_has_one_thread_and_its_calls_keep_their_order(cli, folder):
+    ledger = folder.write("ledger.py", LEDGER)
+    calls = [("write", {"text": "a"}), ("write", {"text": "b"})]
+    tasks = folder.tasks({"id": "a", "turns": [turn("write both", *calls)]})[:2]
+    options = ("--environment", f"{ledger}:Ledger", "--agent", f"{ledger}:agent", "--json")
+    result = cli("eval", *tasks, *options).json
+    assert (result["success"], result["tool_calls"], result["tool_errors"]) == (1, 2, 0)

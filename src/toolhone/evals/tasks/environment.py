@@ -3,21 +3,22 @@
 import inspect
 import os
 import traceback
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager, nullcontext
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any
 
 from toolhone.core import Catalog, Json, Tool, ToolResult
 from toolhone.core.errors import InputError, ToolError
-from toolhone.core.loops import in_thread
+from toolhone.core.loops import OneThread, in_thread
 from toolhone.core.tool import current_invocation
 from toolhone.evals.cases import Case, examples_from, precedents_from
 from toolhone.evals.tasks.task import Task, solved_requests, train_and_held_out
 from toolhone.plan import Plan, apply_plan
 from toolhone.schema import SchemaTool
 from toolhone.sources import aload, load
+from toolhone.sources.combine import Part, combine
 from toolhone.sources.find import find_sources
 from toolhone.sources.plans import PlanFile
 
@@ -29,15 +30,19 @@ _CONTRACT = "Name(task) must make an object with 'tools' and a method state()."
 
 @dataclass(frozen=True)
 class Environment:
-    """The user's object, made for one task, and its tools."""
+    """The user's object, made for one task, and its tools.
+
+    Its blocking code has one thread, so SQLite works and the calls of one reply keep their order.
+    """
 
     task: Task
     made: Any
     catalog: Catalog
+    thread: OneThread
 
     async def state(self) -> Any:
         """A copy, since the object may go on changing what it returned."""
-        with _users_code(self.task, "state()"):
+        with _users_code(self.task, "state()"), self.thread.chosen():
             return deepcopy(await _called(self.made.state))
 
 
@@ -46,15 +51,16 @@ async def fresh_environment(make: MakeEnvironment, task: Task) -> AsyncIterator[
     """Its servers are stopped at the end, and then its own `close` or `aclose` is called."""
 
     async def close(method: Callable[[], Any]) -> None:
-        with _users_code(task, "close()"):
+        with _users_code(task, "close()"), thread.chosen():
             await _called(method)
 
     async with AsyncExitStack() as stack:
-        with _users_code(task, "constructor"):
+        thread = stack.enter_context(closing(OneThread()))
+        with _users_code(task, "constructor"), thread.chosen():
             made = await _called(make, deepcopy(task.row.fields))
         if method := getattr(made, "aclose", None) or getattr(made, "close", None):
             stack.push_async_callback(close, method)
-        with _users_code(task, "'tools'"):
+        with _users_code(task, "'tools'"), thread.chosen():
             tools = await in_thread(getattr, made, "tools", None)
             if inspect.ismethod(tools):
                 tools = await _called(tools)
@@ -64,7 +70,7 @@ async def fresh_environment(make: MakeEnvironment, task: Task) -> AsyncIterator[
         catalog = await stack.enter_async_context(await aload(*given))
         if not callable(getattr(made, "state", None)):
             raise InputError("the environment has no method state()", remedy=_CONTRACT)
-        yield Environment(task, made, catalog)
+        yield Environment(task, made, catalog, thread)
 
 
 async def _called(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -92,6 +98,7 @@ class Subject:
         sources: The catalog before any plan. None shows the environment's own tools.
         precedents: How many to show, in place of the plan's number.
         solved: Requests to show them from, for a catalog that has none.
+        unplanned: The operations of sources that were given beside the plan.
     """
 
     sources: Catalog | None = None
@@ -99,26 +106,37 @@ class Subject:
     profile: str | None = None
     precedents: int | None = None
     solved: Sequence[Case] = ()
+    unplanned: frozenset[str] = frozenset()
 
     @classmethod
     def load(
-        cls, *sources: str | os.PathLike[str], profile: str | None = None, **options: Any
+        cls,
+        *sources: str | os.PathLike[str],
+        profile: str | None = None,
+        skip: Iterable[str] = (),
+        **options: Any,
     ) -> "Subject":
-        """From a plan, or from other sources. `options` are those of `load`."""
-        found = find_sources(sources, ()) if sources else []
-        plan = next((each.plan for each in found if isinstance(each, PlanFile)), None)
+        """From at most one plan, and any other sources. The options are those of `load`."""
+        found = find_sources(sources, skip) if sources else []
+        plans = [each for each in found if isinstance(each, PlanFile)]
+        plan = plans[0].plan if plans else None
         if plan is None and profile is not None:
             raise InputError("--profile names a part of a plan", remedy="Give the plan as SOURCE.")
-        if plan is not None and len(found) > 1:
-            remedy = "Add the others to it with 'toolhone plan add', and give it alone."
-            raise InputError("a task eval takes no other source beside a plan", remedy=remedy)
-        if not sources or (plan is not None and not plan.sources):
+        if plans[1:]:
+            remedy = "To compare two, give one of them as --against."
+            raise InputError("a task eval takes one plan as SOURCE", remedy=remedy)
+        if not found or (plan is not None and not plan.sources and not found[1:]):
             return cls(None, plan, profile)
-        with load(*sources, profile=profile, **options) as catalog:
-            if plan is None and catalog.original is not None:
+        parts = []
+        for group in filter(None, (plans, [each for each in found if each not in plans])):
+            with load(*group, profile=profile, **options) as catalog:
+                parts.append(Part.of("", catalog))
+            if group is not plans and catalog.original is not None:
                 remedy = "Give the plan's own file as SOURCE."
                 raise InputError("the source is a catalog that a plan has curated", remedy=remedy)
-            return cls(catalog.uncurated, plan, profile)
+        whole = catalog.uncurated if len(parts) == 1 else combine(parts).uncurated
+        planned = parts[0].whole.uncurated.names if parts[1:] and parts[0].whole else whole.names
+        return cls(whole, plan, profile, unplanned=frozenset(whole.names) - frozenset(planned))
 
     def with_precedent_count(
         self, tasks: Sequence[Task], count: int
@@ -141,7 +159,12 @@ class Subject:
         """The sources' operations that the environment cannot run."""
         return [name for name, _, runs in self._pairs(environment) if runs is None]
 
-    def bound(self, environment: Catalog, on_call: OnCall = lambda *_: None) -> Catalog:
+    def bound(
+        self,
+        environment: Catalog,
+        on_call: OnCall = lambda *_: None,
+        thread: OneThread | None = None,
+    ) -> Catalog:
         """The catalog, with a plan's caches and limits as fresh as the environment.
 
         `on_call` is told of the calls that no executor sees.
@@ -149,13 +172,13 @@ class Subject:
         catalog = environment
         if self.sources is not None or environment.original is None:
             tools = [
-                _StandIn(shown, runs, on_call).relabelled(name=name)
+                _StandIn(shown, runs, on_call, thread).relabelled(name=name)
                 for name, shown, runs in self._pairs(environment)
             ]
             like = environment if self.sources is None else self.sources
             catalog = like.replace(tools=tools, aliases={}, routes=None, upstreams=())
         if self.plan is not None:
-            catalog = apply_plan(self.plan, catalog.uncurated, profile=self.profile, quiet=True)
+            catalog = self._curated(self.plan, catalog.uncurated)
         if self.solved:
             examples, precedents = examples_from(self.solved), precedents_from(self.solved)
             original = catalog.uncurated
@@ -163,6 +186,13 @@ class Subject:
         if self.precedents is not None:
             catalog = catalog.replace(layout=replace(catalog.layout, precedents=self.precedents))
         return catalog
+
+    def _curated(self, plan: Plan, original: Catalog) -> Catalog:
+        if not self.unplanned:
+            return apply_plan(plan, original, profile=self.profile, quiet=True)
+        own = Catalog(each for each in original if each.spec.name not in self.unplanned)
+        others = [each for each in original if each.spec.name in self.unplanned]
+        return combine([Part("", whole=apply_plan(plan, own, quiet=True)), Part("", others)])
 
     def _pairs(self, environment: Catalog) -> Iterator[tuple[str, Tool, Tool | None]]:
         own = environment.uncurated
@@ -177,9 +207,11 @@ class Subject:
 class _StandIn(Tool):
     """Looks like one tool, and runs another."""
 
-    def __init__(self, shown: Tool, runs: Tool | None, on_call: OnCall) -> None:
+    def __init__(
+        self, shown: Tool, runs: Tool | None, on_call: OnCall, thread: OneThread | None
+    ) -> None:
         self.spec, self.source = replace(shown.spec, name=shown.original_name), shown.source
-        self._shown, self._runs, self._on_call = shown, runs, on_call
+        self._shown, self._runs, self._on_call, self._thread = shown, runs, on_call, thread
 
     def result_schema(self) -> Json | None:
         return self._shown.result_schema()
@@ -204,4 +236,5 @@ class _StandIn(Tool):
     async def _run(self, prepared: Any) -> Any:
         if self._runs is None:
             raise ToolError(f"{self.spec.name} is not available.", failure="unavailable")
-        return await self._runs.execute(prepared)
+        with self._thread.chosen() if self._thread else nullcontext():
+            return await self._runs.execute(prepared)

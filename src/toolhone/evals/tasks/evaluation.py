@@ -16,7 +16,12 @@ from toolhone.evals.evaluation import CURRENT, as_run, default_layouts, laid_out
 from toolhone.evals.runner import FAILURES_BEFORE_GIVING_UP, Runner
 from toolhone.evals.selectors import FunctionSelector, ModelSelector
 from toolhone.evals.tasks.attempt import Attempt, by_function, by_model, watched
-from toolhone.evals.tasks.environment import MakeEnvironment, Subject, fresh_environment
+from toolhone.evals.tasks.environment import (
+    Environment,
+    MakeEnvironment,
+    Subject,
+    fresh_environment,
+)
 from toolhone.evals.tasks.goal import Goal, differences, replay
 from toolhone.evals.tasks.results import TaskEvaluation, TaskSide
 from toolhone.evals.tasks.task import Task
@@ -156,7 +161,7 @@ class _Job:
             attempt.error = redact(str(self.failures[-1]))
             return
         async with fresh_environment(self.make, task) as environment:
-            await self._run(attempt, await self._shown(environment.catalog, layout, attempt))
+            await self._run(attempt, await self._shown(environment, layout, attempt))
             if attempt.error:
                 return
             wrong = differences(self.goals[task].state, await environment.state())
@@ -178,14 +183,15 @@ class _Job:
         attempt.seconds += perf_counter() - started
         self.answered |= bool(attempt.answers or attempt.model_calls)
 
-    async def _shown(self, environment: Catalog, layout: str, attempt: Attempt) -> Catalog:
+    async def _shown(self, environment: Environment, layout: str, attempt: Attempt) -> Catalog:
+        binding = environment.catalog, attempt.note_call, environment.thread
         if self.against is not None and layout == CURRENT:
-            catalog = as_run(self.against.bound(environment, attempt.note_call))
+            catalog = as_run(self.against.bound(*binding))
         elif layout == _ORIGINALS_TOP_K:
-            original = self.subject.bound(environment, attempt.note_call).uncurated
+            original = self.subject.bound(*binding).uncurated
             catalog = laid_out(original, "top-k", self.k)
         else:
-            catalog = laid_out(self.subject.bound(environment, attempt.note_call), layout, self.k)
+            catalog = laid_out(self.subject.bound(*binding), layout, self.k)
         if isinstance(self.agent, FunctionSelector):
             catalog = watched(catalog, attempt)
         if ranks(catalog):
@@ -237,7 +243,10 @@ def _cautions(job: _Job, catalog: Catalog, lacking: Sequence[str]) -> Iterator[s
         )
     if failed := [(t.id, said) for t in tasks if (said := job.goals[t].complaint)]:
         name, complaint = failed[0]
-        yield f"In {len(failed)} tasks one of their own calls fails. In '{name}', {complaint:.300}"
+        yield (
+            f"A task's own call fails in {len(failed)} of {len(tasks)} tasks. "
+            f"In '{name}', {complaint:.300}"
+        )
     if lacking:
         yield (
             f"The environment lacks {len(lacking)} of the sources' tools, such as {lacking[0]}. "

@@ -40,7 +40,8 @@ async def replay(environment: Environment, subject: Subject) -> Goal:
         if name not in own:
             tools = Subject(subject.sources).bound(own)
             name = operation_named(task.row, name, tools)
-        result = await Executor(tools).dispatch(name, arguments)
+        with environment.thread.chosen():
+            result = await Executor(tools).dispatch(name, arguments)
         if result.failure in ("invalid_arguments", "unavailable"):
             return Goal(None, unjudged=redact(f"Its own call cannot be replayed. {result.text}"))
         if result.is_error:
