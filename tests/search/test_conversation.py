@@ -1,10 +1,13 @@
 import pytest
 
-from toolhone import Catalog, ToolSpec
+from toolhone import Agent, Catalog, ToolSpec
 from toolhone.core import Layout
+from toolhone.models import ScriptedModel
 from toolhone.schema import SchemaTool
 from toolhone.search import present
 from toolhone.search.conversation import Said, select_by
+from toolhone.search.index import SearchIndex
+from toolhone.search.spellings import Spellings
 
 SHOP = {
     "ver_clima": "Da el pronóstico del clima de una ciudad.",
@@ -50,3 +53,23 @@ def test_a_tool_stays_while_it_is_in_use_and_then_goes(shown):
     assert shown(*used) == ["listar_facturas", "enviar_correo"]
     assert "enviar_correo" in shown(*used, later)
     assert shown(*used, later, later, later) == ["crear_cupon"]
+
+
+def test_an_agent_ranks_a_request_once_for_its_tools_and_its_precedents(monkeypatch):
+    monkeypatch.setenv("TOOLHONE_EMBEDDER", "none")
+    ranked = []
+
+    def count(kind, name):
+        own = getattr(kind, name)
+        monkeypatch.setattr(kind, name, lambda *given: ranked.append(name) or own(*given))
+
+    count(SearchIndex, "_scored")
+    count(Spellings, "cosines")
+    tools = [SchemaTool(ToolSpec(*pair)) for pair in SHOP.items()]
+    examples = {"ver_clima": ["¿Qué clima hace en Quito?"]}
+    catalog = Catalog(tools, layout=Layout("top-k", 1, precedents=1), examples=examples)
+
+    run = Agent(ScriptedModel(["Sol."]), catalog).run("Dame el clima de Lima")
+
+    assert run.conversation.tools[0].name == "ver_clima"
+    assert ranked == ["_scored", "cosines"]

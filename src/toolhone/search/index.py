@@ -7,6 +7,7 @@ from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
+from cachetools import LRUCache, cachedmethod
 
 from toolhone.core import ToolSpec, split_words
 from toolhone.search.bm25 import Bm25
@@ -30,6 +31,7 @@ _KEYWORD_WEIGHT = 0.0062
 _IS_THE_NAME, _HOLDS_THE_NAME = 2.0, 0.15
 _LONGEST_QUERY = 4_000
 _QUERIES_AT_A_TIME = 512
+_QUERIES_KEPT = 32
 _IDENTIFIER = re.compile(r"(?<![\w/\\.-])\w+(?:[.\-/]\w+)*")  # but no part of a path
 _QUALIFIER = re.compile(r"__|[./]")
 
@@ -47,6 +49,8 @@ class _Query(NamedTuple):
     named: Vectors
     """What each tool gains where the request has its name."""
     request: Request | None
+    scores: dict[str | None, Vectors]
+    """Those worked out so far, by source."""
 
     @property
     def lexical(self) -> Vectors:
@@ -98,7 +102,8 @@ class SearchIndex:
         written = (text for each in texts for text in (each.summary, *each.examples))
         self._mentioned = "\n".join([*written, *self._rows, *set(sources.values())]).casefold()
         self._meanings = None
-        self._last: tuple[str, _Query] | None = None
+        self._readings: LRUCache[object, _Query] = LRUCache(_QUERIES_KEPT)
+        self._reading = threading.Lock()
         if self._embedder and specs:
             self._meanings = Meanings(texts, self._embedder)
             multilingual = self._embedder.name == MULTILINGUAL_MODEL
@@ -201,7 +206,12 @@ class SearchIndex:
         return self._hits(_best(scores, max(k, 0)), scores)
 
     def _scores(self, query: _Query, source: str | None) -> Vectors:
-        """Minus infinity for a tool that is out of the question."""
+        """Minus infinity for a tool that is out of the question. The caller may change them."""
+        if source not in query.scores:
+            query.scores[source] = self._scored(query, source)
+        return query.scores[source].copy()
+
+    def _scored(self, query: _Query, source: str | None) -> Vectors:
         if self._meanings is None or query.request is None:
             scores = np.where(query.lexical > 0, query.lexical, -np.inf)
         else:
@@ -227,12 +237,10 @@ class SearchIndex:
     def _hits(self, rows: Rows, scores: Vectors) -> list[Hit]:
         return [Hit(self._names[row], float(scores[row])) for row in rows if scores[row] > -np.inf]
 
+    @cachedmethod(lambda self: self._readings, lock=lambda self: self._reading)
     def _read_one(self, query: str) -> _Query:
-        """`search` and `fits` usually come as a pair, so the last reading is kept."""
-        last = self._last
-        if last is None or last[0] != query:
-            last = self._last = (query, next(self._read([query], cached=False)))
-        return last[1]
+        """A request is asked about for its tools, its precedents and its fit, and at each turn."""
+        return next(self._read([query], cached=False))
 
     def _read(self, queries: Sequence[str], *, cached: bool) -> Iterator[_Query]:
         for start in range(0, len(queries), _QUERIES_AT_A_TIME):
@@ -246,7 +254,7 @@ class SearchIndex:
             for given, query, own, request in zip(part, batch, words, requests, strict=True):
                 keywords = _KEYWORD_WEIGHT * self._keywords.scores(map(stem, own))
                 named = self._named(given)
-                yield _Query(query, keywords, named, request if query.strip() else None)
+                yield _Query(query, keywords, named, request if query.strip() else None, {})
 
     def _named(self, query: str) -> Vectors:
         scores = np.zeros(len(self._names), np.float32)

@@ -1,8 +1,10 @@
 """Chooses the solved requests that bear most on a new one."""
 
+import threading
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from cachetools import LRUCache, cachedmethod
 
 from toolhone.search.embedder import Embedder
 from toolhone.search.embedding import Vectors, unit
@@ -15,6 +17,7 @@ _MEANING_SHARE = 0.6
 # description and all its examples, so it counts for more.
 _OPERATION_SHARE = 0.8
 _REPEAT_COST = 0.1
+_REQUESTS_KEPT = 32
 
 
 class RequestIndex:
@@ -28,6 +31,8 @@ class RequestIndex:
         numbers = {names: number for number, names in enumerate(self._answers)}
         self._answer_of = np.array([numbers[names] for _, names in solved], np.intp)
         self._spellings = Spellings(texts)
+        self._likenesses: LRUCache[object, Vectors] = LRUCache(_REQUESTS_KEPT)
+        self._lock = threading.Lock()
         self._embedder = embedder if texts else None
         if self._embedder:
             vectors = self._embedder.embed(texts, query=True)
@@ -59,6 +64,7 @@ class RequestIndex:
             scores[row] = -np.inf
         return chosen
 
+    @cachedmethod(lambda self: self._likenesses, lock=lambda self: self._lock)
     def _likeness(self, text: str) -> Vectors:
         spelling = self._spellings.cosines(text)
         if not self._embedder:
