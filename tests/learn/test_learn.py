@@ -217,3 +217,26 @@ def test_a_real_gateways_trace(repo, tmp_path):
     assert [each["name"] for each in result["composites"]] == ["get_open_order_by_email"]
     assert result["empty_searches"] == [{"query": "horoscope", "times": 1}]
     assert [each["name"] for each in result["unknown_names"]] == ["get_horoscope"]
+
+
+def test_an_older_trace_tells_its_empty_searches_and_the_names_that_a_call_tool_missed(use):
+    tools = [{"name": "get_order", "call_with": "call_read_tool"}]
+    use.call("search_tools", {"query": "book a flight"}, {"note": "No match.", "tools": tools})
+    use.call("call_read_tool", {"name": "order_status"}, failure="unknown_tool")
+    use.call("call_write_tool", None, failure="unknown_tool")
+    use.call("search_tools", {"query": "where is my parcel"}, {"tools": tools})
+    use.call("get_order", {"id": 1})
+    result = use.learnt()
+    assert result["empty_searches"] == [{"query": "book a flight", "times": 1}]
+    assert [each["name"] for each in result["unknown_names"]] == ["order_status"]
+    assert result["examples"] == {"get_order": ["where is my parcel"]}
+
+
+def test_a_pinned_first_step_brings_its_composite(cli, use):
+    for number in range(100, 104):
+        use.call("find_user", {"email": f"{number}@example.com"}, {"id": f"u{number}"})
+        use.call("get_user", {"id": f"u{number}"})
+    words = use.save("layout: search\n")
+    assert "get_user_by_email" not in cli(*words, "--only", "pins", "--json").json["diff"]
+    cli(*words, "--accept")
+    assert load(use.plan).layout.pinned == ("get_user_by_email", "find_user", "get_user")

@@ -1,7 +1,8 @@
 """Gathers a stream of spans into episodes, holding only the unfinished ones."""
 
+import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from toolhone.execution.tracing import Span
 from toolhone.execution.tracing.span import follows_a_pause
@@ -9,6 +10,8 @@ from toolhone.execution.tracing.span import follows_a_pause
 _MOST_CALLS = 200
 _MOST_WEIGHT = 8_000_000
 _SPAN_WEIGHT = 1_000
+_FOUND = re.compile(r'"name":"([^"]+)","call_with"')
+CALL_TOOL = re.compile(r"call_(?:read_|write_|destructive_)?tool")
 
 
 def weight_of(span: Span) -> int:
@@ -20,6 +23,18 @@ def weight_of(span: Span) -> int:
 def is_search(span: Span) -> bool:
     """Older traces tell a search for tools only by its name."""
     return span.search is not None or (span.name.endswith("search_tools") and not span.source)
+
+
+def as_written_today(span: Span) -> Span:
+    """Older traces have what a search found, and the name that a call tool missed, as content."""
+    result, asked = span.result or "", (span.arguments or {}).get("name")
+    if span.search is None and is_search(span) and result.startswith(('{"tools"', '{"note"')):
+        found = _FOUND.findall(result)  # a long result is cut short, and so is no JSON
+        fits = bool(found) and not result.startswith('{"note"')
+        return replace(span, search={"found": found, "fits": fits})
+    if span.failure == "unknown_tool" and CALL_TOOL.fullmatch(span.name) and isinstance(asked, str):
+        return replace(span, name=asked)
+    return span
 
 
 @dataclass

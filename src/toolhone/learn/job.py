@@ -9,7 +9,7 @@ from toolhone.core import Catalog, Json, run_blocking
 from toolhone.core.errors import InputError, did_you_mean
 from toolhone.execution.tracing import read_trace
 from toolhone.learn.composites import find_composites
-from toolhone.learn.episodes import episodes
+from toolhone.learn.episodes import as_written_today, episodes
 from toolhone.learn.proposal import KINDS, ONLY_WHEN_NAMED, Proposal
 from toolhone.learn.requests import Requests
 from toolhone.learn.sequences import Sequences
@@ -113,7 +113,7 @@ def learn(
         pass  # only the specs are needed, so the servers stop before the traces are read
     usage, requests, sequences = Usage(catalog), Requests(catalog), Sequences(catalog)
     paths = {os.path.realpath(path): Path(path) for path in traces}.values()
-    spans = usage.counting(span for path in paths for span in read_trace(path))
+    spans = usage.counting(as_written_today(span) for path in paths for span in read_trace(path))
     for episode in episodes(spans):
         usage.add(episode)
         requests.add(episode)

@@ -12,7 +12,7 @@ from toolhone.core.errors import nearest
 from toolhone.core.names import is_portable
 from toolhone.execution.lean.formats import format_costs
 from toolhone.execution.tracing import Span
-from toolhone.learn.episodes import Episode, is_search
+from toolhone.learn.episodes import CALL_TOOL, Episode, is_search
 from toolhone.learn.proposal import Proposal
 from toolhone.learn.requests import query_of, shareable
 from toolhone.learn.tally import Tally
@@ -101,7 +101,7 @@ class Usage:
         """`then` is the operation that most often worked next."""
         followed: dict[str, Counter[str | None]] = defaultdict(Counter)
         for (name, then), times in self._unknown.counts.items():
-            if name not in self._catalog:
+            if name not in self._catalog and not CALL_TOOL.fullmatch(name):
                 followed[name][then] += times
         ranked = sorted(followed.items(), key=lambda item: -item[1].total())
         listed = []
@@ -153,7 +153,19 @@ class Usage:
                     f"{tokens:,} tokens on every turn."
                 )
                 evidence = {"calls": calls, "of": total, "tokens": tokens}
-                yield Proposal("pins", name, why, evidence, partial(_with_pin, name))
+                yield Proposal("pins", name, why, evidence, partial(self._with_pin, name))
+
+    def _with_pin(self, name: str, plan: Plan) -> Plan:
+        """A new composite goes with its first step, which would otherwise be called instead."""
+        routes = self._catalog.routes
+        first_steps = {
+            pipeline: routes.get(each.steps[0].tool or "")
+            for pipeline, each in plan.pipelines.items()
+            if pipeline not in self._catalog
+        }
+        composites = [each for each, step in first_steps.items() if step and step.tool == name]
+        pinned = [*plan.layout.pinned, *composites, name]
+        return plan.replace(layout=plan.layout.model_copy(update={"pinned": pinned}))
 
     def _trims(self, plan: Plan) -> Iterator[Proposal]:
         """Only rules that lose nothing: a trace cannot tell which fields a model needed."""
@@ -192,11 +204,6 @@ class Usage:
 
 def _with_edit(edit: Edit, plan: Plan) -> Plan:
     return plan.with_edits([*plan.edits, edit])
-
-
-def _with_pin(name: str, plan: Plan) -> Plan:
-    pinned = [*plan.layout.pinned, name]
-    return plan.replace(layout=plan.layout.model_copy(update={"pinned": pinned}))
 
 
 def _with_rule(name: str, rule: Json, plan: Plan) -> Plan:
