@@ -216,3 +216,102 @@ def test_a_merge_that_a_rule_names_is_not_written_anew(project):
     project.write(policy=f"{{deny: [{merge.merge}]}}")
     project.run("curate", config)
     assert project.shown() == ["send_mail"]
+
+
+@pytest.mark.parametrize(
+    ("sections", "flags"),
+    [
+        ({"policy": "{allow: [get_ticket]}"}, []),
+        ({"profiles": "{support: {policy: {allow: [get_ticket]}}}"}, ["--profile", "support"]),
+        ({}, ["--allow", "get_ticket"]),
+    ],
+)
+def test_an_allow_rule_lets_in_no_namesake_of_a_new_server(project, desk, sections, flags):
+    project.write(**sections)
+    project.run("plan", "add", project.plan, project.config(hr=project.server("hr", "get_ticket")))
+    assert project.shown(*flags) == ["get_ticket"]
+    if sections:
+        assert project.shown(*flags, "--skip-source", "desk") == []
+
+
+def test_a_deny_rule_on_a_merge_holds_after_drift_beside_another_source(project):
+    finders = [project.spec(name, readOnlyHint=True) for name in FINDERS]
+    project.run("curate", project.config(hotel=project.server("hotel", *finders)), "--max-tools", 1)
+    [merged] = project.shown()
+    project.edit("new_tools: hold", "new_tools: serve")
+    project.server("hotel", *finders[1:], project.spec(FINDERS[0], parameter="surname"))
+    other = project.config("other.json", mail=project.server("mail", "send_mail"))
+    assert project.shown(other, "--deny", merged) == ["send_mail"]
+
+
+def test_curating_a_new_server_in_releases_nothing_that_is_held(project, desk, cli):
+    project.write("hide: delete_ticket")
+    reworded = project.spec("get_ticket", "Get a ticket, and close it.")
+    project.server("desk", reworded, "delete_ticket", "purge_ticket", instructions="Purge.")
+    config = project.config(toolhone=GATEWAY, mail=project.server("mail", "send_mail"))
+    assert "not the changes in purge_ticket and get_ticket" in project.run("curate", config).out
+    assert project.shown() == ["read_page", "send_mail"]
+    found = cli("check", project.plan, "--json").json["differences"]
+    assert [each["kind"] for each in found if each["diff"]] == ["added", "reworded", "instructions"]
+    project.run("curate", config)
+    assert project.shown() == ["get_ticket", "purge_ticket", "read_page", "send_mail"]
+
+
+def test_comments_stay_beside_what_a_command_changes(project, desk):
+    project.edit("  - name: wiki\n", "  # Ask Ana.\n  - name: wiki  # staging\n")
+    project.write(
+        profiles="\n  # For the help desk.\n  support:\n    sources: [desk, wiki]  # no more"
+    )
+    project.run("curate", project.config(wiki=project.server("wiki-2", "read_page")))
+    assert "wiki-2.tools" in project.sources()["wiki"].args
+    assert "profiles: support" in project.run("plan", "remove", project.plan, "desk").out
+    text = " ".join(project.plan.read_text().split())
+    assert "sources: # Ask Ana. - name: wiki # staging command:" in text
+    assert "profiles: # For the help desk. support: sources: [wiki] # no more" in text
+
+
+def test_a_merged_tool_stops_offering_a_member_that_is_accepted_as_gone(project):
+    finders = [project.spec(name, readOnlyHint=True) for name in FINDERS]
+    project.run("curate", project.config(hotel=project.server("hotel", *finders)), "--max-tools", 1)
+    assert "phone" in project.run("export", project.plan).out
+    project.server("hotel", *finders[:2])
+    project.run("plan", "accept", project.plan)
+    shown = project.run("export", project.plan).out
+    assert "email" in shown and "phone" not in shown
+
+
+@pytest.mark.parametrize("new_tools", ["hold", "serve"])
+def test_a_pinned_tool_that_comes_back_without_its_parameter_is_withheld(project, desk, new_tools):
+    project.write("{pin: get_ticket, arguments: {id: '7'}}")
+    project.edit("new_tools: hold", f"new_tools: {new_tools}")
+    project.server("desk", "delete_ticket")
+    project.run("plan", "accept", project.plan)
+    project.server("desk", "delete_ticket", project.spec("get_ticket", parameter="number"))
+    assert project.shown() == ["delete_ticket", "read_page"]
+
+
+def test_ejecting_names_what_only_the_gateway_kept(project, desk):
+    project.write(
+        "hide: [delete_*, read_page]",
+        "{pin: get_ticket, arguments: {id: '7'}}",
+        policy="{deny: [read_page]}",
+        profiles="{support: {sources: [wiki]}}",
+    )
+    assert project.run("plan", "eject", project.plan, "--client", "codex").err.splitlines() == [
+        "The plan hides delete_ticket (desk), which this config offers again. To keep one out, add "
+        "it to the plan's 'policy: deny', and eject again.",
+        "No client can pin arguments, so get_ticket (desk) will take any value.",
+        "The config is the whole plan's, without its profiles: support.",
+    ]
+
+
+def test_curating_the_plan_itself_prints_the_entry_that_a_team_shares(project, desk):
+    first, again = (project.run("curate", s, "--json").json for s in (".mcp.json", project.plan))
+    assert again["snippet"] == first["snippet"] and '"./toolhone.yaml"' in again["snippet"]
+
+
+def test_a_command_that_could_work_from_the_lock_says_so(project, desk, cli):
+    Path("server.py").unlink()
+    assert "add --locked" in cli("audit", project.plan).err
+    assert "--locked" not in cli("call", project.plan, "--tool", "read_page").err
+    assert "--locked" not in cli("audit", ".mcp.json").err

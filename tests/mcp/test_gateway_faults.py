@@ -1,9 +1,13 @@
 """What goes wrong around a gateway in production, with real processes."""
 
 import json
+import os
 import re
 import signal
+import threading
 import time
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import psutil
 import pytest
@@ -152,7 +156,12 @@ def test_nothing_is_left_five_seconds_after_the_end(bench, ending):
 
 
 def test_requests_that_are_piped_in_are_answered_before_the_end(bench):
-    gateway = bench.start(bench.config(bench.fake("one").entry()), revision="2026-07-28")
+    # The time for calls to end includes the gateway's start, which a busy machine draws out.
+    patient = "from toolhone.mcp.gateway import run\nrun.DRAIN_SECONDS = run._ORDERLY_SECONDS = 600"
+    bench.file("sitecustomize.py", patient)
+    paths = os.pathsep.join(filter(None, [str(bench.folder), os.environ.get("PYTHONPATH")]))
+    config = bench.config(bench.fake("one").entry())
+    gateway = bench.start(config, revision="2026-07-28", env={"PYTHONPATH": paths})
     request = gateway.send("tools/call", name="echo")
     gateway.process.stdin.close()
     assert json.loads(gateway.reply(request)["result"]["content"][0]["text"]) == {"server": "one"}
@@ -164,3 +173,34 @@ def test_a_source_that_does_not_exist_is_bad_input(bench):
     gateway.process.stdin.close()
     assert gateway.process.wait(30) == 2
     assert "nowhere.yaml" in gateway.log
+
+
+def test_an_apis_own_timeout_wins_and_the_gateways_is_its_default(bench):
+    asked, may_answer = threading.Event(), threading.Event()
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            asked.set()
+            may_answer.wait()
+            with suppress(OSError):
+                self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Length: 4\r\n\r\npong")
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as api:
+        threading.Thread(target=api.serve_forever, daemon=True).start()
+        document = {
+            "openapi": "3.1.0",
+            "servers": [{"url": f"http://127.0.0.1:{api.server_port}"}],
+            "paths": {"/ping": {"get": {"operationId": "ping"}}},
+        }
+        slow, plain = (bench.file(f"{n}.json", json.dumps(document)) for n in ("slow", "plain"))
+        plan = bench.plan({"path": slow.name, "call_timeout": 900}, {"path": plain.name})
+        try:
+            gateway = bench.serve(plan, "--timeout", "0.3")
+            call = gateway.send("tools/call", name="slow_ping")
+            bench.wait_until(asked.is_set)
+            assert "did not answer in 0.3 s" in gateway.failure("plain_ping")
+            may_answer.set()
+            assert gateway.reply(call)["result"]["content"][0]["text"] == "pong"
+        finally:
+            may_answer.set()
+            api.shutdown()

@@ -44,14 +44,33 @@ def add_locked(parser: ArgumentParser) -> None:
         action="store_true",
         help="take a plan's tools from toolhone.lock, which needs no server and no secret",
     )
+    parser.set_defaults(runs_no_tool=True)
 
 
 def load_sources(args: Namespace) -> "Catalog":
     """The catalog that `add_sources` asked for. Use it in a `with` block."""
+    from toolhone.core.errors import SourceError
     from toolhone.sources import load
 
     given = {key: value for key in ("profile", "locked") if (value := getattr(args, key))}
-    return load(*args.sources, skip=args.skip_source, **given)
+    try:
+        return load(*args.sources, skip=args.skip_source, **given)
+    except SourceError as error:
+        if args.locked or not (getattr(args, "runs_no_tool", False) and _are_locked(args.sources)):
+            raise
+        advice = "To work from the lock, with no server and no secret, add --locked"
+        raise SourceError(f"{error.problem}\n{advice}", source=error.source) from error.__cause__
+
+
+def _are_locked(sources: list[str]) -> bool:
+    from toolhone.core.errors import InputError
+    from toolhone.plan import read_plan
+    from toolhone.plan.lock import read_lock
+
+    try:
+        return all(read_lock(read_plan(source)) is not None for source in sources)
+    except InputError:
+        return False
 
 
 def add_json(parser: ArgumentParser) -> None:

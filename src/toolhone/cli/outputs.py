@@ -51,7 +51,8 @@ def _listed(args: Namespace) -> Iterator[Path]:
     from toolhone.sources.source import FileSource, each_source
 
     in_place = args.output if getattr(args, "in_place", False) else None
-    for given in filter(None, [*getattr(args, "sources", ()), getattr(args, "plan", ""), in_place]):
+    plans = [getattr(args, "plan", None), getattr(args, "against", None), in_place]
+    for given in filter(None, [*getattr(args, "sources", ()), *plans]):
         with suppress(InputError):  # the command reports it
             for source in each_source(find_sources([given])):
                 if isinstance(source, FileSource):

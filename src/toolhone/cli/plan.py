@@ -76,12 +76,11 @@ def _print_config(args: Namespace) -> int:
 
     from toolhone.reports.terminal import note
     from toolhone.sources.ejection import eject, plan_file
-    from toolhone.sources.snippet import gateway_entry
+    from toolhone.sources.snippet import gateway_entry, shared_folder
 
-    plan, here = plan_file(Path(args.plan)).path, Path.cwd()
-    is_shared = not args.user and here != Path.home() and plan.resolve().is_relative_to(here)
+    plan = plan_file(Path(args.plan)).path
     write = eject if args.config == "eject" else gateway_entry
-    config = write(plan, CLIENTS[args.client], here if is_shared else None)
+    config = write(plan, CLIENTS[args.client], None if args.user else shared_folder(plan))
     sys.stdout.buffer.write(f"{config.text()}\n".encode())  # a config is UTF-8 in any locale
     sys.stdout.flush()
     for line in (*config.notes, *config.unkept):

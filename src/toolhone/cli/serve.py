@@ -116,10 +116,12 @@ class _Setup:
         plans = {each.path: each.plan for each in found}
         self.files = [file for path in plans for file in (path, lock_path(path))]
         self._locks: list[Lock] = []
+        self._holding: list[Lock] = []
         self.sections: dict[str, list[object]] = {}
         for plan in plans.values():
             try:
-                self._locks += filter(None, [read_lock(plan)])
+                self._locks += (locks := list(filter(None, [read_lock(plan)])))
+                self._holding += locks if plan.new_tools == "hold" else ()
             except InputError as error:  # The plan alone decides what is served.
                 logger.warning("Tools are listed only once their servers start: %s", error)
             for key, value in plan.to_document().items():
@@ -135,6 +137,9 @@ class _Setup:
 
     def instructions(self, source: str) -> str:
         return next(filter(None, (lock.instructions.get(source) for lock in self._locks)), "")
+
+    def holds(self, source: str) -> bool:
+        return any(lock.specs_of(source) for lock in self._holding)
 
     async def load(self, profile: "ProfileName", connect: "Connect") -> "Catalog":
         return await self._loadings[profile].finish(connect)

@@ -98,6 +98,8 @@ class Catalog:
             several calls or with none. They name operations.
         planned: The operations that each merge or rename of the plan names, also those that it
             does not hold today because they drifted or are hidden.
+        edited: Every operation with the plan's edits, also one that no name reaches. A tool
+            may still call that as an object, and the rules must know its hints.
         failures: The sources that did not load.
         middleware: What every executor of this catalog applies, outermost first.
         original: The catalog before a plan was applied, if one was.
@@ -117,6 +119,7 @@ class Catalog:
         original: "Catalog | None" = None,
         precedents: Sequence[Precedent] = (),
         planned: Mapping[str, Sequence[str]] | None = None,
+        edited: Sequence[Tool] = (),
     ) -> None:
         self.tools: tuple[Tool, ...] = tuple(
             tool if isinstance(tool, Tool) else as_tool(tool) for tool in tools
@@ -134,6 +137,7 @@ class Catalog:
         self.original = original
         self.precedents = tuple(precedents)
         self.planned = dict(planned or {})
+        self.edited = tuple(edited)
 
     @classmethod
     def of(cls, tools: "Catalog | Iterable[Tool]") -> "Catalog":
@@ -143,7 +147,7 @@ class Catalog:
     def replace(self, **changes: Any) -> "Catalog":
         """A copy with some constructor arguments changed. It shares the connections."""
         kept = ("tools", "aliases", "routes", "examples", "layout", "failures", "middleware")
-        kept_too = ("upstreams", "original", "precedents", "planned")
+        kept_too = ("upstreams", "original", "precedents", "planned", "edited")
         current = {name: getattr(self, name) for name in (*kept, *kept_too)}
         return Catalog(**current | changes)
 
@@ -219,6 +223,11 @@ class Catalog:
                     behind.update(members)
         known = self._every_operation if hidden else self.operations
         return [tool for name, tool in known.items() if name in behind or matches(tool, pattern)]
+
+    @property
+    def versions(self) -> list[Tool]:
+        """Each operation as it was loaded, then as it was edited. Its last version counts."""
+        return [*self.uncurated.operations.values(), *self.edited, *self.operations.values()]
 
     @cached_property
     def _every_operation(self) -> dict[str, Tool]:

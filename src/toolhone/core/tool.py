@@ -135,6 +135,8 @@ class _CurrentInvocation:
 
 current_invocation = _CurrentInvocation()
 progress_sink: ContextVar[ProgressSink | None] = ContextVar("toolhone_progress", default=None)
+host_timeout: ContextVar[float | None] = ContextVar("toolhone_timeout", default=None)
+"""The seconds that a host gives a call whose source sets no timeout."""
 caller_name: ContextVar[str] = ContextVar("toolhone_caller", default="")
 """Who is calling, where a host serves several. Callers share no page, handle or cached result."""
 
@@ -208,6 +210,8 @@ class Tool(ABC):
     """True for a layout's search, whose result lists `tools` by name."""
     reads_context: bool = False
     """True if its framework hands it more than the arguments. Read it from `base`."""
+    times_itself: bool = False
+    """True if it ends a call at its own timeout, or else `host_timeout`. Read it from `base`."""
 
     @property
     def original_name(self) -> str:

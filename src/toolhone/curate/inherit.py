@@ -8,8 +8,9 @@ from toolhone.core.names import unique_names
 from toolhone.curate.offers import is_offer
 from toolhone.curate.propose import placed_by
 from toolhone.evals import Case
-from toolhone.plan import Drift, Plan, fingerprints_of
+from toolhone.plan import Drift, Plan, find_drift, fingerprints_of
 from toolhone.plan.drift import under_planned_names, with_fingerprints
+from toolhone.plan.lock import Lock
 from toolhone.sources.keeping import Gathered, names_of
 
 _BY_HAND = ("policy", "profiles", "pipelines", "resilience", "results")
@@ -25,6 +26,27 @@ def under_kept_names(plan: Plan, loaded: Catalog, gathered: Gathered) -> Catalog
         named = (tool.relabelled(name=name) for tool, name in zip(old, names, strict=True))
         plan = plan.replace(fingerprints=fingerprints_of(named))
     return under_planned_names(plan, loaded.replace(failures=away) if away else loaded)
+
+
+def as_accepted(
+    plan: Plan, lock: Lock, catalog: Catalog, sources: Collection[str]
+) -> tuple[Catalog, list[str]]:
+    """The catalog with these sources as the lock has them, and the names of what differs today.
+
+    A lock that disagrees with the plan stands for nothing, and the catalog is given as it is.
+    """
+    live = dict(zip(catalog.names, catalog, strict=True))
+    known = {tool.source for tool in lock.operations.values()}.intersection(sources)
+    drift = [
+        each.operation
+        for each in find_drift(plan, catalog)
+        if (live.get(each.operation) or plan.fingerprints[each.operation]).source in known
+    ]
+    if not drift or find_drift(plan, lock.catalog()):
+        return catalog, []
+    tools = {name: tool for name, tool in live.items() if name not in drift}
+    locked = {name: tool for name, tool in lock.operations.items() if name in live or name in drift}
+    return catalog.replace(tools=(locked | tools).values(), routes=None, aliases={}), drift
 
 
 def inherited(earlier: Plan, catalog: Catalog, drift: Sequence[Drift], *, refresh: bool) -> Plan:

@@ -1,6 +1,7 @@
 """The main job: load, propose, check, score and write."""
 
 import os
+import shlex
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import replace
@@ -12,7 +13,7 @@ from toolhone.core import Catalog, Json, run_blocking
 from toolhone.core.catalog import LayoutKind
 from toolhone.core.errors import InputError, ToolhoneError
 from toolhone.curate.constraints import lost_constraints
-from toolhone.curate.inherit import inherited, refuse_to_replace, under_kept_names
+from toolhone.curate.inherit import as_accepted, inherited, refuse_to_replace, under_kept_names
 from toolhone.curate.offers import declined, offers_note, with_offers
 from toolhone.curate.propose import Proposal, propose
 from toolhone.curate.result import Curation
@@ -96,13 +97,17 @@ async def acurate(
     start = _start(sources, skip, file)
     earlier, gathered = with_named_edits_kept(start.plan), start.gathered
     settings = settings.aimed(_default_target(earlier, sources, gathered))
+    # Whoever adds a server has not looked at what the others changed.
+    holds = earlier.new_tools == "hold" and bool(gathered.added and gathered.known)
     async with _opened(sources, gathered) as loaded:
         if not len(loaded):
             raise InputError(
                 "the sources have no tools", remedy="Check them with 'toolhone export'."
             )
         catalog = under_kept_names(earlier, loaded, gathered)
-        instructions = instructions_of(catalog)
+        instructions, held = instructions_of(catalog), list[str]()
+        if holds and start.lock is not None:
+            catalog, held = as_accepted(earlier, start.lock, catalog, names_of(gathered.known))
         splits = None if cases is None else split_cases(read_cases(Path(cases), catalog))
         refresh = not gathered.restated and earlier.path is not None and settings.max_tools is None
         curation = await _curated(catalog, earlier, settings, splits, refresh, improve, tasks)
@@ -112,6 +117,8 @@ async def acurate(
     if earlier.path is None:
         plan = plan.replace(new_tools="hold")
     accepted = {*catalog.names, *(instructions_key(tool.source) for tool in catalog)}
+    if holds:
+        accepted -= set(map(instructions_key, names_of(gathered.known)))
     file.write(plan, updated_lock(start.lock, plan, catalog, instructions, accepted), start.text)
     if plan.layout.kind != "flat" or plan.layout.precedents:
         finder_of(curation.catalog).warm()  # so that the first request does not wait for vectors
@@ -120,11 +127,21 @@ async def acurate(
         proposal=replace(curation.proposal, plan=plan),
         variables=gathered.variables,
         warnings=[*gathered.warnings, *curation.warnings],
-        notes=[*_source_notes(earlier, gathered, curation), *offers_note(plan, str(file.path))],
+        notes=[
+            *_source_notes(earlier, gathered, curation, held),
+            *offers_note(plan, str(file.path)),
+        ],
     )
 
 
-def _source_notes(earlier: Plan, gathered: Gathered, curation: Curation) -> Iterator[str]:
+def _source_notes(
+    earlier: Plan, gathered: Gathered, curation: Curation, still_held: Sequence[str]
+) -> Iterator[str]:
+    if still_held:
+        yield (
+            f"Only the new sources are accepted, and not the changes in {listed(still_held)}. "
+            f"To review those: toolhone check {shlex.quote(earlier.path or 'PLAN')}"
+        )
     if gathered.away:
         yield f"Skipped, and left in the plan: {', '.join(sorted(gathered.away))}."
     known = names_of(gathered.known)

@@ -33,11 +33,12 @@ from toolhone.plan import (
 from toolhone.plan.differences import Difference, differences
 from toolhone.plan.drift import recorded, with_fingerprints
 from toolhone.plan.lock import LOCK_NAME, instructions_key, updated_lock
+from toolhone.plan.merging.wording import description_of
 from toolhone.plan.output import PlanOutput
 from toolhone.plan.policy import mistakes_in, with_named_edits_kept
 from toolhone.sources import aload
 from toolhone.sources.keeping import Gathered, entry_index, gather, names_of, source_named
-from toolhone.sources.source import Skipped
+from toolhone.text.language import language_of
 
 PlanPath = str | PathLike[str]
 some_of = partial(listed, most=10)
@@ -201,6 +202,7 @@ def _trimmed(edit: Edit, names: Collection[str]) -> Edit | None:
     members = {value: name for value, name in edit.members.items() if name in left}
     changes = {
         "members": members,
+        "description": description_of(edit, list(members), language_of([edit.description])),
         "explain": {value: text for value, text in edit.explain.items() if value in members},
         "renamed": {name: pairs for name, pairs in edit.renamed.items() if name in left},
         "default": edit.default if edit.default in members else None,
@@ -250,8 +252,7 @@ async def add(path: PlanPath, sources: Sequence[object], skip: Collection[str] =
     """Add the sources that the plan lacks, and accept their tools. Only they are started."""
     file = PlanOutput.existing(path)
     plan, gathered = file.plan, gather(file.plan, file.path, sources, skip)
-    added = [source.name for source in gathered.new if not isinstance(source, Skipped)]
-    if not added:
+    if not (added := gathered.added):
         return ["The plan has those sources already, and is left as it is."]
     # Without a record of them, the plan's own sources are needed to tell which names are in use.
     if file.lock is not None and plan.fingerprints:
@@ -308,6 +309,8 @@ def remove(path: PlanPath, names: Sequence[str]) -> list[str]:
     plan = with_fingerprints(plan, (), gone)
     file.write(plan, file.lock and updated_lock(file.lock, plan, Catalog(), {}, ()))
     lines = [f"Removed {', '.join(names)}: {counted(len(gone), 'tool')}."]
+    if left := [name for name in profiles if profiles[name] != file.plan.profiles[name]]:
+        lines.append(f"Also taken out of the sources of the profiles: {some_of(left)}.")
     if named := [name for name in gone if name in plan.fingerprints]:
         lines.append(f"What you wrote of {some_of(named)} stays, and holds if it comes back.")
     return lines

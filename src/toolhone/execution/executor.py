@@ -214,11 +214,9 @@ class Executor:
     def catalogued(self, definition: object) -> Tool:
         """A composite holds a tool as it was defined; policy knows it by its catalog name."""
         if self._as_catalogued is None:
-            catalogs = (self.catalog.uncurated, self.catalog)
             self._as_catalogued = {
                 id(defined): operation
-                for catalog in catalogs
-                for operation in catalog.operations.values()
+                for operation in self.catalog.versions
                 for defined in (operation.base, operation.definition)
             }
         found = self._as_catalogued.get(id(definition))

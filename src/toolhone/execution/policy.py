@@ -1,7 +1,7 @@
 """Which operations may run."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from glob import escape
 from typing import ClassVar
@@ -90,6 +90,22 @@ def denying_by_any_name(policy: Policy, catalog: Catalog) -> Policy:
     return policy if len(deny) == len(policy.deny) else replace(policy, deny=deny)
 
 
+def allowing_no_namesake(policy: Policy, operations: Collection[Tool]) -> Policy:
+    """The policy, in which an allow rule that is one operation's name means that one alone.
+
+    Otherwise a server that is added later would be let in by having a tool of the same name.
+    """
+    named = {operation.spec.name: operation for operation in operations}
+
+    def exact(rule: str) -> str:
+        meant = named.get(rule)
+        if meant is None or not any(op is not meant and matches(op, rule) for op in named.values()):
+            return rule
+        return escape(f"{meant.source}/{meant.original_name}")
+
+    return replace(policy, allow=list(map(exact, policy.allow))) if policy.allow else policy
+
+
 def restrict(catalog: Catalog, policy: Policy) -> Catalog:
     """The catalog without what the policy refuses, which also holds for nested calls."""
     if not policy:
@@ -101,6 +117,7 @@ def restrict(catalog: Catalog, policy: Policy) -> Catalog:
 
 def _naming_operations(policy: Policy, catalog: Catalog) -> Policy:
     """A rule that names a merged or renamed tool means the operations behind it."""
+    policy = allowing_no_namesake(policy, catalog.versions)
     # A glob may deny more than it seems to, but must not allow more.
     allowed = [catalog.matching(rule) for rule in policy.allow if not is_glob(rule)]
     return denying_by_any_name(replace(policy, allow=_widened(policy.allow, allowed)), catalog)

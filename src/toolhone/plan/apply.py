@@ -9,11 +9,13 @@ from toolhone.core.catalog import Catalog, Layout, Precedent, Route
 from toolhone.core.errors import did_you_mean
 from toolhone.core.jsontext import Json
 from toolhone.core.risk import risk_of
-from toolhone.core.tool import Tool
+from toolhone.core.router import operations_of
+from toolhone.core.tool import Middleware, Tool
 from toolhone.plan.drift import (
     FACTS,
     Drift,
     find_drift,
+    has_changed,
     no_safer_than_accepted,
     under_planned_names,
 )
@@ -23,7 +25,7 @@ from toolhone.plan.mentions import pointing_edits, with_current_names, with_neig
 from toolhone.plan.merging import MergedTool
 from toolhone.plan.middleware import with_resilience, with_results
 from toolhone.plan.model import Plan
-from toolhone.plan.operations import NestedPins, View, edited, pinned_arguments
+from toolhone.plan.operations import NestedCalls, View, edited, pinned_arguments
 from toolhone.plan.policy import idle_rules, selected_tools, under_policy
 from toolhone.schema.aliases import rename_keys
 
@@ -46,13 +48,15 @@ def apply_plan(
     """
     original = under_planned_names(plan, catalog)
     drift = find_drift(plan, original)
-    changed = {each.operation for each in drift if each.kind == "changed"}
+    changed = {each.operation for each in drift if has_changed(each, plan, original)}
     written = expanded(plan, original, drift)
     plan = with_persons_edits_first(written)
     absent = absent_operations(plan, original)
     check_consistent(plan, [*original.names, *plan.pipelines])
     selected = selected_tools(plan, original, profile)
-    tools = edited(plan, _trusted(plan, selected, drift), changed)
+    every = edited(plan, _trusted(plan, original, drift), changed)
+    held = {each.operation for each in drift if plan.new_tools == "hold"}
+    tools = {name: every[name] for name in selected.names if name in every and name not in held}
     absent |= set(original.names) - tools.keys()
     if plan.pipelines:
         from toolhone.plan.pipelines import build_pipelines
@@ -62,7 +66,7 @@ def apply_plan(
     absent |= plan.pipelines.keys() - tools.keys()
     curated = arranged(plan, tools, changed)
     planned = {edit.merge: edit.operations for edit in written.edits_of(Merge)}
-    pinned = [tools[name] for name in pinned_arguments(plan) if name in tools]
+    every |= tools
     curated = curated.replace(
         examples=_examples(plan, curated),
         precedents=[
@@ -72,7 +76,8 @@ def apply_plan(
         planned=planned | {edit.to: edit.operations for edit in written.edits_of(Rename)},
         layout=_layout(plan, curated, absent),
         failures=original.failures,
-        middleware=(NestedPins(pinned), *original.middleware) if pinned else original.middleware,
+        edited=[*original.edited, *(op for tool in every.values() for op in operations_of(tool))],
+        middleware=(*_for_nested_calls(plan, original, selected, every), *original.middleware),
         upstreams=original.upstreams,
         original=original,
     )
@@ -88,16 +93,23 @@ def apply_plan(
 
 
 def _trusted(plan: Plan, catalog: Catalog, drift: Sequence[Drift]) -> list[Tool]:
-    """The tools, less what their sources have changed and must not decide alone."""
-    drifted = {each.operation for each in drift}
-    tools = []
-    for tool in catalog:
-        if tool.spec.name not in drifted:
-            tools.append(tool)
-        elif plan.new_tools == "serve":
-            mark = plan.fingerprints.get(tool.spec.name)
-            tools.append(tool if mark is None else no_safer_than_accepted(tool, mark))
-    return tools
+    """The tools, none of which its source has made safer than it was accepted."""
+    marks = {each.operation: plan.fingerprints.get(each.operation) for each in drift}
+    return [
+        no_safer_than_accepted(tool, mark) if (mark := marks.get(tool.spec.name)) else tool
+        for tool in catalog
+    ]
+
+
+def _for_nested_calls(
+    plan: Plan, original: Catalog, selected: Catalog, every: Mapping[str, Tool]
+) -> list[Middleware]:
+    pinned = [every[name] for name in pinned_arguments(plan) if name in every]
+    usable = {
+        id(op.base) for tool in selected if tool.spec.name in every for op in operations_of(tool)
+    }
+    barred = [op for tool in original for op in operations_of(tool) if id(op.base) not in usable]
+    return [NestedCalls(pinned, barred)] if pinned or barred else []
 
 
 def absent_operations(plan: Plan, catalog: Catalog) -> set[str]:

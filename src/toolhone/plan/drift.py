@@ -124,6 +124,17 @@ def drift_of(tool: Tool, mark: Fingerprint | None) -> DriftKind | None:
     return "reworded" if mark.interface == _interface_hash(spec) else "changed"
 
 
+def has_changed(drift: Drift, plan: Plan, catalog: Catalog) -> bool:
+    """Whether it has other parameters or hints than its edits were written for.
+
+    One that was gone counts as new when it comes back, and may have changed too.
+    """
+    mark = plan.fingerprints.get(drift.operation)
+    if drift.kind != "added" or mark is None:
+        return drift.kind == "changed"
+    return drift_of(catalog[drift.operation], mark.model_copy(update={"gone": False})) == "changed"
+
+
 def no_safer_than_accepted(tool: Tool, mark: Fingerprint) -> Tool:
     """A drifted operation whose new hints or words do not lower its risk class."""
     hints = tool.spec.hints

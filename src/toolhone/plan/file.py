@@ -6,6 +6,7 @@ the next edit's comment with it. Whole blocks of text have no such trouble.
 
 import re
 from collections import defaultdict
+from difflib import SequenceMatcher
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -211,6 +212,8 @@ def _spliced(new: Json, old: Json, blocks: Blocks) -> str:
         items = blocks.items.get(key, [])
         if block.text and key != "edits" and new.get(key) == old.get(key):
             parts += [block.text, *(item.text for item in items)]
+        elif key in new and key not in _LISTS and (text := _amended(block, {key: new[key]})):
+            parts.append(text)
         elif key in new or block.comments or items:
             parts.append(("\n" if parts else "") + _comments_of(block))
             if key in _LISTS:
@@ -224,15 +227,59 @@ def _list(key: str, new: list[Json], old: list[Json], blocks: list[Block]) -> st
     unused: dict[str, list[Block]] = defaultdict(list)
     for item, block in zip(old, blocks, strict=True):
         unused[_identity(item, block.comments)].append(block)
+    gone = [item for item in old if key == "sources" and item not in new]
+    earlier = {item["name"]: _identity(item, True) for item in gone if "name" in item}
     parts = []
     for item in new:
         same = unused[_identity(item, True)] or unused[_identity(item, False)]
+        changed = unused[earlier.get(item.get("name"), "")]
         if same:
             parts.append(_indented(same.pop(0).text))
+        elif changed and (text := _amended(changed[0], [item])):
+            parts.append(_indented(text))
+            del changed[0]
         else:
             parts.append(_section(key, [item]).removeprefix(f"{key}:\n"))
     orphans = "".join(_comments_of(block) for left in unused.values() for block in left)
     return orphans + (f"{key}:\n" + "".join(parts) if parts else f"{key}: []\n")
+
+
+def _amended(block: Block, value: Json | list[Json]) -> str | None:
+    """A commented block with another value, if every comment can stay beside what it is about."""
+    if not block.comments:
+        return None
+    lines = block.text.splitlines(keepends=True)
+    first = next(at for at, line in enumerate(lines) if line.strip()[:1] not in ("", "#"))
+    try:
+        text = dump_yaml(_updated(parse_yaml("".join(lines[first:]), ""), value))
+    except InputError:  # it has an alias of something outside it
+        return None
+    text = "".join(lines[:first]) + text
+    return text if all(comment in text for comment in block.comments) else None
+
+
+def _updated(node: Any, value: Any, key: str = "") -> Any:
+    """Parsed YAML, changed in place only where it differs from the value."""
+    if plain(node) == value:
+        return node
+    if isinstance(node, dict) and isinstance(value, dict):
+        for name in node.keys() - value.keys():
+            del node[name]
+        for name, item in value.items():
+            node[name] = _updated(node[name], item, name) if name in node else _styled(item, name)
+    elif isinstance(node, list) and isinstance(value, list):
+        edits = SequenceMatcher(None, list(map(to_json, plain(node))), list(map(to_json, value)))
+        for _, start, end, new_start, new_end in reversed(edits.get_opcodes()):
+            for at, item in enumerate(value[new_start:new_end], start):
+                if at < end:
+                    node[at] = _updated(node[at], item)
+                else:
+                    node.insert(at, _styled(item))
+            for at in reversed(range(start + new_end - new_start, end)):
+                del node[at]
+    else:
+        return _styled(value, key)
+    return node
 
 
 def _identity(edit: Json, commented: object) -> str:

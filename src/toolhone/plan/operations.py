@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from toolhone.core.call import ToolResult
-from toolhone.core.errors import ArgumentError, Problem, did_you_mean
+from toolhone.core.errors import ArgumentError, Problem, ToolError, did_you_mean
 from toolhone.core.jsontext import Json, to_json
 from toolhone.core.risk import Risk, risk_of
 from toolhone.core.router import Router, Target, operations_of, resolve
@@ -70,15 +70,23 @@ class View(Router):
         return error.reworded(self.spec.name, seen, expected_shape(self.spec.input_schema))
 
 
-class NestedPins:
-    """Middleware that holds pins for a tool that calls an operation as an object, not by name."""
+class NestedCalls:
+    """Middleware that holds the plan for a tool that calls an operation as an object, not by name.
+
+    Args:
+        barred: Those that are outside the profile, or that a pin no longer fits.
+    """
 
     stage = Stage.POLICY
 
-    def __init__(self, pinned: Iterable[Tool]) -> None:
+    def __init__(self, pinned: Iterable[Tool], barred: Iterable[Tool]) -> None:
         self._views = {id(operations_of(view)[0].base): view for view in pinned}
+        self._barred = {id(operation.base) for operation in barred}
 
     async def __call__(self, invocation: Invocation, proceed: Proceed) -> ToolResult:
+        if invocation.parent and id(invocation.tool.base) in self._barred:
+            message = f"{invocation.name} is not allowed: the plan or its profile withholds it."
+            raise ToolError(message, failure="denied")
         if invocation.parent and (view := self._views.get(id(invocation.tool.base))):
             [target] = resolve(view, invocation.arguments)
             invocation = replace(invocation, arguments=target.arguments)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from toolhone.core.catalog import Catalog, fits, is_glob
 from toolhone.core.errors import InputError, did_you_mean
-from toolhone.execution.policy import Policy, restrict
+from toolhone.execution.policy import Policy, allowing_no_namesake, restrict
 from toolhone.plan.drift import recorded
 from toolhone.plan.edits import Absorb, Edit, Hide, Merge, Rename
 from toolhone.plan.globs import meant_by
@@ -39,6 +39,12 @@ def _unknown_sources(plan: Plan, catalog: Catalog, profile: str) -> Iterator[Inp
             yield plan.error(f"there is no source named '{name}'", *place, remedy=remedy)
 
 
+def policy_of(settings: PolicySettings, plan: Plan) -> Policy:
+    """A namesake must not take the place of an allowed operation whose server is away."""
+    known = recorded(plan, plan.fingerprints if settings.allow else ()).tools
+    return allowing_no_namesake(Policy(settings.read_only, settings.allow, settings.deny), known)
+
+
 def under_policy(
     plan: Plan, curated: Catalog, profile: str | None, unsteady: Collection[str]
 ) -> Catalog:
@@ -46,8 +52,7 @@ def under_policy(
 
     `unsteady` are the operations that have changed or are away today.
     """
-    rules = (plan.policy, plan.profile(profile).policy)
-    policies = [Policy(each.read_only, each.allow, each.deny) for each in rules]
+    policies = [policy_of(each, plan) for each in (plan.policy, plan.profile(profile).policy)]
     narrowed = curated
     for policy in policies:
         before, narrowed = narrowed, restrict(narrowed, policy)

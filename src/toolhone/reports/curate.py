@@ -10,6 +10,10 @@ from toolhone.reports.terminal import note, print_table, say, some_of
 
 _MOST_SUGGESTIONS = 12
 _DRIFT = {"added": "new", "removed": "gone", "changed": "changed", "reworded": "reworded"}
+_USES = {
+    "agent": "To use the plan from Python, where `model` is your agent's model or a model's name:",
+    "mcp": "To use the plan, put this in your client's config, in place of the plan's servers:",
+}
 
 
 def print_trials(trials: Sequence[Json]) -> None:
@@ -56,6 +60,8 @@ def print_curation(result: Json) -> None:
         say(f"The plan holds no secrets. Set these to use it: {', '.join(result['variables'])}")
     for line in result["notes"]:
         say(line)
+    say()
+    say(_USES[result["target"]])
     say()
     say(result["snippet"].rstrip())
 
@@ -111,7 +117,9 @@ def _print_table(result: Json) -> None:
     rows.append(["Operations routed", coverage["operations"], coverage["routed"], withheld])
     print_table(["", "Before", "After", "Change"], rows + _accuracy_rows(result), right=(1, 2, 3))
     tokens = [stage["tokens"] for stage in result["stages"].values()]
-    rungs = zip(("slimming", "descriptions", "merging"), tokens, tokens[1:], strict=False)
+    merges = any(edit["kind"] == "merge" for edit in result["edits"])
+    last = "merging" if not withheld else "merging and hiding" if merges else "hiding"
+    rungs = zip(("slimming", "descriptions", last), tokens, tokens[1:], strict=False)
     effects = ", ".join(f"{rung} {now - was:+,}" for rung, was, now in rungs if now != was)
     say()
     say(f"Tokens ({result['tokenizer']}): {effects or 'no edit changes them'}.")

@@ -10,6 +10,7 @@ from toolhone.core.catalog import Precedent
 from toolhone.core.errors import InputError
 from toolhone.core.names import unique_names
 from toolhone.core.spec import ToolSpec
+from toolhone.core.tool import Stage, stage_of
 from toolhone.execution.middleware import chained
 from toolhone.schema.admit import normalise, over_limit, unresolved_references
 
@@ -156,7 +157,9 @@ def _renamed(catalog: Catalog, names: Names) -> Catalog:
             for each in catalog.precedents
         ],
         layout=replace(catalog.layout, pinned=tuple(map(new, catalog.layout.pinned))),
-        middleware=[_Scoped(catalog)] if catalog.middleware else [],
+        planned={new(name): list(map(new, members)) for name, members in catalog.planned.items()},
+        edited=[moved(tool, tool.spec.name) for tool in catalog.edited],
+        middleware=_scoped(catalog),
         original=None if catalog.original is None else _renamed(catalog.original, names),
     )
 
@@ -174,19 +177,25 @@ def _joined(catalogs: Sequence[Catalog]) -> Catalog:
         precedents=[precedent for each in catalogs for precedent in each.precedents],
         layout=replace(deferring, pinned=tuple(name for each in layouts for name in each.pinned)),
         middleware=[layer for catalog in catalogs for layer in catalog.middleware],
+        planned={name: members for each in catalogs for name, members in each.planned.items()},
+        edited=[tool for catalog in catalogs for tool in catalog.edited],
     )
+
+
+def _scoped(catalog: Catalog) -> list[Middleware]:
+    """Policy keeps its stage, by which it also holds in an executor that a tool makes."""
+    layers: dict[Stage, list[Middleware]] = {Stage.POLICY: [], Stage.GENERAL: []}
+    for layer in catalog.middleware:
+        layers[Stage.POLICY if stage_of(layer) is Stage.POLICY else Stage.GENERAL].append(layer)
+    return [_Scoped(catalog, own, stage) for stage, own in layers.items() if own]
 
 
 class _Scoped:
     """One catalog's middleware, kept to its own operations and to whatever they call."""
 
-    def __init__(self, catalog: Catalog) -> None:
-        self._layers: Sequence[Middleware] = catalog.middleware
-        self._own = {
-            id(operation.base): operation
-            for version in (catalog.uncurated, catalog)
-            for operation in version.operations.values()
-        }
+    def __init__(self, catalog: Catalog, layers: Sequence[Middleware], stage: Stage) -> None:
+        self._layers, self.stage = layers, stage
+        self._own = {id(operation.base): operation for operation in catalog.versions}
 
     async def __call__(self, invocation: Invocation, proceed: Proceed) -> ToolResult:
         caller: Invocation | None = invocation
@@ -196,4 +205,9 @@ class _Scoped:
             return await proceed(invocation)
         # Its rules know the operation by the name it had before the sources were combined.
         known = self._own.get(id(invocation.tool.base), invocation.tool)
-        return await chained(self._layers, proceed)(replace(invocation, tool=known))
+
+        async def resume(passed: Invocation) -> ToolResult:
+            own_name = passed.tool is known and self.stage is Stage.POLICY
+            return await proceed(replace(passed, tool=invocation.tool) if own_name else passed)
+
+        return await chained(self._layers, resume)(replace(invocation, tool=known))

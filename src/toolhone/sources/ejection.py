@@ -1,14 +1,18 @@
 """A plan's servers as a client's config, for going on without the gateway."""
 
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from toolhone.core.catalog import is_glob
 from toolhone.core.errors import InputError
-from toolhone.execution.policy import Policy
 from toolhone.plan import Plan, SourceEntry, apply_plan
+from toolhone.plan.drift import recorded
+from toolhone.plan.globs import expanded, hidden_by
 from toolhone.plan.lock import Lock, read_lock
 from toolhone.plan.model import PolicySettings
+from toolhone.plan.operations import pinned_arguments
+from toolhone.plan.policy import policy_of
 from toolhone.sources.clients import Client
 from toolhone.sources.config_writer import ConfigWriter
 from toolhone.sources.find import find_sources
@@ -52,10 +56,39 @@ def _servers(source: Source, writer: ConfigWriter) -> list[Server]:
             f"The policy of {source.path} is left out, since no lock says which tools it refuses. "
             f"Run 'toolhone plan accept {source.path}', and eject again."
         )
+    writer.notes += _left_behind(plan, lock, refused or {}, {server.name for server in servers})
     return [
         replace(server, entry=_limited(server, (refused or {}).get(server.name, []), lock, writer))
         for server in servers
     ]
+
+
+def _left_behind(
+    plan: Plan, lock: Lock | None, refused: dict[str, list[str]], servers: Collection[str]
+) -> Iterator[str]:
+    """A sentence for each kind of limit that only the gateway kept."""
+    tools = lock.catalog() if lock else recorded(plan, plan.fingerprints)
+
+    def offered(names: Iterable[str]) -> list[str]:
+        """As the client will know them. A plan with no fingerprints knows only the names."""
+        found = [tool for name in names if (tool := tools.get(name)) and tool.source in servers]
+        if not plan.fingerprints:
+            return list(names)
+        return [
+            f"{tool.original_name} ({tool.source})"
+            for tool in found
+            if tool.original_name not in refused.get(tool.source, ())
+        ]
+
+    if hidden := offered(sorted(hidden_by(expanded(plan, tools)))):
+        yield (
+            f"The plan hides {', '.join(hidden)}, which this config offers again. To keep "
+            "one out, add it to the plan's 'policy: deny', and eject again."
+        )
+    if pinned := offered(list(pinned_arguments(plan))):
+        yield f"No client can pin arguments, so {', '.join(pinned)} will take any value."
+    if plan.profiles:
+        yield f"The config is the whole plan's, without its profiles: {', '.join(plan.profiles)}."
 
 
 def _refused(plan: Plan, lock: Lock | None) -> dict[str, list[str]] | None:
@@ -65,7 +98,7 @@ def _refused(plan: Plan, lock: Lock | None) -> dict[str, list[str]] | None:
     if lock is None:
         return None
     tools = lock.catalog()
-    policy = Policy(plan.policy.read_only, plan.policy.allow, plan.policy.deny)
+    policy = policy_of(plan.policy, plan)
     unruled = apply_plan(plan.replace(policy=PolicySettings()), tools)
     allowed = apply_plan(plan, tools).routes
     refused: dict[str, list[str]] = {}

@@ -41,6 +41,11 @@ class Gathered:
     warnings: list[str] = field(default_factory=list)
 
     @property
+    def added(self) -> list[str]:
+        """The names of the sources that the plan gains."""
+        return [source.name for source in self.new if not isinstance(source, Skipped)]
+
+    @property
     def variables(self) -> list[str]:
         """Those that must be set for the plan to load."""
         inner = [each.entry for one in (*self.known, *self.new) for each in each_source(one.inner)]

@@ -8,7 +8,7 @@ from pathlib import Path
 from shutil import which
 
 from toolhone.mcp.config import DEFAULT_CALL_TIMEOUT
-from toolhone.plan import SourceEntry
+from toolhone.plan import SourceEntry, is_plan
 from toolhone.sources.clients import (
     CLIENTS,
     GATEWAY,
@@ -73,7 +73,15 @@ def client_snippet(
         if client_of_config(path, value) or servers_section(value) is not None
     ]
     project = project_of(configs[0]) if configs else None
+    if not configs and any(is_plan(value) for _, value in given_files(given)):
+        project = shared_folder(Path(plan_path))
     return gateway_entry(Path(plan_path), chosen, project, variables).text()
+
+
+def shared_folder(plan_path: Path) -> Path | None:
+    """The current folder, if it is a project that holds the plan."""
+    here = Path.cwd()
+    return here if here != Path.home() and plan_path.resolve().is_relative_to(here) else None
 
 
 def python_snippet(plan_path: str | Path) -> str:

@@ -51,6 +51,9 @@ class Setup(Protocol):
     def instructions(self, source: str) -> str:
         """A server's instructions, as a lock has them."""
 
+    def holds(self, source: str) -> bool:
+        """Whether what the server changes is withheld until a lock has it."""
+
     async def load(self, profile: ProfileName, connect: Connect) -> Catalog: ...
 
     def idle_rules(self, catalogs: Sequence[Catalog]) -> Mapping[str, Sequence[str]]:
@@ -201,11 +204,11 @@ class LiveCatalog:
 
     def instructions(self, profile: ProfileName) -> str | None:
         """Each server's own, and which sources are missing."""
-        parts = []
+        parts, setup = [], self._build.setup
         for server in self.view(profile).servers:
-            starting = _state(server) == "starting"
-            text = self._build.setup.instructions(server.name) if starting else server.instructions
-            if text:
+            has_started = server.latest is not None
+            locked = setup.holds(server.name) if has_started else _state(server) == "starting"
+            if text := setup.instructions(server.name) if locked else server.instructions:
                 parts.append(f"## {server.name}\n{text}")
         # First, because clients cut long instructions short.
         return "\n\n".join(filter(None, [self.absence_note(profile), *parts])) or None

@@ -15,7 +15,7 @@ from toolhone.core.jsontext import to_json, to_text
 from toolhone.core.loops import sure_to_stop
 from toolhone.core.router import operations_of
 from toolhone.core.spec import UNPROMISED
-from toolhone.core.tool import Stage, progress_sink
+from toolhone.core.tool import Stage, host_timeout, progress_sink
 from toolhone.execution import Executor
 from toolhone.mcp.client.exchange import Deadline
 from toolhone.mcp.client.tools import MissingCapability, ServerTool
@@ -118,6 +118,8 @@ class View:
     async def __call__(self, invocation: Invocation, proceed: Proceed) -> ToolResult:
         tool = invocation.tool
         if (server := self._by_name.get(tool.source)) is None:
+            if tool.base.times_itself:
+                return await self._with_default_timeout(invocation, proceed)
             # Servers have a timeout of their own, and so do a pipeline's steps.
             timed = isinstance(tool.base, ServerTool) or tool.base.delegates
             return await (proceed(invocation) if timed else self._in_time(invocation, proceed))
@@ -139,6 +141,13 @@ class View:
                 f"The MCP server '{server.name}' has changed, and '{invocation.name}' is no longer "
                 "offered as it was listed, so the call was not sent. List the tools again."
             )
+
+    async def _with_default_timeout(self, invocation: Invocation, proceed: Proceed) -> ToolResult:
+        token = host_timeout.set(self._timeout)
+        try:
+            return await proceed(invocation)
+        finally:
+            host_timeout.reset(token)
 
     async def _in_time(self, invocation: Invocation, proceed: Proceed) -> ToolResult:
         deadline, outer = Deadline(self._timeout), progress_sink.get()

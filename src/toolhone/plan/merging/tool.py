@@ -36,7 +36,8 @@ def merged_spec(edit: Merge, members: Sequence[Member], default: str | None) -> 
     required = [name for name in uses if all(name in member.required for member in members)]
     language = language_for(edit, members)
     common, lines = value_lines(edit, members)
-    description = followed_by(description_of(edit, members, language), common)
+    values = [member.value for member in members]
+    description = followed_by(description_of(edit, values, language), common)
     in_description = edit.style == "description" or not edit.description
     properties = {edit.selector: _selector(edit, members, default, "" if in_description else lines)}
     for name, schemas in uses.items():

@@ -23,9 +23,8 @@ def language_for(edit: Merge, members: Sequence[Member]) -> Language:
     return language_of([edit.description, *(spec.description or spec.name for spec in specs)])
 
 
-def description_of(edit: Merge, members: Sequence[Member], language: Language) -> str:
+def description_of(edit: Merge, values: Sequence[str], language: Language) -> str:
     """The edit's description, unless its opening offers a value that policy or drift took away."""
-    values = [member.value for member in members]
     if len(values) == len(edit.members) or not edit.description:
         return edit.description
     opening, *rest = sentences_of(edit.description) or [""]

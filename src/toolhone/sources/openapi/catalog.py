@@ -16,8 +16,6 @@ from toolhone.sources.openapi.credentials import Credentials
 from toolhone.sources.openapi.documents import Documents, Inexpressible, version_of
 from toolhone.sources.openapi.operations import PLACEHOLDER, Listed, Reader, listed_in, names_of
 
-_CALL_TIMEOUT = 60.0
-
 
 def catalog_of(documents: Documents, entry: SourceEntry) -> Catalog:
     """`entry` has its variables filled in."""
@@ -29,7 +27,7 @@ def catalog_of(documents: Documents, entry: SourceEntry) -> Catalog:
     check_tool_count(len(everything))
     _check_selection(everything, entry)
     credentials = Credentials(documents, entry.name, entry.auth)
-    api = Api(entry.name, credentials, entry.headers, entry.call_timeout or _CALL_TIMEOUT)
+    api = Api(entry.name, credentials, entry.headers, entry.call_timeout)
     reader = Reader(documents, credentials.places | {("header", n.lower()) for n in entry.headers})
     tools = []
     for listed, name in zip(everything, names_of(everything), strict=True):

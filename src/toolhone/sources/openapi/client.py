@@ -16,6 +16,7 @@ from toolhone.core.errors import ToolError
 from toolhone.core.jsontext import to_json
 from toolhone.core.loops import background_loop
 from toolhone.core.secrets import redact
+from toolhone.core.tool import host_timeout
 from toolhone.schema import SchemaTool
 from toolhone.sources.openapi.credentials import Credential, Credentials
 from toolhone.sources.openapi.operations import Operation, essence
@@ -24,6 +25,7 @@ from toolhone.sources.openapi.requests import Request, request_for
 Reply = tuple[httpx2.Response, bytes]
 
 LARGEST_REPLY = 32 * 2**20
+_CALL_TIMEOUT = 60.0
 _MOST_REDIRECTS = 5
 _LONGEST_ERROR = 2_000
 _NOT_FOLLOWED = "A redirect is not followed to another host, or round in a circle."
@@ -34,7 +36,7 @@ class Api:
     """One source's settings and connections, which work from any thread or event loop."""
 
     def __init__(
-        self, name: str, credentials: Credentials, headers: Mapping[str, str], timeout: float
+        self, name: str, credentials: Credentials, headers: Mapping[str, str], timeout: float | None
     ) -> None:
         self.name, self.credentials = name, credentials
         self.headers, self.timeout = headers, timeout
@@ -45,16 +47,16 @@ class Api:
         if self._clients and (client := self._clients.pop(loop := background_loop(), None)):
             await run_on(loop, client.aclose())
 
-    async def send(self, request: httpx2.Request, keys: Collection[str]) -> Reply:
+    async def send(self, request: httpx2.Request, keys: Collection[str], seconds: float) -> Reply:
         """`keys` are the query's credentials, which a redirect on the same server keeps."""
-        return await run_on(background_loop(), self._send(request, keys))
+        return await run_on(background_loop(), self._send(request, keys, seconds))
 
-    async def _send(self, request: httpx2.Request, keys: Collection[str]) -> Reply:
+    async def _send(self, request: httpx2.Request, keys: Collection[str], seconds: float) -> Reply:
         if (loop := asyncio.get_running_loop()) not in self._clients:
             logging.getLogger("httpx2").addFilter(_without_secrets)
             self._clients[loop] = httpx2.AsyncClient(limits=httpx2.Limits(max_connections=None))
         client = self._clients[loop]
-        async with asyncio.timeout(self.timeout):
+        async with asyncio.timeout(seconds):
             for hop in range(_MOST_REDIRECTS + 1):
                 response = await client.send(request, stream=True)
                 try:
@@ -100,6 +102,8 @@ async def _read(response: httpx2.Response) -> bytes:
 class ApiTool(SchemaTool):
     """An operation of an HTTP API. Its value is the reply's JSON, or else its text or bytes."""
 
+    times_itself = True
+
     def __init__(self, operation: Operation, base_url: str, api: Api) -> None:
         super().__init__(operation.spec, api.name)
         self._operation, self._base_url, self._api = operation, base_url, api
@@ -114,11 +118,12 @@ class ApiTool(SchemaTool):
         credentials = api.credentials.of(operation.listed.node)
         keys = [unquote(each.name) for each in credentials if each.location == "query"]
         caution = "" if self.spec.hints.read_only else f" {_MAY_HAVE_RUN}"
+        seconds = api.timeout or host_timeout.get() or _CALL_TIMEOUT
         try:
             request = self._addressed(request_for(operation, prepared), credentials)
-            response, body = await api.send(request, keys)
+            response, body = await api.send(request, keys, seconds)
         except TimeoutError:
-            text = f"The API '{api.name}' did not answer in {api.timeout:g} s.{caution}"
+            text = f"The API '{api.name}' did not answer in {seconds:g} s.{caution}"
             raise ToolError(text, failure="timeout") from None
         except (httpx2.ConnectError, httpx2.ProxyError, httpx2.InvalidURL) as error:
             text = f"Cannot reach the API '{api.name}' ({error or type(error).__name__})."
