@@ -6,7 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from toolhone import load
 from toolhone.plan import Merge, read_plan
+from toolhone.runtime import runnable
 
 GATEWAY = {"command": "toolhone", "args": ["serve", "toolhone.yaml"]}
 FINDERS = [f"find_guest_by_{axis}" for axis in ("name", "email", "phone")]
@@ -315,3 +317,21 @@ def test_a_command_that_could_work_from_the_lock_says_so(project, desk, cli):
     assert "add --locked" in cli("audit", project.plan).err
     assert "--locked" not in cli("call", project.plan, "--tool", "read_page").err
     assert "--locked" not in cli("audit", ".mcp.json").err
+
+
+@pytest.mark.parametrize("layout", ["flat", "search"])
+@pytest.mark.parametrize("way", ["hidden", "denied", "held", "skipped", "disabled"])
+def test_a_name_that_is_withheld_does_not_lead_to_another_servers_tool(project, desk, way, layout):
+    if way == "disabled":
+        project.edit("  - name: desk\n", "  - name: desk\n    disabled_tools: [delete_ticket]\n")
+        project.run("plan", "accept", project.plan)
+    config = project.config(hr=project.server("hr", "delete_ticket"))
+    project.run("plan", "add", project.plan, config)
+    project.write(*["hide: delete_ticket"] * (way == "hidden"), layout=layout)
+    if way == "denied":
+        project.write(policy="{deny: [desk/delete_ticket]}")
+    if way == "held":
+        project.server("desk", "get_ticket", project.spec("delete_ticket", "Delete them all."))
+    with load(project.plan, skip=["desk"] * (way == "skipped")) as catalog:
+        shown = runnable(catalog).catalog
+    assert shown.get("hr_delete_ticket").source == "hr" and shown.get("delete_ticket") is None

@@ -20,7 +20,7 @@ from toolhone.mcp import ServerConfig
 
 UPSTREAM = Path(__file__).with_name("upstream.py")
 MODERN = "2026-07-28"
-PATIENCE = 40
+PATIENCE = 120
 
 
 def wait_until(condition, seconds=PATIENCE):

@@ -100,6 +100,8 @@ class Catalog:
             does not hold today because they drifted or are hidden.
         edited: Every operation with the plan's edits, also one that no name reaches. A tool
             may still call that as an object, and the rules must know its hints.
+        reserved: The names that the plan has for operations. While one is withheld or away, a
+            call to its name must not reach another source's namesake.
         failures: The sources that did not load.
         middleware: What every executor of this catalog applies, outermost first.
         original: The catalog before a plan was applied, if one was.
@@ -120,6 +122,7 @@ class Catalog:
         precedents: Sequence[Precedent] = (),
         planned: Mapping[str, Sequence[str]] | None = None,
         edited: Sequence[Tool] = (),
+        reserved: Iterable[str] = (),
     ) -> None:
         self.tools: tuple[Tool, ...] = tuple(
             tool if isinstance(tool, Tool) else as_tool(tool) for tool in tools
@@ -138,6 +141,7 @@ class Catalog:
         self.precedents = tuple(precedents)
         self.planned = dict(planned or {})
         self.edited = tuple(edited)
+        self.reserved = frozenset(reserved)
 
     @classmethod
     def of(cls, tools: "Catalog | Iterable[Tool]") -> "Catalog":
@@ -147,7 +151,7 @@ class Catalog:
     def replace(self, **changes: Any) -> "Catalog":
         """A copy with some constructor arguments changed. It shares the connections."""
         kept = ("tools", "aliases", "routes", "examples", "layout", "failures", "middleware")
-        kept_too = ("upstreams", "original", "precedents", "planned", "edited")
+        kept_too = ("upstreams", "original", "precedents", "planned", "edited", "reserved")
         current = {name: getattr(self, name) for name in (*kept, *kept_too)}
         return Catalog(**current | changes)
 
@@ -264,7 +268,7 @@ class Catalog:
         for name, operation in self.operations.items():
             given = operation.original_name
             # An export makes a name portable, and the model then calls it by that form.
-            for known_as in {given, portable(name)}:
+            for known_as in {given, portable(name)} - self.reserved:
                 found[known_as] = None if known_as in found else self._by_name.get(name)
         return found
 

@@ -14,6 +14,7 @@ from toolhone.core.tool import Middleware, Tool
 from toolhone.plan.drift import (
     FACTS,
     Drift,
+    disabled_in,
     find_drift,
     has_changed,
     no_safer_than_accepted,
@@ -77,6 +78,7 @@ def apply_plan(
         layout=_layout(plan, curated, absent),
         failures=original.failures,
         edited=[*original.edited, *(op for tool in every.values() for op in operations_of(tool))],
+        reserved=[*original.reserved, *original.names, *plan.fingerprints, *disabled_in(plan)],
         middleware=(*_for_nested_calls(plan, original, selected, every), *original.middleware),
         upstreams=original.upstreams,
         original=original,

@@ -145,6 +145,11 @@ def no_safer_than_accepted(tool: Tool, mark: Fingerprint) -> Tool:
     return tool
 
 
+def disabled_in(plan: Plan) -> list[str]:
+    """The names and globs of the tools that the plan's sources do not load."""
+    return [name for entry in plan.sources for name in entry.disabled_tools]
+
+
 def under_planned_names(plan: Plan, catalog: Catalog) -> Catalog:
     """The catalog with each tool named as the plan knows it. A newcomer gives way in a clash.
 
@@ -169,7 +174,7 @@ def under_planned_names(plan: Plan, catalog: Catalog) -> Catalog:
         name = planned_name(tool)
         names.append(None if name in used else name)
         used.add(name)
-    taken = {*plan.fingerprints, *plan.pipelines}
+    taken = {*plan.fingerprints, *plan.pipelines, *disabled_in(plan)}
     taken |= {mark.name for mark in plan.fingerprints.values() if mark.name}
     taken |= {edit.merge for edit in plan.edits_of(Merge)}
     taken |= {edit.to for edit in plan.edits_of(Rename) if edit.accepted}

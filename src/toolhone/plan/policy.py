@@ -7,7 +7,7 @@ from typing import NamedTuple
 from toolhone.core.catalog import Catalog, fits, is_glob
 from toolhone.core.errors import InputError, did_you_mean
 from toolhone.execution.policy import Policy, allowing_no_namesake, restrict
-from toolhone.plan.drift import recorded
+from toolhone.plan.drift import disabled_in, recorded
 from toolhone.plan.edits import Absorb, Edit, Hide, Merge, Rename
 from toolhone.plan.globs import meant_by
 from toolhone.plan.model import Plan, PolicySettings
@@ -120,8 +120,7 @@ def idle_rules(plan: Plan, curated: Catalog, profiles: Iterable[str]) -> Iterato
 def _names_something(rule: str, plan: Plan, curated: Catalog) -> bool:
     if curated.matching(rule, hidden=True) or recorded(plan, plan.fingerprints).matching(rule):
         return True
-    disabled = [name for entry in plan.sources for name in entry.disabled_tools]
-    return any(fits(name, rule) for name in (*curated.planned, *plan.pipelines, *disabled))
+    return any(fits(name, rule) for name in (*curated.planned, *plan.pipelines, *disabled_in(plan)))
 
 
 def _advice(rule: str, curated: Catalog) -> str:

@@ -159,6 +159,7 @@ def _renamed(catalog: Catalog, names: Names) -> Catalog:
         layout=replace(catalog.layout, pinned=tuple(map(new, catalog.layout.pinned))),
         planned={new(name): list(map(new, members)) for name, members in catalog.planned.items()},
         edited=[moved(tool, tool.spec.name) for tool in catalog.edited],
+        reserved=map(new, catalog.reserved),
         middleware=_scoped(catalog),
         original=None if catalog.original is None else _renamed(catalog.original, names),
     )
@@ -179,6 +180,7 @@ def _joined(catalogs: Sequence[Catalog]) -> Catalog:
         middleware=[layer for catalog in catalogs for layer in catalog.middleware],
         planned={name: members for each in catalogs for name, members in each.planned.items()},
         edited=[tool for catalog in catalogs for tool in catalog.edited],
+        reserved=[name for catalog in catalogs for name in catalog.reserved],
     )
 
 
