@@ -89,7 +89,8 @@ class ToolhoneMiddleware(AgentMiddleware[AgentState[Any], Any, Any]):
     def _for_model(
         self, request: ModelRequest[Any], shown: list[str], requests: dict[int, str]
     ) -> ModelRequest[Any]:
-        ours, others = {}, []
+        ours: dict[str, Any] = {}
+        others = []
         for tool in request.tools:
             if id(tool) in self._natives:
                 name = self._natives[id(tool)][0].spec.name

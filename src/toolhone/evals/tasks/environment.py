@@ -128,7 +128,8 @@ class Subject:
         if not found or (plan is not None and not plan.sources and not found[1:]):
             return cls(None, plan, profile)
         parts = []
-        for group in filter(None, (plans, [each for each in found if each not in plans])):
+        groups: list[Sequence[Any]] = [plans, [each for each in found if each not in plans]]
+        for group in filter(None, groups):
             with load(*group, profile=profile, **options) as catalog:
                 parts.append(Part.of("", catalog))
             if group is not plans and catalog.original is not None:

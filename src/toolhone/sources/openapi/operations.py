@@ -339,11 +339,11 @@ def _hints(listed: Listed, name: str) -> Hints:
     named, summary = split_words(name), split_words(listed.node.text("summary"))
     if DESTRUCTIVE_VERBS.intersection([*named[:1], *summary[:1]]):
         return Hints()
-    reports = READ_VERBS.intersection([*named, *summary[:1]]) or READ_NOUNS.intersection(named[-1:])
+    reports = bool(READ_VERBS & {*named, *summary[:1]} or READ_NOUNS & {*named[-1:]})
     # Without an operationId, the name is only the method and the path.
     if not listed.node.text("operationId"):
         named = split_words(listed.path.rstrip("/").rpartition("/")[2])
-        reports = READ_VERBS.intersection(summary[:1]) or len(named) > 2
+        reports = not READ_VERBS.isdisjoint(summary[:1]) or len(named) > 2
     acts = any(_ACTION.match(" ".join(words)) for words in (named, summary))
     return Hints(read_only=False) if acts and not reports else _READ
 
