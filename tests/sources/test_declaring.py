@@ -116,9 +116,9 @@ def test_two_secrets_under_one_name_get_a_variable_each(write):
 
 def test_relative_paths_work_from_the_plans_folder(write, started, folder, monkeypatch):
     write("app/tools.py", "def a(): ...\ndef b(): ...")
-    write("shelf/books.py", "def c(): ...")
+    write("stacks/books.py", "def c(): ...")
     config_of(write, "app/.mcp.json", command="./bin/run")
-    sources = ["app/tools.py:a", "shelf.books:c", "app/.mcp.json"]
+    sources = ["app/tools.py:a", "stacks.books:c", "app/.mcp.json"]
     entries = planned(sources, "plans/plan.yaml").entries
     assert [(each.path, each.cwd) for each in entries] == [
         ("../app/tools.py:a", None),
@@ -126,7 +126,7 @@ def test_relative_paths_work_from_the_plans_folder(write, started, folder, monke
         (None, "../app"),
     ]
     planned(["plans/plan.yaml"], "copy.yaml")
-    monkeypatch.chdir(folder / "shelf")
+    monkeypatch.chdir(folder / "stacks")
     for plan in ("../plans/plan.yaml", "../copy.yaml"):
         assert os.path.normpath(started(plan)["crm"].command) == str(folder / "app/bin/run")
         assert load(plan, skip=["crm"]).names == ["a", "c"]

@@ -152,7 +152,13 @@ class FunctionSelector:
     @classmethod
     def load(cls, reference: str) -> "FunctionSelector":
         """From `module:function` or `file.py:function`."""
-        function = import_object(reference)
+        try:
+            function = import_object(reference)
+        except InputError as error:
+            problem = f"the selector did not load: {error.problem}"
+            raise InputError(
+                problem, path=error.path, line=error.line, remedy=error.remedy
+            ) from error
         return cls(function, reference)
 
     async def call(self, query: str, tools: Catalog, earlier: Sequence[tuple[str, str]]) -> Any:
