@@ -73,6 +73,8 @@ class FrameworkTool(SchemaTool):
     """A framework's own tool as one of ours."""
 
     framework: ClassVar[str]
+    lost_in_a_step = ""
+    """What it does only when a model calls it, and not as a pipeline's step."""
 
     def __init__(self, native: Any, spec: ToolSpec, **traits: object) -> None:
         super().__init__(spec)

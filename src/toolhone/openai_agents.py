@@ -106,6 +106,7 @@ class _AgentsTool(FrameworkTool):
         self._needs_run = takes_context or callable(native.is_enabled)
         guarded = native.tool_input_guardrails or native.tool_output_guardrails
         self.reads_context = bool(self._needs_run or guarded or function is None)
+        self.lost_in_a_step = "its pause for approval" if native.needs_approval else ""
         # The SDK turns a failure into text, which a trace or a retry would take for success.
         self._raising = set_function_tool_failure_error_function(copy(native), None)
 

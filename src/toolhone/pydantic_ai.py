@@ -103,6 +103,7 @@ class _PydanticTool(FrameworkTool):
         traits = {name: getattr(native, name) for name in (*_DEFINED, "prepare")}
         super().__init__(native, spec, **traits)
         self.reads_context = bool(native.takes_ctx or native.prepare or native.args_validator)
+        self.lost_in_a_step = "its pause for approval" if native.requires_approval else ""
         self._toolset = FunctionToolset([native], timeout=timeout)
 
     async def execute(self, prepared: Json) -> ToolResult:

@@ -282,3 +282,40 @@ def test_a_composite_works_on_a_server_that_wraps_its_results(cli, tmp_path):
         composite = apply_plan(read_plan(plan), catalog.uncurated)
         (result,) = Executor(composite).run([ToolCall("", "get_budget_by_name", {"name": "bo"})])
     assert result.value["get_budget"] == {"result": "2010 euros"}
+
+
+GRAPH_TOOLS = """
+from langchain_core.tools import tool
+from langgraph.types import Command
+
+
+@tool
+def find_user(email: str) -> str:
+    "Find a user."
+
+
+@tool({options})
+def sign_in(user: str) -> {returns}:
+    "Make a user the current one."
+"""
+
+
+@pytest.mark.parametrize(
+    ("options", "returns", "lost"),
+    [
+        ("", "Command", "its Command"),
+        ("return_direct=True", "str", "return_direct"),
+        ("response_format='content_and_artifact'", "tuple", "its artifact"),
+        ("", "str", None),
+    ],
+)
+def test_a_tool_that_a_step_cannot_stand_for_stays_apart(use, options, returns, lost):
+    for number in range(100, 104):
+        use.call("find_user", {"email": f"{number}@example.com"}, f"u{number}")
+        use.call("sign_in", {"user": f"u{number}"})
+    use.plan.with_name("graph.py").write_text(GRAPH_TOOLS.format(options=options, returns=returns))
+    use.plan.write_text("sources: [graph.py]\n")
+    result = use.learnt()
+    reasons = [f"as a step, sign_in would lose {lost}"] if lost else []
+    assert [each["why"] for each in result["rejected"]] == reasons
+    assert len(result["composites"]) == (not lost)

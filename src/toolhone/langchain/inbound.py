@@ -64,6 +64,7 @@ class LangChainTool(FrameworkTool):
         super().__init__(native, spec, return_direct=native.return_direct, extras=native.extras)
         self.hidden, self._from_graph, wants_call_id = _injected_parameters(native)
         self.reads_context = bool(self.hidden) or _takes_config(native)
+        self.lost_in_a_step = _lost_in_a_step(native)
         # Only a full call yields a status or an artifact; bare arguments keep the Python value.
         self._needs_full_call = bool(
             wants_call_id
@@ -190,11 +191,22 @@ def _has_async_form(native: BaseTool) -> bool:
     return type(native)._arun is not BaseTool._arun
 
 
+def _function_of(native: BaseTool) -> Any:
+    return getattr(native, "func", None) or getattr(native, "coroutine", None) or native._run
+
+
+def _lost_in_a_step(native: BaseTool) -> str:
+    if "Command" in str(getattr(_function_of(native), "__annotations__", {}).get("return")):
+        return "its Command"
+    if native.response_format != "content":
+        return "its artifact"
+    return "return_direct" if native.return_direct else ""
+
+
 def _takes_config(native: BaseTool) -> bool:
     from langchain_core.tools.base import _get_runnable_config_param
 
-    own = getattr(native, "func", None) or getattr(native, "coroutine", None) or native._run
-    return _get_runnable_config_param(own) is not None
+    return _get_runnable_config_param(_function_of(native)) is not None
 
 
 def _injected_parameters(native: BaseTool) -> tuple[frozenset[str], list[str], bool]:

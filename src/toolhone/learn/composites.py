@@ -6,6 +6,7 @@ from functools import partial
 from itertools import pairwise
 from statistics import fmean
 
+from toolhone.adapter import FrameworkTool
 from toolhone.core import Catalog, Json, Risk, risk_of
 from toolhone.core.errors import InputError
 from toolhone.core.jsontext import to_json
@@ -91,6 +92,9 @@ def _candidate(steps: Steps, times: int, seen: Sequences, catalog: Catalog) -> _
     candidate = _Candidate(steps, times, runs, flow_of(runs))
     if candidate.turns < 1.5 or not _is_one_job(candidate, seen):
         return None
+    for name in steps:
+        if isinstance(tool := catalog.uncurated[name].base, FrameworkTool) and tool.lost_in_a_step:
+            raise Unfit(f"as a step, {name} would lose {tool.lost_in_a_step}")
     for at in range(1, len(steps)):
         if writes(specs[at]):
             ended = (each for each in seen.sample(steps[:at]) if each.following is not None)

@@ -463,3 +463,17 @@ def test_an_environment_has_one_thread_and_its_calls_keep_their_order(cli, folde
     options = ("--environment", f"{ledger}:Ledger", "--agent", f"{ledger}:agent", "--json")
     result = cli("eval", *tasks, *options).json
     assert (result["success"], result["tool_calls"], result["tool_errors"]) == (1, 2, 0)
+
+
+def test_a_dicts_keys_name_its_functions(cli, folder, clerk):
+    text = (
+        "class Bin:\n"
+        "    def __init__(self, task):\n"
+        "        self.held = []\n"
+        "        self.tools = {'add_stock': lambda item, amount: self.held.append(amount)}\n"
+        "    def state(self):\n"
+        "        return self.held\n"
+    )
+    environment = ("--environment", f"{folder.write('bin.py', text)}:Bin")
+    result = cli("eval", *folder.deliveries(1)[:2], *environment, *clerk.options, "--json").json
+    assert (result["success"], result["doing_nothing"]) == (1, 0)

@@ -3,10 +3,11 @@
 import inspect
 import os
 import traceback
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager, nullcontext
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from toolhone.core import Catalog, Json, Tool, ToolResult
@@ -15,6 +16,7 @@ from toolhone.core.loops import OneThread, in_thread
 from toolhone.core.tool import current_invocation
 from toolhone.evals.cases import Case, examples_from, precedents_from
 from toolhone.evals.tasks.task import Task, solved_requests, train_and_held_out
+from toolhone.functions import tool
 from toolhone.plan import Plan, apply_plan
 from toolhone.schema import SchemaTool
 from toolhone.sources import aload, load
@@ -66,11 +68,18 @@ async def fresh_environment(make: MakeEnvironment, task: Task) -> AsyncIterator[
                 tools = await _called(tools)
         if tools is None:
             raise InputError("the environment has no 'tools'", remedy=_CONTRACT)
+        if isinstance(tools, Mapping):
+            tools = [_under_its_key(*pair) for pair in tools.items()]
         given = tools if isinstance(tools, list | tuple) else [tools]
         catalog = await stack.enter_async_context(await aload(*given))
         if not callable(getattr(made, "state", None)):
             raise InputError("the environment has no method state()", remedy=_CONTRACT)
         yield Environment(task, made, catalog, thread)
+
+
+def _under_its_key(name: str, value: Any) -> Any:
+    is_plain = inspect.isroutine(value) or isinstance(value, partial)
+    return tool(value, name=name) if is_plain else value
 
 
 async def _called(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -198,11 +207,11 @@ class Subject:
     def _pairs(self, environment: Catalog) -> Iterator[tuple[str, Tool, Tool | None]]:
         own = environment.uncurated
         shown = own if self.sources is None else self.sources
-        for name, tool in shown.operations.items():
+        for name, each in shown.operations.items():
             # Two servers may give one name, and then it stands for neither.
-            is_its_own = shown.get(tool.original_name) is tool
-            runs = own.get(name) or (own.get(tool.original_name) if is_its_own else None)
-            yield name, tool, runs
+            is_its_own = shown.get(each.original_name) is each
+            runs = own.get(name) or (own.get(each.original_name) if is_its_own else None)
+            yield name, each, runs
 
 
 class _StandIn(Tool):
