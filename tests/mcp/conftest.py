@@ -82,7 +82,6 @@ class Gateway:
         self.notifications, self.noise, self.answers = [], [], {}
         self._ids, self._replies = itertools.count(1), defaultdict(SimpleQueue)
         self._log = folder / f"gateway-{time.monotonic_ns()}.log"
-        self.started = time.monotonic()
         with self._log.open("wb") as log:
             self.process = subprocess.Popen(
                 [sys.executable, "-m", "toolhone", "serve", *map(str, words)],
@@ -236,6 +235,7 @@ class HttpClient:
 class Bench:
     """A folder in which to set up servers and gateways, all ended afterwards."""
 
+    patience = PATIENCE
     wait_until = staticmethod(wait_until)
     is_alive = staticmethod(is_alive)
 

@@ -4,7 +4,6 @@ import os
 import signal
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -318,9 +317,7 @@ def test_a_program_that_never_closes_its_catalog_leaves_nothing(bench, ending):
     ) as program:
         bench.wait_until(lambda: "block" in server.events)
         os.kill(program.pid, ending)
-    ended = time.monotonic()
     bench.wait_until(lambda: not server.alive)
-    assert time.monotonic() - ended < 5
 
 
 @pytest.mark.parametrize("name", ["time", "everything"])

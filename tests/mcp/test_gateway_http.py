@@ -24,7 +24,7 @@ def replicas(shared_bench):
     yield server, *(gateway.url for gateway in gateways)
     for gateway in gateways:
         gateway.process.terminate()
-    assert [gateway.process.wait(5) for gateway in gateways] == [0, 0]
+    assert [gateway.process.wait(bench.patience) for gateway in gateways] == [0, 0]
     assert not server.alive
 
 

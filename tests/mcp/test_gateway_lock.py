@@ -51,8 +51,9 @@ def test_tools_are_listed_before_their_servers_start_and_calls_wait(bench, curat
     assert "call refund" not in shop.events
     assert list(gateway.tools()) == ["stock", "weather"]
 
+    [starting] = bench.wait_until(lambda: sky.alive)
     (sky.folder / "broken").touch()
-    psutil.Process(sky.pids[-1]).kill()
+    psutil.Process(starting).kill()
     assert "'sky' did not start" in gateway.reply(weather)["result"]["content"][0]["text"]
     bench.wait_until(lambda: list(gateway.tools()) == ["stock"])
 

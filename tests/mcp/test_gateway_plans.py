@@ -107,7 +107,7 @@ def test_policy_acts_on_operations_under_every_name(bench, flags):
 def test_a_deny_rule_that_matches_nothing_stops_the_gateway(bench):
     notes = bench.fake("notes", "bare", tools=note_tools())
     gateway = bench.start(bench.config(notes.entry()), "--deny", "note_delet")
-    assert gateway.process.wait(30) == 2
+    assert gateway.process.wait(bench.patience) == 2
     assert "'note_delet' matches no operation" in gateway.log and "note_delete" in gateway.log
 
 

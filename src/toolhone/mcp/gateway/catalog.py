@@ -112,6 +112,7 @@ class LiveCatalog:
         self.relays = {profile: Relay(pool) for profile in profiles}
         self.is_open = False
         self.on_change: Callable[[], object] = lambda: None
+        self.on_server: Callable[[], object] = lambda: None
         self.reloads = {"applied": 0, "refused": 0}
         self.is_stale = False
         """Whether the files on disk were refused, so that earlier ones are being served."""
@@ -280,6 +281,7 @@ class LiveCatalog:
 
         async def connect(profile: ProfileName, config: ServerConfig) -> Catalog:
             server = self._pool.get(config)
+            self.on_server()
             given[profile][server] = {}
             if wait is not None:
                 await wait(server)

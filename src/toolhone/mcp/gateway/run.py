@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any
 
 import psutil
 
+from toolhone.core.errors import InputError
 from toolhone.mcp.client.process import end_all
 from toolhone.mcp.config import DEFAULT_CALL_TIMEOUT
 from toolhone.mcp.gateway.callers import Audience
@@ -32,6 +33,7 @@ _MOST_WAITING = 2000
 DRAIN_SECONDS = 2
 _ORDERLY_SECONDS = 3.8
 
+_LONGEST_READING = 60
 _OPENING_SECONDS = 0.5
 _LONGEST_OWN_START = 4.0
 _POLL_SECONDS = 0.02
@@ -93,6 +95,8 @@ class Shutdown:
         self._loop = asyncio.get_running_loop()
         self._finished = threading.Event()
         self._asked = False
+        self.exit_code = 0
+        """What the process ends with if the thread has to end it."""
 
     def request(self, *_: object) -> None:
         """Safe in any thread, and in a signal handler."""
@@ -118,7 +122,7 @@ class Shutdown:
     def _enforce(self) -> None:
         if not self._finished.wait(_ORDERLY_SECONDS):
             _end_children()
-            os._exit(0)
+            os._exit(self.exit_code)
 
 
 def _end_children() -> None:
@@ -150,15 +154,23 @@ def serve(
 
 
 async def _on_stdio(read: Callable[[], Setup], profile: ProfileName, timeout: float) -> None:
-    shutdown = Shutdown()
+    shutdown, under_way = Shutdown(), threading.Event()
+
+    def on_gone() -> None:
+        # Until a server starts there is none to end, and a bad source must still be reported.
+        under_way.wait(_LONGEST_READING)
+        shutdown.request()
+
     with shutdown.on_signals(), ExitStack() as undo:
-        client = StdioClient(claim_stdio(), shutdown.request)
+        client = StdioClient(claim_stdio(), on_gone)
         undo.callback(client.close)
         audience = Audience(one_client=True, opening=await client.opening(_OPENING_SECONDS))
         gateway = Gateway(read, {"": profile}, audience, timeout=timeout, started=_started())
+        gateway.live.on_server = under_way.set
 
         async def work() -> None:
             await gateway.open()
+            under_way.set()
             endpoint = gateway.endpoints[""]
             await endpoint.run(*client.streams, endpoint.create_initialization_options())
 
@@ -217,6 +229,9 @@ async def _until_stopped(
             await asyncio.sleep(_POLL_SECONDS)
         if working.done():
             working.result()
+    except Exception as error:
+        shutdown.exit_code = 2 if isinstance(error, InputError) else 1
+        raise
     finally:
         working.cancel()
         requested.cancel()
