@@ -49,6 +49,9 @@ def test_combined_hints_never_claim_more_than_every_part():
         ("refresh_view", "Refreshes a materialized view."),
         ("compartir_lista", "Comparte una lista."),
         ("tabs", "List, create or close tabs."),
+        ("get_refund", "Issues a refund for an order."),
+        ("obtener_reembolso", "Tramita el reembolso de un pedido."),
+        ("view_count_increment", ""),
     ],
 )
 def test_words_that_only_sound_like_reading_make_no_read(name, description):

@@ -68,6 +68,8 @@ _ALSO_NOUNS = _words("""
     list query view check count scan search preview estimate download lookup read lista consulta
     muestra
 """)
+_LIGHT_VERBS = _words("issue process place file initiate emite tramita procesa efectua")
+_NEVER_NOUNS = _words("increment decrement upsert dequeue unsubscribe incrementar decrementar")
 _PARTICLES = _words("in out off")
 _SENTENCE_END = re.compile(r"[.;!]\s+|\n\s*\n")
 _LONGEST_READ = 400
@@ -117,7 +119,7 @@ def _infer(name: str, description: str) -> Risk:
         return Risk.DESTRUCTIVE
     if _adds_an_effect(words) or any(map(_tells_of_an_effect, sentences)):
         return Risk.WRITE
-    if _lists_an_effect(texts[0]):
+    if _lists_an_effect(texts[0]) or _carries_out(sentences[0]):
         return Risk.WRITE
     if verb is not None and verb not in _RETURNING:
         return Risk.READ if _is_the_action(verb, words, opening) else Risk.WRITE
@@ -151,8 +153,15 @@ def _lists_an_effect(sentence: str) -> bool:
     return len(first) == 1 and any(_is_effect(word) for part in others for word in part[:1])
 
 
+def _carries_out(sentence: list[str]) -> bool:
+    """As in "Issues a refund", where the effect is the noun."""
+    verb, article = [*sentence, "", ""][:2]
+    return article in _OBJECTS and bool(_LIGHT_VERBS & {verb, verb[:-1], verb[:-2]})
+
+
 def _adds_an_effect(name: list[str]) -> bool:
-    return bool(_CONJUNCTIONS.intersection(name)) and any(map(_is_effect, name))
+    joined = bool(_CONJUNCTIONS.intersection(name)) and any(map(_is_effect, name))
+    return joined or not _NEVER_NOUNS.isdisjoint(name)
 
 
 def _tells_of_an_effect(sentence: list[str]) -> bool:
