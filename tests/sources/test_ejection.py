@@ -44,7 +44,7 @@ PLAN = """
         url: https://x.invalid/mcp
         headers: {Authorization: "Bearer ${CRM_TOKEN}", X-Zone: año}
 """
-VALUES = {"CRM_TOKEN": "t-1", "SIGN_KEY": "k 'x\" $y", "CRM_DEBUG": "1"}
+VALUES = {"CRM_TOKEN": "tok-k7q", "SIGN_KEY": "k 'x\" $y", "CRM_DEBUG": "1"}
 
 
 @pytest.fixture(autouse=True)
@@ -73,7 +73,7 @@ def effect(config):
 def test_ejected_servers_are_equal_in_effect(cli, write, started, client):
     before = {name: effect(config) for name, config in started("plan.yaml").items()}
     outcome = cli("plan", "eject", "plan.yaml", "--client", client)
-    assert outcome.code == 0 and "t-1" not in outcome.out
+    assert outcome.code == 0 and "tok-k7q" not in outcome.out
     text = outcome.out
     if client == "claude-desktop":  # a person fills these in, as the notes ask
         for name, value in VALUES.items():
