@@ -13,7 +13,7 @@ from pathlib import Path
 
 from toolhone import load
 from toolhone.curate import curate
-from toolhone.families import find_families
+from toolhone.families.grouping import find_families
 
 STAGES = ("original", "slimmed", "described", "merged")
 

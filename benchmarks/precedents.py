@@ -12,8 +12,8 @@ from pathlib import Path
 from random import Random
 
 from toolhone import Catalog, load
-from toolhone.core import run_blocking
 from toolhone.core.catalog import Precedent
+from toolhone.core.loops import run_blocking
 from toolhone.core.paths import cache_dir
 from toolhone.curate import curate
 from toolhone.evals import (
@@ -21,13 +21,12 @@ from toolhone.evals import (
     ModelSelector,
     Runner,
     compare,
-    draft_cases,
     examples_from,
     read_cases,
-    sample_cases,
     split_cases,
 )
-from toolhone.evals.cases import precedents_from
+from toolhone.evals.cases import precedents_from, sample_cases
+from toolhone.evals.generate import draft_cases
 
 MAGALLANES = Path(__file__).parent.parent / "examples" / "magallanes"
 OFFERED = 30

@@ -9,7 +9,8 @@ import argparse
 from pathlib import Path
 
 from toolhone import load
-from toolhone.core import Layout, rent
+from toolhone.core import rent
+from toolhone.core.catalog import Layout
 from toolhone.search import present
 
 REQUEST = "Open a pull request for my branch"

@@ -16,10 +16,12 @@ from pathlib import Path
 import numpy as np
 
 from toolhone import load
-from toolhone.core import ToolSpec, split_words
-from toolhone.search import SearchIndex, default_embedder, terms
+from toolhone.core import ToolSpec
+from toolhone.core.names import split_words
+from toolhone.search import SearchIndex
 from toolhone.search.bm25 import Bm25
-from toolhone.search.embedder import MULTILINGUAL_MODEL, load_embedder
+from toolhone.search.embedder import MULTILINGUAL_MODEL, default_embedder, load_embedder
+from toolhone.text.words import terms
 
 SETS = {  # and whether each has enough requests to spare some as examples
     "metatool-single": True,

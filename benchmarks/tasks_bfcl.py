@@ -23,15 +23,16 @@ from pathlib import Path
 
 from toolhone import load
 from toolhone.cli.main import main as toolhone
-from toolhone.core import ToolCall, run_blocking
+from toolhone.core import ToolCall
 from toolhone.core.errors import ToolError
+from toolhone.core.loops import run_blocking
 from toolhone.evals import MeteredModel, ModelSelector, Runner
 from toolhone.evals.tasks.environment import Subject, fresh_environment
 from toolhone.evals.tasks.evaluation import evaluate_tasks
 from toolhone.evals.tasks.goal import replay
 from toolhone.evals.tasks.task import read_tasks
 from toolhone.models import ScriptedModel
-from toolhone.schema import SchemaTool
+from toolhone.schema.validate import SchemaTool
 
 SEED = 16
 # Chosen on the train tasks: the top 8 hold all the tools of as many first turns as the top 10.

@@ -7,7 +7,7 @@ from html import escape
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
 
-from toolhone.search import TextIndex
+from toolhone.search.passages import TextIndex
 
 PAGES = {
     "/causes": (

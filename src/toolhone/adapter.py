@@ -10,16 +10,18 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
 
-from toolhone.core import Catalog, Json, Middleware, Target, Tool, ToolCall, ToolResult, ToolSpec
+from toolhone.core import Catalog, Tool, ToolCall, ToolResult, ToolSpec
 from toolhone.core.call import Arguments, parse_arguments
 from toolhone.core.errors import DefinitionError, ToolError
+from toolhone.core.jsontext import Json
 from toolhone.core.loops import in_thread
-from toolhone.core.router import operations_of
-from toolhone.core.tool import Invocation, as_tool, current_invocation
+from toolhone.core.router import Target, operations_of
+from toolhone.core.tool import Invocation, Middleware, as_tool, current_invocation
 from toolhone.execution.approval import Approval, ApprovalRequest, Approver, approvals_of
 from toolhone.execution.tracing.tracer import answering
 from toolhone.runtime import gather_tools, ranks, runnable
-from toolhone.schema import SchemaTool, export_tools
+from toolhone.schema.providers import export_tools
+from toolhone.schema.validate import SchemaTool
 
 Tools = Catalog | Iterable[Any] | Tool
 """A catalog, one tool, or any number of ours and of a framework's own."""

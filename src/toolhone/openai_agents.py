@@ -24,10 +24,10 @@ from toolhone.adapter import (
     settled,
     with_images,
 )
-from toolhone.core import Hints, Json, Middleware, Tool, ToolCall, ToolResult, ToolSpec
+from toolhone.core import Hints, Tool, ToolCall, ToolResult, ToolSpec
 from toolhone.core.errors import DefinitionError, ToolError, require_extra
-from toolhone.core.jsontext import to_json, to_text
-from toolhone.core.tool import current_invocation
+from toolhone.core.jsontext import Json, to_json, to_text
+from toolhone.core.tool import Middleware, current_invocation
 
 require_extra("agents", "openai-agents")
 

@@ -12,13 +12,15 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, NonNegativeInt, ValidationError
 
-from toolhone.core import Catalog, Json, run_blocking
+from toolhone.core import Catalog
 from toolhone.core.errors import InputError, Problem, ToolhoneError
+from toolhone.core.jsontext import Json
+from toolhone.core.loops import run_blocking
 from toolhone.core.secrets import redact
 from toolhone.evals import Case, MeteredModel, ModelSelector, Runner
 from toolhone.evals.evaluation import as_run, laid_out
 from toolhone.evals.selectors import ToolChoice
-from toolhone.files import read_text
+from toolhone.files.text import read_text
 from toolhone.search.finder import ToolFinder, finder_of, unmerged
 from toolhone.sources import load
 

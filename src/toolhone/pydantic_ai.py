@@ -19,10 +19,11 @@ from toolhone.adapter import (
     settled,
     with_images,
 )
-from toolhone.core import Hints, Json, Middleware, Tool, ToolCall, ToolResult, ToolSpec
+from toolhone.core import Hints, Tool, ToolCall, ToolResult, ToolSpec
 from toolhone.core.errors import DefinitionError, ToolError, require_extra
-from toolhone.core.jsontext import to_json
+from toolhone.core.jsontext import Json, to_json
 from toolhone.core.router import operations_of
+from toolhone.core.tool import Middleware
 
 require_extra("pydantic_ai", "pydantic-ai")
 

@@ -4,7 +4,7 @@ import pytest
 
 from toolhone import Agent, Catalog, InputError, ToolCall, load, tool
 from toolhone.agent import Conversation
-from toolhone.core import Layout
+from toolhone.core.catalog import Layout
 from toolhone.models import Message, Reply, ScriptedModel
 from toolhone.models.protocol import Native
 

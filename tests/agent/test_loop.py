@@ -14,7 +14,7 @@ from toolhone.agent import (
     current_model,
     end_run,
 )
-from toolhone.core import Layout
+from toolhone.core.catalog import Layout
 from toolhone.models import Message, ModelError, Reply, ScriptedModel, Usage, summarise
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from toolhone import Agent, Catalog, ToolCall, tool
 from toolhone.agent import Limits, Scope
-from toolhone.core import Risk
+from toolhone.core.risk import Risk
 from toolhone.execution import Policy, restrict
 from toolhone.execution.tracing import Tracer
 from toolhone.models import ScriptedModel, Usage

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from toolhone.audit import RULES
+from toolhone.audit.rules import RULES
 
 SCHEMA = {"type": "object", "properties": {"city": {"type": "string"}}}
 FORECAST = {"name": "forecast", "description": "Give a week's weather.", "inputSchema": SCHEMA}

@@ -1,10 +1,11 @@
 import pytest
 
 from toolhone import Catalog, Executor, Hints, InputError, ToolCall, ToolSpec, load, tool
-from toolhone.audit import RULES, audit
+from toolhone.audit import audit
+from toolhone.audit.rules import RULES
 from toolhone.core.errors import SourceError
 from toolhone.execution.tracing import Tracer, read_trace
-from toolhone.schema import SchemaTool
+from toolhone.schema.validate import SchemaTool
 
 TEXT = {"type": "string", "description": "Any words, such as 'blue'."}
 FORECAST = "Give the weather forecast of a city for the next days, with rain and wind."

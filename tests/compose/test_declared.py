@@ -4,7 +4,8 @@ from textwrap import dedent, indent
 import pytest
 
 from toolhone import Executor, InputError, ToolCall, load
-from toolhone.plan import read_plan, write_plan
+from toolhone.plan import read_plan
+from toolhone.plan.file import write_plan
 
 TOOLS = """
 import asyncio

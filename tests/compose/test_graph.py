@@ -2,7 +2,7 @@ import pytest
 
 from toolhone import BaseTool, DefinitionError, ToolSpec, tool
 from toolhone.compose.graph import dependency_graph, structure_findings
-from toolhone.schema import SchemaTool
+from toolhone.schema.validate import SchemaTool
 
 SOURCE = """
 from toolhone import Context, Pipeline, tool

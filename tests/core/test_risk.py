@@ -1,7 +1,7 @@
 import pytest
 
 from toolhone import Hints, ToolSpec
-from toolhone.core import risk_of
+from toolhone.core.risk import risk_of
 
 
 @pytest.mark.parametrize(

@@ -3,14 +3,15 @@ import json
 import pytest
 
 from toolhone import Catalog, Executor, ToolCall, ToolSpec, load
-from toolhone.core import rent, risk_of
+from toolhone.core import rent
+from toolhone.core.risk import risk_of
 from toolhone.core.spec import declaration
 from toolhone.curate import curate
 from toolhone.curate.constraints import lost_constraints
 from toolhone.curate.settings import Limits
 from toolhone.curate.tidying import tidied
 from toolhone.plan import Absorb, Describe, Merge, Plan, apply_plan
-from toolhone.schema import SchemaTool
+from toolhone.schema.validate import SchemaTool
 from toolhone.text.sentences import mentions
 
 

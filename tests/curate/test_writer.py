@@ -5,7 +5,7 @@ import json
 import pytest
 
 from toolhone import load
-from toolhone.core import run_blocking
+from toolhone.core.loops import run_blocking
 from toolhone.curate import acurate
 from toolhone.curate.settings import Settings
 from toolhone.curate.writer import Rewording

@@ -4,7 +4,8 @@ import pytest
 
 from toolhone import load
 from toolhone.core.errors import InputError
-from toolhone.evals import Case, read_cases, split_cases, write_cases
+from toolhone.evals import Case, read_cases, split_cases
+from toolhone.evals.case_files import write_cases
 from toolhone.evals.cases import ExpectedCall
 
 CLEAN = [

@@ -3,7 +3,7 @@ import stat
 import pytest
 
 from toolhone import ToolCall
-from toolhone.core import run_blocking
+from toolhone.core.loops import run_blocking
 from toolhone.evals import MeteredModel
 from toolhone.models import Message, ModelError, Reply, ScriptedModel
 

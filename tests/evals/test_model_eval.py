@@ -7,10 +7,12 @@ from dataclasses import replace
 import pytest
 
 from toolhone import Catalog, ToolCall
-from toolhone.core import Layout, run_blocking
+from toolhone.core.catalog import Layout
 from toolhone.core.errors import InputError
-from toolhone.evals import Case, Meter, MeteredModel, ModelSelector, Runner, evaluate
+from toolhone.core.loops import run_blocking
+from toolhone.evals import Case, MeteredModel, ModelSelector, Runner, evaluate
 from toolhone.evals.cases import ExpectedCall
+from toolhone.evals.model_cache import Meter
 from toolhone.models import Message, ModelError, Reply, ScriptedModel, Usage
 
 WEATHER = Case("rain in Oslo", ("get_weather",))

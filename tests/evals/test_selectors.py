@@ -1,9 +1,10 @@
 import pytest
 
 from toolhone import Agent, ToolCall
-from toolhone.core import run_blocking
 from toolhone.core.errors import InputError
-from toolhone.evals import Case, FunctionSelector, Runner, score_retrieval
+from toolhone.core.loops import run_blocking
+from toolhone.evals import Case, Runner, score_retrieval
+from toolhone.evals.selectors import FunctionSelector
 from toolhone.models import ScriptedModel
 
 WEATHER = Case("rain in Oslo", ("get_weather",))

@@ -1,7 +1,8 @@
 import pytest
 
-from toolhone.evals import Case, Scores, compare, examples_from, sample_cases, split_cases, wilson
-from toolhone.evals.scores import Outcome, exact_mcnemar
+from toolhone.evals import Case, compare, examples_from, split_cases
+from toolhone.evals.cases import sample_cases
+from toolhone.evals.scores import Outcome, Scores, exact_mcnemar, wilson
 
 CASES = [Case(f"request {number}", ("a",)) for number in range(2000)]
 

@@ -6,8 +6,8 @@ import os
 import pytest
 
 from toolhone.curate.trials.bench import Measure, decide
-from toolhone.evals import Case, Scores, read_cases, split_cases
-from toolhone.evals.scores import Outcome
+from toolhone.evals import Case, read_cases, split_cases
+from toolhone.evals.scores import Outcome, Scores
 from toolhone.plan import Describe, Merge, Rename, read_plan
 
 NOUNS = ["weather", "price", "recipe", "flight", "hotel", "movie", "song", "book", "map", "news"]

@@ -4,7 +4,7 @@ import re
 import pytest
 
 from toolhone import Agent, Executor, InputError, ToolCall, ToolResult, load, tool
-from toolhone.core import count_tokens
+from toolhone.core.spec import count_tokens
 from toolhone.execution.lean import ResultRule, with_lean_results
 from toolhone.models import ScriptedModel
 from toolhone.search import present

@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from toolhone import Executor, ToolCall, ToolError, ToolResult, tool
-from toolhone.core import count_tokens
 from toolhone.core.jsontext import to_json
+from toolhone.core.spec import count_tokens
 from toolhone.execution import Approval
 from toolhone.execution.lean import ResultRule, with_lean_results
 from toolhone.execution.lean.pages import PageStore, PageStyle, Position, cut

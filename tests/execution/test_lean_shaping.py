@@ -6,10 +6,10 @@ from xml.etree import ElementTree
 import pytest
 
 from toolhone import DefinitionError, Executor, ToolCall, ToolError, tool
-from toolhone.core import count_tokens
+from toolhone.core.spec import count_tokens
 from toolhone.execution import Approval
-from toolhone.execution.lean import ResultRule, format_costs, with_lean_results
-from toolhone.execution.lean.formats import render, select_fields
+from toolhone.execution.lean import ResultRule, with_lean_results
+from toolhone.execution.lean.formats import format_costs, render, select_fields
 from toolhone.execution.lean.handles import Handles
 
 ANA = "0b7e6c52-3f1d-4a9e-8c44-5d2f9a1b7e30"

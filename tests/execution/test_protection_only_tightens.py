@@ -12,7 +12,7 @@ from toolhone.execution import Approval, Policy
 from toolhone.plan import apply_plan, read_plan
 from toolhone.plan.drift import with_fingerprints
 from toolhone.runtime import runnable
-from toolhone.schema import SchemaTool
+from toolhone.schema.validate import SchemaTool
 
 NAMES = ["get_order", "get_total", "refund", "close_order", "delete_user", "delete_team", "ship"]
 HINTS = [

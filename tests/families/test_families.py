@@ -1,7 +1,7 @@
 import pytest
 
 from toolhone import ToolSpec, schema_collisions
-from toolhone.families import Kinship, confusable_pairs, find_families
+from toolhone.families.grouping import Kinship, confusable_pairs, find_families
 
 
 def spec(name, description, **types):

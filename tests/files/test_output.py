@@ -3,7 +3,7 @@ import os
 import pytest
 
 from toolhone import InputError
-from toolhone.files import OutputFile
+from toolhone.files.output import OutputFile
 
 
 @pytest.mark.parametrize("link", [os.symlink, os.link])

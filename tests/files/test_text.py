@@ -1,8 +1,7 @@
 import pytest
 
 from toolhone import InputError
-from toolhone.files import read_text, write_atomic
-from toolhone.files.text import read_lines
+from toolhone.files.text import read_lines, read_text, write_atomic
 
 TEXT = "año: “CAFÉ”\nprecio: 5 €\n"
 

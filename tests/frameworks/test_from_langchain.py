@@ -8,7 +8,8 @@ from langgraph.prebuilt import InjectedState, ToolRuntime
 from pydantic import BaseModel
 
 from toolhone import DefinitionError, Executor, ToolCall, load
-from toolhone.langchain import from_langchain, is_langchain_tool, to_langchain
+from toolhone.langchain import from_langchain, to_langchain
+from toolhone.langchain.inbound import is_langchain_tool
 
 
 class Guest(BaseModel):

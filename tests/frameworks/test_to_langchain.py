@@ -13,10 +13,10 @@ from langgraph.prebuilt import ToolNode
 from langgraph.types import Command, interrupt
 
 from toolhone import Agent, Catalog, InputError, ToolCall, ToolResult, ToolSpec, load, tool
-from toolhone.core import Layout
+from toolhone.core.catalog import Layout
 from toolhone.langchain import to_langchain
 from toolhone.models import ScriptedModel
-from toolhone.schema import SchemaTool
+from toolhone.schema.validate import SchemaTool
 from toolhone.stdtools import calculator
 
 GO = {"messages": [("user", "Go")]}

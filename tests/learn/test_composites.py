@@ -6,7 +6,8 @@ import sys
 import pytest
 
 from toolhone import Executor, ToolCall, load, tool
-from toolhone.core import risk_of, run_blocking
+from toolhone.core.loops import run_blocking
+from toolhone.core.risk import risk_of
 from toolhone.evals import MeteredModel, ModelSelector, Runner
 from toolhone.evals.tasks.environment import Subject
 from toolhone.evals.tasks.evaluation import evaluate_tasks

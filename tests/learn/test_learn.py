@@ -3,7 +3,8 @@ import sys
 import tracemalloc
 
 from toolhone import Executor, ToolCall, load
-from toolhone.execution.tracing import Span, Tracer
+from toolhone.execution.tracing import Tracer
+from toolhone.execution.tracing.span import Span
 from toolhone.learn import episodes, sequences
 from toolhone.learn.job import learn
 from toolhone.plan import read_plan

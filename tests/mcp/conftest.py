@@ -16,7 +16,7 @@ from urllib.request import Request, urlopen
 import psutil
 import pytest
 
-from toolhone.mcp import ServerConfig
+from toolhone.mcp.config import ServerConfig
 
 UPSTREAM = Path(__file__).with_name("upstream.py")
 MODERN = "2026-07-28"

@@ -9,15 +9,15 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from mcp import MCPError
 
-from toolhone.core import ToolCall, run_blocking
+from toolhone.core import ToolCall
 from toolhone.core.errors import SourceError, ToolError
 from toolhone.core.jsontext import to_json
+from toolhone.core.loops import run_blocking
 from toolhone.core.tool import progress_sink
 from toolhone.execution import Executor
-from toolhone.mcp import ServerConfig, connect
 from toolhone.mcp.client.session import all_pages
-from toolhone.mcp.client.tools import _result_of
-from toolhone.mcp.config import instructions_of
+from toolhone.mcp.client.tools import _result_of, connect
+from toolhone.mcp.config import ServerConfig, instructions_of
 from toolhone.mcp.wire import MAX_MESSAGE_BYTES, LineSplitter, Oversized, id_of, text_of
 
 
@@ -307,7 +307,8 @@ def test_cancelling_a_start_leaves_nothing(bench):
 def test_a_program_that_never_closes_its_catalog_leaves_nothing(bench, ending):
     server = bench.fake("one", "child", "stubborn")
     code = (
-        "import asyncio, sys; from toolhone.mcp import ServerConfig, connect\n"
+        "import asyncio, sys; from toolhone.mcp.config import ServerConfig\n"
+        "from toolhone.mcp.client.tools import connect\n"
         "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
         "config = ServerConfig('one', sys.executable, tuple(sys.argv[1:]))\n"
         "asyncio.run(connect(config))['block'].invoke()"

@@ -16,9 +16,10 @@ from mcp.server import MCPServer
 from starlette.requests import Request
 from starlette.responses import JSONResponse, RedirectResponse, Response
 
-from toolhone.core import run_blocking
 from toolhone.core.errors import SourceError, ToolError
-from toolhone.mcp import ServerConfig, connect
+from toolhone.core.loops import run_blocking
+from toolhone.mcp.client.tools import connect
+from toolhone.mcp.config import ServerConfig
 
 
 @pytest.fixture(autouse=True)

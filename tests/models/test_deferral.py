@@ -15,7 +15,7 @@ from pydantic import TypeAdapter
 
 from toolhone import Agent, Catalog, tool
 from toolhone.agent import Conversation
-from toolhone.core import Layout
+from toolhone.core.catalog import Layout
 from toolhone.core.errors import InputError
 from toolhone.execution.policy import Policy, restrict
 from toolhone.models import resolve_model

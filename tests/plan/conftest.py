@@ -2,7 +2,7 @@ import pytest
 
 from toolhone import Catalog, Executor, Hints, ToolCall, ToolSpec
 from toolhone.plan import apply_plan, read_plan
-from toolhone.schema import SchemaTool
+from toolhone.schema.validate import SchemaTool
 
 
 class Echo(SchemaTool):

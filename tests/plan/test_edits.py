@@ -1,7 +1,7 @@
 import pytest
 
 from toolhone import InputError
-from toolhone.core import Route
+from toolhone.core.catalog import Route
 from toolhone.execution import Policy, restrict
 from toolhone.plan import Merge, Plan, apply_plan
 

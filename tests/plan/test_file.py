@@ -5,7 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from toolhone import InputError
-from toolhone.plan import Describe, Hide, Plan, Slim, read_plan, write_plan
+from toolhone.plan import Describe, Hide, Plan, Slim, read_plan
+from toolhone.plan.file import write_plan
 
 
 @pytest.mark.parametrize(

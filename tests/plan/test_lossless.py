@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from mcp.shared.inbound import find_invalid_x_mcp_header
 
 from toolhone import Catalog
-from toolhone.core import Route
+from toolhone.core.catalog import Route
 from toolhone.plan import Absorb, Hide, Merge, Plan, Slim, apply_plan, check_lossless
 from toolhone.schema import slim
 from toolhone.schema.sampling import sample_arguments

@@ -5,7 +5,7 @@ import pytest
 from toolhone import Catalog, Hints, ToolSpec
 from toolhone.execution import Policy, restrict
 from toolhone.plan import Describe, Hide, Merge, Plan, Rename, apply_plan
-from toolhone.schema import SchemaTool
+from toolhone.schema.validate import SchemaTool
 
 SCAN = Merge(
     merge="scan",

@@ -3,17 +3,9 @@
 from random import Random
 
 from toolhone import Catalog, Hints
-from toolhone.plan import (
-    Absorb,
-    Hide,
-    Merge,
-    Pin,
-    Plan,
-    PolicySettings,
-    Rename,
-    apply_plan,
-    fingerprints_of,
-)
+from toolhone.plan import Absorb, Hide, Merge, Pin, Plan, Rename, apply_plan
+from toolhone.plan.drift import fingerprints_of
+from toolhone.plan.model import PolicySettings
 
 NAMES = [f"op{number}" for number in range(7)]
 PINNED = {"project": "SUPPORT"}

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from pydantic import BaseModel, Field
 
 from toolhone import ToolSpec, load, tool
-from toolhone.schema import SchemaTool, export_tools
+from toolhone.schema.providers import export_tools
+from toolhone.schema.validate import SchemaTool
 from toolhone.schema.walk import lookup, references, walk
 
 MODES = [

@@ -1,8 +1,8 @@
 import pytest
 
 from toolhone import ArgumentError, ToolSpec
-from toolhone.schema import SchemaTool
 from toolhone.schema.admit import normalise
+from toolhone.schema.validate import SchemaTool
 
 
 @pytest.mark.parametrize(

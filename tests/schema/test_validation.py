@@ -1,7 +1,9 @@
 import pytest
 
 from toolhone import ArgumentError, ToolSpec
-from toolhone.schema import SchemaTool, export_tools, slim
+from toolhone.schema import slim
+from toolhone.schema.providers import export_tools
+from toolhone.schema.validate import SchemaTool
 
 
 def upstream(properties, **keywords):

@@ -6,7 +6,7 @@ import pytest
 
 from toolhone import Agent, Catalog, ToolCall, ToolSpec, load, tool
 from toolhone.adapter import Adapter
-from toolhone.core import Layout
+from toolhone.core.catalog import Layout
 from toolhone.models import ScriptedModel
 from toolhone.runtime import runnable
 from toolhone.search import present

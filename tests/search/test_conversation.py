@@ -1,9 +1,9 @@
 import pytest
 
 from toolhone import Agent, Catalog, ToolSpec
-from toolhone.core import Layout
+from toolhone.core.catalog import Layout
 from toolhone.models import ScriptedModel
-from toolhone.schema import SchemaTool
+from toolhone.schema.validate import SchemaTool
 from toolhone.search import present
 from toolhone.search.conversation import Said, select_by
 from toolhone.search.index import SearchIndex

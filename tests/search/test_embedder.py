@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 
 from toolhone import ToolSpec
-from toolhone.search import Embedder, SearchIndex, TextIndex
+from toolhone.search import Embedder, SearchIndex
 from toolhone.search.embedder import _prompts_of, load_embedder
 from toolhone.search.multilingual_model import MULTILINGUAL_MODEL
+from toolhone.search.passages import TextIndex
 
 
 @pytest.mark.parametrize(

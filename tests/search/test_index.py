@@ -1,7 +1,8 @@
 import pytest
 
 from toolhone import ToolSpec
-from toolhone.search import SearchIndex, default_embedder
+from toolhone.search import SearchIndex
+from toolhone.search.embedder import default_embedder
 from toolhone.search.multilingual_model import MULTILINGUAL_MODEL
 from toolhone.text.words import is_foreign
 

@@ -3,8 +3,7 @@ import json
 import pytest
 
 from toolhone import Catalog, Executor, ToolCall, tool
-from toolhone.core import Layout
-from toolhone.core.catalog import Precedent
+from toolhone.core.catalog import Layout, Precedent
 from toolhone.execution import Policy, restrict
 from toolhone.search import present
 

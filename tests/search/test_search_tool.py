@@ -5,8 +5,8 @@ import json
 import pytest
 
 from toolhone import Catalog, Executor, ToolCall, load, tool
-from toolhone.core import Layout, rent
-from toolhone.core.catalog import Precedent
+from toolhone.core import rent
+from toolhone.core.catalog import Layout, Precedent
 from toolhone.core.errors import SourceError
 from toolhone.execution import Policy, restrict
 from toolhone.search import present

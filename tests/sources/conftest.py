@@ -6,8 +6,9 @@ from textwrap import dedent
 import pytest
 
 from toolhone import Catalog, ToolSpec
-from toolhone.core import run_blocking, secrets
-from toolhone.schema import SchemaTool
+from toolhone.core import secrets
+from toolhone.core.loops import run_blocking
+from toolhone.schema.validate import SchemaTool
 from toolhone.sources import aload, servers
 
 

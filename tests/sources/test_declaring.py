@@ -6,8 +6,10 @@ import pytest
 
 from toolhone import InputError, load
 from toolhone.core.secrets import redact
-from toolhone.plan import Plan, write_plan
-from toolhone.sources import client_snippet, declare
+from toolhone.plan import Plan
+from toolhone.plan.file import write_plan
+from toolhone.sources.declaration import declare
+from toolhone.sources.snippet import client_snippet
 
 WORD = "hunter2x"
 RANDOM = "q7Zr4KpX9wLm2VbT8sNc"

@@ -12,8 +12,10 @@ from pathlib import Path
 import pytest
 
 from toolhone import load
-from toolhone.plan import Plan, write_plan
-from toolhone.sources import client_snippet, declare
+from toolhone.plan import Plan
+from toolhone.plan.file import write_plan
+from toolhone.sources.declaration import declare
+from toolhone.sources.snippet import client_snippet
 
 FILES = {
     "claude-code": ".mcp.json",

@@ -5,8 +5,9 @@ import sys
 import pytest
 
 from toolhone import ToolSpec
-from toolhone.schema import SchemaTool, export_tools
 from toolhone.schema.admit import over_limit
+from toolhone.schema.providers import export_tools
+from toolhone.schema.validate import SchemaTool
 
 # The child cannot take more than 600 MiB, so a refusal that came too late would crash it.
 CAPPED = """

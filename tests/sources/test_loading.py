@@ -4,10 +4,10 @@ import sys
 import pytest
 
 from toolhone import Catalog, Executor, InputError, ToolCall, ToolSpec, aload, load
-from toolhone.core import run_blocking
 from toolhone.core.errors import SourceError
+from toolhone.core.loops import run_blocking
 from toolhone.plan.lock import Lock, write_lock
-from toolhone.schema import SchemaTool
+from toolhone.schema.validate import SchemaTool
 
 NOTES = """
     from toolhone import tool

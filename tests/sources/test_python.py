@@ -4,9 +4,9 @@ import sys
 import pytest
 
 from toolhone import Catalog, InputError, aload, load, tool
-from toolhone.core import run_blocking
-from toolhone.sources import client_snippet
+from toolhone.core.loops import run_blocking
 from toolhone.sources.clients import target_of
+from toolhone.sources.snippet import client_snippet
 
 TOOLS = """
     from toolhone import BaseTool, tool

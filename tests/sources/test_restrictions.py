@@ -5,8 +5,9 @@ from pathlib import Path
 import pytest
 
 from toolhone import InputError
-from toolhone.plan import Plan, read_plan, write_plan
-from toolhone.sources import declare
+from toolhone.plan import Plan, read_plan
+from toolhone.plan.file import write_plan
+from toolhone.sources.declaration import declare
 from toolhone.sources.keeping import gather
 
 BOTH = {"fs": {"command": "fs"}, "git": {"command": "git"}}

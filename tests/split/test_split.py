@@ -3,12 +3,13 @@ import json
 import pytest
 
 from toolhone import Agent, Catalog, Hints, InputError, ToolCall, ToolSpec, load, tool
-from toolhone.core import run_blocking
+from toolhone.core.loops import run_blocking
 from toolhone.evals import Case
 from toolhone.execution.tracing import Tracer
 from toolhone.models import ModelError, ScriptedModel
-from toolhone.schema import SchemaTool
-from toolhone.split import Evidence, advise, decide, run_both
+from toolhone.schema.validate import SchemaTool
+from toolhone.split import Evidence, advise, decide
+from toolhone.split.trial import run_both
 
 BOOK = "quote Focus pro 3h and book it"
 BOTH = "quote Focus pro 3h and tell me the cancellation policy"

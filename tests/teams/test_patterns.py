@@ -9,7 +9,8 @@ from toolhone import Agent, DefinitionError, InputError, ToolCall, tool
 from toolhone.agent import AgentRun, Conversation, Limits
 from toolhone.core.spec import declared_bytes
 from toolhone.models import ModelError, ScriptedModel, Usage
-from toolhone.teams import AgentFanOut, AgentPipeline, Blackboard, Handoff, Ledger, Supervisor
+from toolhone.teams import AgentFanOut, AgentPipeline, Blackboard, Handoff, Supervisor
+from toolhone.teams.ledger import Ledger
 
 FOCUS = {"room": "Focus", "tier": "pro", "hours": 3}
 QUOTE = ToolCall("q", "get_quote", FOCUS)

@@ -9,7 +9,8 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 
 from toolhone import Agent, Executor, InputError, Pipeline, ToolCall, ToolError, tool
 from toolhone.core.tool import caller_name
-from toolhone.execution.tracing import Span, Tracer, read_trace, sibling_groups
+from toolhone.execution.tracing import Tracer, read_trace
+from toolhone.execution.tracing.span import Span, sibling_groups
 from toolhone.execution.tracing.summary import SpanTree, recurring_sequences, tool_figures
 from toolhone.models import ScriptedModel
 

@@ -7,7 +7,6 @@ from toolhone.agent.run import (
     AgentRun,
     CallFinished,
     CallStarted,
-    Event,
     ModelReplied,
     RunFailed,
     RunFinished,
@@ -16,6 +15,6 @@ from toolhone.agent.run import (
 from toolhone.agent.scope import Limits, Scope
 
 __all__ = [
-    "Agent", "AgentRun", "CallFinished", "CallStarted", "Conversation", "Event", "Limits",
-    "ModelReplied", "RunFailed", "RunFinished", "Scope", "TextDelta", "current_model", "end_run",
+    "Agent", "AgentRun", "CallFinished", "CallStarted", "Conversation", "Limits", "ModelReplied",
+    "RunFailed", "RunFinished", "Scope", "TextDelta", "current_model", "end_run",
 ]  # fmt: skip

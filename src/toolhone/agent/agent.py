@@ -13,16 +13,18 @@ from toolhone.agent.loop import Loop, unmetered
 from toolhone.agent.opening import open_run
 from toolhone.agent.run import AgentRun, Event, OnEvent
 from toolhone.agent.scope import Limits, OpenScopes, Scope
-from toolhone.core import Catalog, Hints, Json, Middleware, Tool, ToolSpec
+from toolhone.core import Catalog, Hints, Tool, ToolSpec
 from toolhone.core.errors import InputError, ToolError
+from toolhone.core.jsontext import Json
 from toolhone.core.loops import in_own_thread
 from toolhone.core.names import portable
 from toolhone.core.router import operations_of
-from toolhone.core.tool import current_invocation, run_in_call
+from toolhone.core.tool import Middleware, current_invocation, run_in_call
 from toolhone.execution.approval import Approver
-from toolhone.models import Message, ModelLike, resolve_model
+from toolhone.models import Message, resolve_model
+from toolhone.models.resolve import ModelLike
 from toolhone.runtime import gather_tools, ranks
-from toolhone.schema import SchemaTool
+from toolhone.schema.validate import SchemaTool
 
 Tools: TypeAlias = Catalog | Iterable[Tool | Catalog | Callable[..., Any]]
 

@@ -10,10 +10,10 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from toolhone.core import Json, ToolCall, ToolResult, ToolSpec
+from toolhone.core import ToolCall, ToolResult, ToolSpec
 from toolhone.core.errors import Failure, InputError
-from toolhone.core.jsontext import to_json
-from toolhone.files import read_text, write_atomic
+from toolhone.core.jsontext import Json, to_json
+from toolhone.files.text import read_text, write_atomic
 from toolhone.models import Message
 from toolhone.models.protocol import Native
 

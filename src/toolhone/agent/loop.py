@@ -21,10 +21,12 @@ from toolhone.agent.run import (
     TextDelta,
 )
 from toolhone.agent.scope import OpenScopes, RepeatWatch, Stop
-from toolhone.core import Json, ToolCall, ToolResult, ToolSpec
+from toolhone.core import ToolCall, ToolResult, ToolSpec
 from toolhone.core.errors import ToolError
+from toolhone.core.jsontext import Json
 from toolhone.core.tool import current_invocation
-from toolhone.execution.tracing import Span, agent_span
+from toolhone.execution.tracing.span import Span
+from toolhone.execution.tracing.tracer import agent_span
 from toolhone.models import Message, Model, ModelError, Reply, Usage
 from toolhone.models.prompt_fit import CutWatch
 from toolhone.models.protocol import OnText

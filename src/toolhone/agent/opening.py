@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple, cast
 
 from toolhone.agent.conversation import Conversation
-from toolhone.core import Catalog, Middleware, ToolSpec
+from toolhone.core import Catalog, ToolSpec
+from toolhone.core.tool import Middleware
 from toolhone.execution import Executor
 from toolhone.models import Message, Model
 from toolhone.models.deferral import Deferral

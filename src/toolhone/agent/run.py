@@ -7,7 +7,8 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from toolhone.agent.conversation import Conversation
-from toolhone.core import Json, ToolCall, ToolResult
+from toolhone.core import ToolCall, ToolResult
+from toolhone.core.jsontext import Json
 from toolhone.models import ModelError, Reply, Usage
 
 StopKind = Literal[

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from toolhone.agent.run import AgentRun, Event, OnEvent, StopKind
-from toolhone.core import Middleware, ToolCall, ToolResult
+from toolhone.core import ToolCall, ToolResult
 from toolhone.core.errors import DefinitionError
-from toolhone.core.tool import current_invocation
+from toolhone.core.tool import Middleware, current_invocation
 from toolhone.execution import Approval
 from toolhone.execution.approval import Approver
 from toolhone.models import Usage

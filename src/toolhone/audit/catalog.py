@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 from toolhone.audit.findings import listed
 from toolhone.core import Catalog, Tool, rent
-from toolhone.execution.tracing import Span
+from toolhone.execution.tracing.span import Span
 
 if TYPE_CHECKING:
-    from toolhone.families import Kinship
+    from toolhone.families.grouping import Kinship
     from toolhone.families.profile import Profile
 
 VERY_ALIKE = 0.8
@@ -77,7 +77,7 @@ class Subject:
 
     @cached_property
     def kinship(self) -> "Kinship":
-        from toolhone.families import Kinship
+        from toolhone.families.grouping import Kinship
 
         return Kinship(self.catalog)
 
@@ -100,7 +100,7 @@ class Subject:
 
     def _own_noun(self, name: str, other: str) -> bool:
         """Whether its name and its summary speak of something that the other's do not."""
-        from toolhone.search import terms
+        from toolhone.text.words import terms
 
         mine, theirs = self.profiles[name], self.profiles[other]
         said = mine.nouns.keys() & terms(mine.summary)

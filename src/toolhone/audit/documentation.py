@@ -7,7 +7,9 @@ from functools import cache
 
 from toolhone.audit.catalog import Subject
 from toolhone.audit.findings import Observation, Severity, counted, listed, quoted
-from toolhone.core import Json, Tool, ToolSpec, split_words
+from toolhone.core import Tool, ToolSpec
+from toolhone.core.jsontext import Json
+from toolhone.core.names import split_words
 from toolhone.schema.walk import alternatives
 from toolhone.text.sentences import explains_an_id
 from toolhone.text.vocabulary import FILLER_WORDS, HEDGES, OPAQUE_WORDS, action_in_prose
@@ -48,7 +50,7 @@ def _aside(description: str) -> str:
 
 
 def _vagueness(name: str, tool: Tool) -> str | None:
-    from toolhone.search import terms
+    from toolhone.text.words import terms
 
     text = tool.spec.description.strip()
     if not any(map(str.isalnum, text)):
@@ -70,7 +72,7 @@ def _vagueness(name: str, tool: Tool) -> str | None:
 
 def _evasive(subject: Subject, tools: list[Tool]) -> set[int]:
     """The ids of tools that share a verb, and whose few words leave out what their names add."""
-    from toolhone.search import terms
+    from toolhone.text.words import terms
 
     echoing, by_verb = 0, defaultdict(list)
     for tool in tools:
@@ -89,7 +91,7 @@ def _evasive(subject: Subject, tools: list[Tool]) -> set[int]:
 
 @cache
 def _filler_terms() -> frozenset[str]:
-    from toolhone.search import terms
+    from toolhone.text.words import terms
 
     return frozenset(terms(" ".join(FILLER_WORDS)))
 

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, get_args
 
-from toolhone.core import Json, Tool
+from toolhone.core import Tool
+from toolhone.core.jsontext import Json
 from toolhone.core.secrets import redact
 
 Severity = Literal["error", "warning", "info"]

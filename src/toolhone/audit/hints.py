@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from toolhone.audit.catalog import Subject
 from toolhone.audit.findings import Observation, counted
-from toolhone.core import Risk, risk_of, split_words
-from toolhone.core.risk import DESTRUCTIVE_VERBS, READ_VERBS, WRITE_VERBS
+from toolhone.core.names import split_words
+from toolhone.core.risk import DESTRUCTIVE_VERBS, READ_VERBS, WRITE_VERBS, Risk, risk_of
 
 _VERBS = READ_VERBS | WRITE_VERBS | DESTRUCTIVE_VERBS
 

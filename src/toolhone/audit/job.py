@@ -8,10 +8,11 @@ from typing import NamedTuple
 from toolhone.audit.catalog import Subject
 from toolhone.audit.findings import SEVERITIES, Finding, Observation, Severity
 from toolhone.audit.rules import BUDGET_RULE, RULES
-from toolhone.core import Catalog, Json, Tool
+from toolhone.core import Catalog, Tool
 from toolhone.core.errors import InputError, did_you_mean
+from toolhone.core.jsontext import Json
 from toolhone.core.spec import TOKENIZER
-from toolhone.execution.tracing import Span
+from toolhone.execution.tracing.span import Span
 
 
 class ToolRent(NamedTuple):

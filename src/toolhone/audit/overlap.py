@@ -11,7 +11,7 @@ from toolhone.core import Tool
 from toolhone.text.sentences import sets_a_boundary
 
 if TYPE_CHECKING:
-    from toolhone.families import Family
+    from toolhone.families.family import Family
 
 
 def confusable_tools(subject: Subject) -> Iterator[Observation]:

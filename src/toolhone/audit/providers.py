@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator
 
 from toolhone.audit.catalog import Subject
 from toolhone.audit.findings import Observation, counted, listed, quoted
-from toolhone.core import Json, Tool, ToolSpec
+from toolhone.core import Tool, ToolSpec
+from toolhone.core.jsontext import Json
 from toolhone.core.names import LONGEST_NAME, is_portable, portable
 from toolhone.schema.admit import unresolved_references
 from toolhone.schema.aliases import key_aliases

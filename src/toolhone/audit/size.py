@@ -6,9 +6,10 @@ from dataclasses import replace
 
 from toolhone.audit.catalog import Subject
 from toolhone.audit.findings import Observation, Severity, counted, listed
-from toolhone.core import Tool, ToolSpec, rent, split_words
+from toolhone.core import Tool, ToolSpec, rent
+from toolhone.core.names import split_words
 from toolhone.core.risk import DESTRUCTIVE_VERBS, READ_VERBS
-from toolhone.execution.tracing import Span
+from toolhone.execution.tracing.span import Span
 from toolhone.schema import slim
 from toolhone.schema.limits import TOOL_LIMITS
 from toolhone.schema.walk import alternatives

@@ -1,5 +1,5 @@
 """Streams a file of records through a tool, and resumes where an earlier run stopped."""
 
-from toolhone.batch.job import BatchSummary, Engine, LocalEngine, run_batch
+from toolhone.batch.job import LocalEngine, run_batch
 
-__all__ = ["BatchSummary", "Engine", "LocalEngine", "run_batch"]
+__all__ = ["LocalEngine", "run_batch"]

@@ -54,7 +54,7 @@ def run(args: Namespace) -> int:
     with load_sources(args) as catalog:
         report = audit(catalog, disable=args.disable, spans=spans, max_tokens=args.max_tokens)
     if args.html:
-        from toolhone.reports.html import write_page
+        from toolhone.reports.html.page import write_page
 
         write_page(args.html, "audit", report.to_json(), catalog)
     if args.json:

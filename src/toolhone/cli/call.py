@@ -43,7 +43,7 @@ def run(args: Namespace) -> int:
     from toolhone.core import ToolCall
     from toolhone.execution import Executor
     from toolhone.execution.policy import restrict
-    from toolhone.files import stdout_to_stderr
+    from toolhone.files.stdout import stdout_to_stderr
 
     call = ToolCall("call", args.tool, _arguments(args.args))
     with stdout_to_stderr(), load_sources(args) as catalog:
@@ -71,14 +71,14 @@ def run(args: Namespace) -> int:
 
 def _costs(result: "ToolResult") -> dict[str, int]:
     from toolhone.core.jsontext import to_text
-    from toolhone.execution.lean import format_costs
+    from toolhone.execution.lean.formats import format_costs
 
     return format_costs(result.text) or format_costs(to_text(result.value))
 
 
 def _arguments(given: str) -> dict[str, Any]:
-    from toolhone.files import read_text
     from toolhone.files.json import parse_json
+    from toolhone.files.text import read_text
 
     place, text = "--args", given
     if given == "-":

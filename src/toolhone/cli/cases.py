@@ -7,7 +7,8 @@ from toolhone.cli import model_options, options
 
 if TYPE_CHECKING:
     from toolhone.core import Catalog
-    from toolhone.evals import Case, Meter
+    from toolhone.evals import Case
+    from toolhone.evals.model_cache import Meter
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -38,9 +39,9 @@ def add_draft_options(parser: ArgumentParser) -> None:
 
 def drafted(args: Namespace, catalog: "Catalog", model: str, meter: "Meter") -> "list[Case]":
     """Draft cases as the options say, with an estimate first and the warning last."""
-    from toolhone.core import run_blocking
-    from toolhone.evals import draft_cases
+    from toolhone.core.loops import run_blocking
     from toolhone.evals.cases import DRAFTED_WARNING
+    from toolhone.evals.generate import draft_cases
     from toolhone.reports.terminal import note, progress_bar
 
     writer = model_options.metered_model(args, model, meter, writes=True)
@@ -64,9 +65,9 @@ def run(args: Namespace) -> int:
     from pathlib import Path
 
     from toolhone.core.errors import InputError
-    from toolhone.evals import Meter
     from toolhone.evals.case_files import case_record, cases_text
-    from toolhone.files import OutputFile
+    from toolhone.evals.model_cache import Meter
+    from toolhone.files.output import OutputFile
     from toolhone.reports.terminal import note, print_json, say
 
     if not (args.model or args.traces):
@@ -90,7 +91,7 @@ def run(args: Namespace) -> int:
 
 def _traced(paths: list[str], catalog: "Catalog") -> "list[Case]":
     from toolhone.core.errors import InputError
-    from toolhone.evals import cases_from_traces
+    from toolhone.evals.generate import cases_from_traces
     from toolhone.execution.tracing import read_trace
     from toolhone.reports.terminal import note
 

@@ -12,12 +12,13 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import NamedTuple
 
-from toolhone.agent import Agent, AgentRun, Conversation, Event, RunFailed, Scope
+from toolhone.agent import Agent, AgentRun, Conversation, RunFailed, Scope
+from toolhone.agent.run import Event
 from toolhone.cli.process import nobody_reads
-from toolhone.core import Risk
 from toolhone.core.loops import background_loop
+from toolhone.core.risk import Risk
 from toolhone.execution import ApprovalRequest
-from toolhone.files import OutputFile
+from toolhone.files.output import OutputFile
 from toolhone.reports.chat import ChatView, approval_question
 from toolhone.reports.terminal import note
 

@@ -12,9 +12,9 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from toolhone.core import run_blocking
+    from toolhone.core.loops import run_blocking
     from toolhone.curate.upkeep import check
-    from toolhone.files import stdout_to_stderr
+    from toolhone.files.stdout import stdout_to_stderr
     from toolhone.reports.check import print_check
     from toolhone.reports.terminal import print_json
 

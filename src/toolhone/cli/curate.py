@@ -8,11 +8,11 @@ from toolhone.cli import cases, model_options, options, task_options
 from toolhone.cli.options import add_html, add_json, add_sources, positive
 
 if TYPE_CHECKING:
-    from toolhone.core import Json
+    from toolhone.core.jsontext import Json
     from toolhone.curate.job import Improver
     from toolhone.curate.settings import Settings
     from toolhone.curate.task_check import TaskCheck
-    from toolhone.evals import Meter
+    from toolhone.evals.model_cache import Meter
 
 _KINDS = ("precedents", "layout", "wording", "names", "merges")
 
@@ -70,14 +70,14 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from toolhone.core import run_blocking
+    from toolhone.core.loops import run_blocking
     from toolhone.curate.job import acurate
     from toolhone.curate.settings import Limits, Settings
-    from toolhone.evals import Meter
-    from toolhone.files import stdout_to_stderr
+    from toolhone.evals.model_cache import Meter
+    from toolhone.files.stdout import stdout_to_stderr
     from toolhone.reports.curate import print_curation
     from toolhone.reports.terminal import print_json
-    from toolhone.sources import client_snippet
+    from toolhone.sources.snippet import client_snippet
 
     limits = Limits(args.max_operations, args.max_parameters, args.max_description)
     settings = Settings(
@@ -101,7 +101,7 @@ def run(args: Namespace) -> int:
         result["warnings"].append(warning)
         result["notes"].append(warning)  # beside the entry, where whoever pastes it will look
     if args.html:
-        from toolhone.reports.html import write_page
+        from toolhone.reports.html.page import write_page
 
         write_page(args.html, "curate", result, curation.catalog)
     if args.json:
@@ -199,7 +199,7 @@ def _kinds(text: str) -> list[str]:
 def trials_from(args: Namespace, settings: "Settings", meter: "Meter") -> "Improver | None":
     """None without a model. With --draft-cases, this drafts them and sets `args.cases`."""
     from toolhone.core.errors import InputError
-    from toolhone.curate.trials import Trials
+    from toolhone.curate.trials.loop import Trials
     from toolhone.curate.writer import Rewording
 
     runner = model_options.runner_from(args, meter)
@@ -221,7 +221,7 @@ def _drafted_file(args: Namespace, model: str, meter: "Meter") -> str:
 
     from toolhone.curate.job import plan_sources
     from toolhone.evals.case_files import cases_text
-    from toolhone.files import OutputFile
+    from toolhone.files.output import OutputFile
     from toolhone.reports.terminal import note
 
     path = Path(args.cases or Path(args.output).with_suffix(".cases.jsonl"))

@@ -7,8 +7,10 @@ from toolhone.cli import model_options, options, task_options
 from toolhone.core.errors import InputError
 
 if TYPE_CHECKING:
-    from toolhone.core import Catalog, Json
-    from toolhone.evals import Meter, Runner
+    from toolhone.core import Catalog
+    from toolhone.core.jsontext import Json
+    from toolhone.evals import Runner
+    from toolhone.evals.model_cache import Meter
     from toolhone.reports.html.page import PageKind
 
 
@@ -48,8 +50,8 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from toolhone.evals import Meter
-    from toolhone.files import stdout_to_stderr
+    from toolhone.evals.model_cache import Meter
+    from toolhone.files.stdout import stdout_to_stderr
 
     meter = Meter(args.max_requests)
     with stdout_to_stderr():
@@ -62,10 +64,10 @@ def _loading(args: Namespace) -> dict[str, Any]:
 
 
 def _run_tasks(args: Namespace, runner: "Runner | None", meter: "Meter") -> int:
-    from toolhone.core import run_blocking
+    from toolhone.core.loops import run_blocking
     from toolhone.evals.tasks.environment import Subject
     from toolhone.evals.tasks.task import chosen_tasks, read_tasks
-    from toolhone.files import stdout_to_stderr
+    from toolhone.files.stdout import stdout_to_stderr
 
     with stdout_to_stderr():
         evaluate = task_options.evaluator_from(args, runner)
@@ -84,11 +86,11 @@ def _run_tasks(args: Namespace, runner: "Runner | None", meter: "Meter") -> int:
 
 
 def _run_cases(args: Namespace, runner: "Runner | None", meter: "Meter") -> int:
-    from toolhone.core import run_blocking
-    from toolhone.evals import evaluate, evaluate_retrieval, read_cases
+    from toolhone.core.loops import run_blocking
+    from toolhone.evals import evaluate, read_cases
     from toolhone.evals.cases import chosen_cases, learnt_by_plans
-    from toolhone.evals.evaluation import with_precedent_count
-    from toolhone.files import stdout_to_stderr
+    from toolhone.evals.evaluation import evaluate_retrieval, with_precedent_count
+    from toolhone.files.stdout import stdout_to_stderr
     from toolhone.sources import load
 
     task_options.refuse_without_tasks(args)
@@ -127,7 +129,7 @@ def _report(args: Namespace, kind: "PageKind", result: "Json", catalog: "Catalog
     from toolhone.reports.terminal import note, print_json
 
     if args.html:
-        from toolhone.reports.html import write_page
+        from toolhone.reports.html.page import write_page
 
         write_page(args.html, kind, result, catalog)
     if args.json:

@@ -40,7 +40,7 @@ def _names(text: str) -> list[str]:
 
 
 def run(args: Namespace) -> int:
-    from toolhone.files import stdout_to_stderr
+    from toolhone.files.stdout import stdout_to_stderr
     from toolhone.learn.change import PlanChange
     from toolhone.learn.job import learn
     from toolhone.reports.learn import print_lessons

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 from toolhone.cli.options import positive, system_prompt
 
 if TYPE_CHECKING:
-    from toolhone.evals import Meter, MeteredModel, Runner
+    from toolhone.evals import MeteredModel, Runner
+    from toolhone.evals.model_cache import Meter
 
 
 def add_request_options(parser: ArgumentParser) -> None:
@@ -104,7 +105,8 @@ def _writer_url(args: Namespace, name: str) -> str | None:
 def runner_from(args: Namespace, meter: "Meter") -> "Runner | None":
     """The runner for --model or --selector. None means the built-in search."""
     from toolhone.core.errors import InputError
-    from toolhone.evals import FunctionSelector, ModelSelector, Runner, Selector
+    from toolhone.evals import ModelSelector, Runner
+    from toolhone.evals.selectors import FunctionSelector, Selector
     from toolhone.reports.terminal import note, progress_bar
 
     selector: Selector

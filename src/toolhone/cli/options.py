@@ -8,7 +8,8 @@ from toolhone.core.errors import InputError
 if TYPE_CHECKING:
     from argparse import _ArgumentGroup
 
-    from toolhone.core import Catalog, Middleware
+    from toolhone.core import Catalog
+    from toolhone.core.tool import Middleware
     from toolhone.execution import Policy
     from toolhone.models import Model
 
@@ -132,7 +133,7 @@ def policy_from(args: Namespace, catalog: "Catalog | None" = None) -> "Policy":
 
 def system_prompt(args: Namespace) -> str | None:
     """The text of the file that --system names."""
-    from toolhone.files import read_text
+    from toolhone.files.text import read_text
 
     return read_text(args.system).strip() if args.system else None
 

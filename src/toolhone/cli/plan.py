@@ -58,7 +58,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from toolhone.files import stdout_to_stderr
+    from toolhone.files.stdout import stdout_to_stderr
     from toolhone.reports.terminal import say
 
     if args.act is None:
@@ -89,7 +89,7 @@ def _print_config(args: Namespace) -> int:
 
 
 def _add(args: Namespace) -> list[str]:
-    from toolhone.core import run_blocking
+    from toolhone.core.loops import run_blocking
     from toolhone.curate import upkeep
 
     return run_blocking(upkeep.add(args.plan, args.sources, args.skip_source))
@@ -102,7 +102,7 @@ def _remove(args: Namespace) -> list[str]:
 
 
 def _accept(args: Namespace) -> list[str]:
-    from toolhone.core import run_blocking
+    from toolhone.core.loops import run_blocking
     from toolhone.curate import upkeep
 
     if args.kinds:

@@ -19,7 +19,7 @@ from toolhone.cli.options import (
 from toolhone.core.errors import InputError
 
 if TYPE_CHECKING:
-    from toolhone.batch import Engine
+    from toolhone.batch.job import Engine
     from toolhone.execution import Executor
 
 
@@ -40,7 +40,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     from toolhone.batch import run_batch
-    from toolhone.files import stdout_to_stderr
+    from toolhone.files.stdout import stdout_to_stderr
     from toolhone.reports.batch import render_batch
     from toolhone.reports.terminal import print_json, progress_bar
 

@@ -23,7 +23,8 @@ from toolhone.core.errors import InputError
 from toolhone.mcp.config import DEFAULT_CALL_TIMEOUT
 
 if TYPE_CHECKING:
-    from toolhone.core import Catalog, Middleware, ToolSpec
+    from toolhone.core import Catalog, ToolSpec
+    from toolhone.core.tool import Middleware
     from toolhone.mcp.gateway.catalog import Connect, ProfileName
     from toolhone.mcp.gateway.http import HttpOptions, Token
     from toolhone.plan.lock import Lock

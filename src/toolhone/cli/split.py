@@ -41,13 +41,14 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from toolhone.core import run_blocking
+    from toolhone.core.loops import run_blocking
     from toolhone.evals import read_cases
     from toolhone.execution.tracing import read_trace
-    from toolhone.files import stdout_to_stderr
+    from toolhone.files.stdout import stdout_to_stderr
     from toolhone.reports.split import print_advice
     from toolhone.reports.terminal import note, print_json
-    from toolhone.split import advise, run_both
+    from toolhone.split import advise
+    from toolhone.split.trial import run_both
 
     model = options.model_from(args) if args.model else None
     system = options.system_prompt(args)

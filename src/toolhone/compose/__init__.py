@@ -2,6 +2,6 @@
 
 from toolhone.compose.flow import Branches, FanOut, Switch
 from toolhone.compose.pipeline import Pipeline
-from toolhone.compose.step import PipelineRun, Step, StepRun
+from toolhone.compose.step import Step
 
-__all__ = ["Branches", "FanOut", "Pipeline", "PipelineRun", "Step", "StepRun", "Switch"]
+__all__ = ["Branches", "FanOut", "Pipeline", "Step", "Switch"]

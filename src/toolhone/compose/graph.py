@@ -14,7 +14,8 @@ from toolhone.core.errors import DefinitionError, did_you_mean
 from toolhone.core.risk import Risk, risk_of
 from toolhone.core.router import operations_of
 from toolhone.core.tool import Tool, as_tool
-from toolhone.functions import BaseTool, FunctionTool
+from toolhone.functions import BaseTool
+from toolhone.functions.function_tool import FunctionTool
 from toolhone.functions.signature import defining_function
 
 MOST_STEPS = 7

@@ -13,8 +13,7 @@ from toolhone.core.spec import Hints, ToolSpec
 from toolhone.core.tool import Dispatcher, Tool, current_invocation, run_in_call
 from toolhone.execution import Executor
 from toolhone.execution.approval import answers_go_by_order
-from toolhone.schema import SchemaTool
-from toolhone.schema.validate import expected_shape
+from toolhone.schema.validate import SchemaTool, expected_shape
 
 
 class Pipeline:

@@ -9,19 +9,13 @@ from toolhone.core.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from toolhone.core.call import ToolCall, ToolResult
-    from toolhone.core.catalog import Catalog, Layout, Route
-    from toolhone.core.jsontext import Json
-    from toolhone.core.loops import run_blocking, run_on
-    from toolhone.core.names import split_words
-    from toolhone.core.risk import Risk, risk_of
-    from toolhone.core.router import Router, Target
-    from toolhone.core.spec import Hints, ToolSpec, count_tokens, rent
-    from toolhone.core.tool import Context, Invocation, Middleware, Proceed, Tool
+    from toolhone.core.catalog import Catalog
+    from toolhone.core.spec import Hints, ToolSpec, rent
+    from toolhone.core.tool import Context, Invocation, Proceed, Tool
 
 __all__ = [
-    "Catalog", "Context", "Hints", "Invocation", "Json", "Layout", "Middleware", "Proceed", "Risk",
-    "Route", "Router", "Target", "Tool", "ToolCall", "ToolResult", "ToolSpec", "count_tokens",
-    "rent", "risk_of", "run_blocking", "run_on", "split_words",
+    "Catalog", "Context", "Hints", "Invocation", "Proceed", "Tool", "ToolCall", "ToolResult",
+    "ToolSpec", "rent",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:
@@ -29,13 +23,8 @@ if not TYPE_CHECKING:
         globals(),
         {
             ".call": "ToolCall ToolResult",
-            ".catalog": "Catalog Layout Route",
-            ".jsontext": "Json",
-            ".loops": "run_blocking run_on",
-            ".names": "split_words",
-            ".risk": "Risk risk_of",
-            ".router": "Router Target",
-            ".spec": "Hints ToolSpec count_tokens rent",
-            ".tool": "Context Invocation Middleware Proceed Tool",
+            ".catalog": "Catalog",
+            ".spec": "Hints ToolSpec rent",
+            ".tool": "Context Invocation Proceed Tool",
         },
     )

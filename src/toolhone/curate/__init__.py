@@ -1,7 +1,6 @@
 """Proposes a plan for a smaller catalog, and proves that it loses nothing."""
 
 from toolhone.curate.job import acurate, curate
-from toolhone.curate.result import Curation
 from toolhone.curate.settings import Limits
 
-__all__ = ["Curation", "Limits", "acurate", "curate"]
+__all__ = ["Limits", "acurate", "curate"]

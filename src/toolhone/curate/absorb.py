@@ -3,11 +3,13 @@
 import re
 from collections.abc import Iterable, Mapping
 
-from toolhone.core import Tool, ToolSpec, rent, risk_of, split_words
+from toolhone.core import Tool, ToolSpec, rent
+from toolhone.core.names import split_words
+from toolhone.core.risk import risk_of
 from toolhone.families.collisions import bare_schema
 from toolhone.plan import Absorb
-from toolhone.search import terms
 from toolhone.text.vocabulary import FUNCTION_WORDS
+from toolhone.text.words import terms
 
 DEPRECATED = re.compile(r"\b(?:deprecated|obsolete|obsolet[oa]|en desuso)\b", re.I)
 

@@ -6,8 +6,8 @@ It compares words, and knows nothing of how an edit rewrote them.
 import re
 from collections.abc import Iterator, Set
 
-from toolhone.core import Catalog, Json, ToolSpec
-from toolhone.core.jsontext import to_json
+from toolhone.core import Catalog, ToolSpec
+from toolhone.core.jsontext import Json, to_json
 from toolhone.schema.slim import without_unused_definitions
 from toolhone.schema.walk import walk
 from toolhone.text.sentences import constrains, sentences_of

@@ -4,8 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
-from toolhone.core import split_words
-from toolhone.core.names import without_accents
+from toolhone.core.names import split_words, without_accents
 from toolhone.curate.draft import Draft
 from toolhone.families.family import shared_keys
 from toolhone.families.profile import is_vague, stem_of

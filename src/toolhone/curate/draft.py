@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
-from toolhone.core import Risk
+from toolhone.core.risk import Risk
 from toolhone.families.family import on_axes, shared_action, subject_of
 from toolhone.families.profile import Profile, stem_of
 from toolhone.text.language import Language, language_of

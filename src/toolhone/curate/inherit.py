@@ -8,8 +8,14 @@ from toolhone.core.names import unique_names
 from toolhone.curate.offers import is_offer
 from toolhone.curate.propose import placed_by
 from toolhone.evals import Case
-from toolhone.plan import Drift, Plan, find_drift, fingerprints_of
-from toolhone.plan.drift import under_planned_names, with_fingerprints
+from toolhone.plan import Plan
+from toolhone.plan.drift import (
+    Drift,
+    find_drift,
+    fingerprints_of,
+    under_planned_names,
+    with_fingerprints,
+)
 from toolhone.plan.lock import Lock
 from toolhone.sources.keeping import Gathered, names_of
 

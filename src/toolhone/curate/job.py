@@ -9,9 +9,11 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from toolhone.audit.findings import listed
-from toolhone.core import Catalog, Json, run_blocking
+from toolhone.core import Catalog
 from toolhone.core.catalog import LayoutKind
 from toolhone.core.errors import InputError, ToolhoneError
+from toolhone.core.jsontext import Json
+from toolhone.core.loops import run_blocking
 from toolhone.curate.constraints import lost_constraints
 from toolhone.curate.inherit import as_accepted, inherited, refuse_to_replace, under_kept_names
 from toolhone.curate.offers import declined, offers_note, with_offers
@@ -19,30 +21,23 @@ from toolhone.curate.propose import Proposal, propose
 from toolhone.curate.result import Curation
 from toolhone.curate.settings import Limits, Settings
 from toolhone.curate.task_check import TaskCheck
-from toolhone.evals import Evaluation, Splits, evaluate_retrieval, read_cases, split_cases
-from toolhone.evals.cases import MIN_TEST_CASES
-from toolhone.files import read_text
+from toolhone.evals import read_cases, split_cases
+from toolhone.evals.cases import MIN_TEST_CASES, Splits
+from toolhone.evals.evaluation import Evaluation, evaluate_retrieval
+from toolhone.files.text import read_text
 from toolhone.mcp.config import instructions_of
-from toolhone.plan import (
-    Absorb,
-    Coverage,
-    Describe,
-    Merge,
-    Pin,
-    Plan,
-    apply_plan,
-    check_lossless,
-    find_drift,
-    is_plan,
-    read_plan,
-)
+from toolhone.plan import Absorb, Describe, Merge, Pin, Plan, apply_plan, check_lossless, read_plan
+from toolhone.plan.drift import find_drift
+from toolhone.plan.file import is_plan
 from toolhone.plan.lock import Lock, instructions_key, read_lock, updated_lock
+from toolhone.plan.lossless import Coverage
 from toolhone.plan.model import Target
 from toolhone.plan.output import PlanOutput
 from toolhone.plan.policy import mistakes_in, with_named_edits_kept
 from toolhone.search.finder import finder_of
-from toolhone.sources import aload, declare, load
+from toolhone.sources import aload, load
 from toolhone.sources.clients import given_files, target_of
+from toolhone.sources.declaration import declare
 from toolhone.sources.find import find_sources
 from toolhone.sources.keeping import Gathered, gather, names_of, sources_of
 from toolhone.sources.servers import Server

@@ -7,23 +7,24 @@ from functools import cached_property
 from itertools import chain
 from typing import Any, NamedTuple
 
-from toolhone.core import Catalog, Json, Tool, ToolSpec, rent, split_words
+from toolhone.core import Catalog, Tool, ToolSpec, rent
+from toolhone.core.jsontext import Json
+from toolhone.core.names import split_words
 from toolhone.core.secrets import redact
 from toolhone.curate.absorb import DEPRECATED
 from toolhone.curate.describe import Spelling, description_for
 from toolhone.curate.draft import Draft
 from toolhone.curate.naming import names_for, selector_for, values_for
 from toolhone.curate.settings import Settings
-from toolhone.families import Family, Kinship
-from toolhone.families.family import shared_keys
-from toolhone.families.grouping import CLOSE, RELATED
+from toolhone.families.family import Family, shared_keys
+from toolhone.families.grouping import CLOSE, RELATED, Kinship
 from toolhone.families.profile import Profile, stem_of
 from toolhone.plan import Merge
 from toolhone.plan.mentions import pointing_to
-from toolhone.plan.merging import MergedTool
 from toolhone.plan.merging.parameters import structure_of
-from toolhone.search import terms
+from toolhone.plan.merging.tool import MergedTool
 from toolhone.text.vocabulary import KEY_WORDS
+from toolhone.text.words import terms
 
 _QUERY_WORDS = {"q", "query", "search", "term", "keyword", "consulta", "busqueda", "termino"}
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import count
 
-from toolhone.core import Risk, split_words
-from toolhone.core.names import LONGEST_NAME, portable
+from toolhone.core.names import LONGEST_NAME, portable, split_words
+from toolhone.core.risk import Risk
 from toolhone.curate.draft import Draft
 from toolhone.families.profile import Profile, stem_of
 from toolhone.text.language import ENGLISH, language_of

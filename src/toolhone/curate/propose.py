@@ -13,22 +13,12 @@ from toolhone.curate.absorb import DEPRECATED, absorb_candidates
 from toolhone.curate.merge import MergeWriter, choose_families
 from toolhone.curate.settings import Settings
 from toolhone.curate.tidying import tidied
-from toolhone.evals import Case, Splits, examples_from, score_retrieval
-from toolhone.evals.cases import precedents_from
-from toolhone.families import Family, Kinship
-from toolhone.plan import (
-    Absorb,
-    Describe,
-    Edit,
-    Hide,
-    KeepApart,
-    Merge,
-    Plan,
-    Rename,
-    Slim,
-    apply_plan,
-)
-from toolhone.plan.edits import KINDS
+from toolhone.evals import Case, examples_from, score_retrieval
+from toolhone.evals.cases import Splits, precedents_from
+from toolhone.families.family import Family
+from toolhone.families.grouping import Kinship
+from toolhone.plan import Absorb, Describe, Hide, KeepApart, Merge, Plan, Rename, Slim, apply_plan
+from toolhone.plan.edits import KINDS, Edit
 from toolhone.plan.mentions import pointing_to
 from toolhone.plan.model import SolvedCall, SolvedRequest
 from toolhone.plan.operations import edited

@@ -5,15 +5,20 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import fmean
 
-from toolhone.core import Catalog, Json, Tool, ToolSpec, rent, risk_of
+from toolhone.core import Catalog, Tool, ToolSpec, rent
+from toolhone.core.jsontext import Json
+from toolhone.core.risk import risk_of
 from toolhone.core.router import operations_of
 from toolhone.core.spec import TOKENIZER, declared_bytes
 from toolhone.curate.next_step import next_step
 from toolhone.curate.propose import Proposal
 from toolhone.curate.settings import Settings
-from toolhone.evals import Case, Evaluation
-from toolhone.evals.evaluation import as_run, precedents_shown, shown_sample
-from toolhone.plan import Coverage, Describe, Drift, Edit, Merge, Plan, Slim
+from toolhone.evals import Case
+from toolhone.evals.evaluation import Evaluation, as_run, precedents_shown, shown_sample
+from toolhone.plan import Describe, Merge, Plan, Slim
+from toolhone.plan.drift import Drift
+from toolhone.plan.edits import Edit
+from toolhone.plan.lossless import Coverage
 from toolhone.plan.operations import edited
 from toolhone.text.sentences import summary_of
 

@@ -3,11 +3,12 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from toolhone.core import Catalog, Route, ToolSpec, rent
+from toolhone.core import Catalog, ToolSpec, rent
+from toolhone.core.catalog import Route
 from toolhone.core.names import is_portable
 from toolhone.core.secrets import redact
-from toolhone.plan import Describe, Edit, Merge, Plan, Rename
-from toolhone.plan.edits import MergeStyle
+from toolhone.plan import Describe, Merge, Plan, Rename
+from toolhone.plan.edits import Edit, MergeStyle
 from toolhone.plan.operations import described
 from toolhone.text.sentences import mentions
 

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from toolhone.core import Catalog, Json
+from toolhone.core import Catalog
+from toolhone.core.jsontext import Json
 from toolhone.evals.cases import MIN_TEST_CASES, Splits
 from toolhone.evals.tasks.environment import Subject
 from toolhone.evals.tasks.evaluation import Evaluator

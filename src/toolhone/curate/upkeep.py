@@ -12,26 +12,18 @@ from functools import partial
 from os import PathLike
 
 from toolhone.audit.findings import counted, listed
-from toolhone.core import Catalog, Json
+from toolhone.core import Catalog
 from toolhone.core.catalog import fits
 from toolhone.core.errors import InputError, did_you_mean
+from toolhone.core.jsontext import Json
 from toolhone.curate.constraints import lost_constraints
 from toolhone.curate.inherit import under_kept_names, without_learnt
 from toolhone.curate.offers import is_offer, offers_note, with_offers
 from toolhone.mcp.config import instructions_of
-from toolhone.plan import (
-    Annotate,
-    Describe,
-    Edit,
-    Merge,
-    Plan,
-    Rename,
-    Slim,
-    apply_plan,
-    check_lossless,
-)
+from toolhone.plan import Annotate, Describe, Merge, Plan, Rename, Slim, apply_plan, check_lossless
 from toolhone.plan.differences import Difference, differences
 from toolhone.plan.drift import recorded, with_fingerprints
+from toolhone.plan.edits import Edit
 from toolhone.plan.lock import LOCK_NAME, instructions_key, updated_lock
 from toolhone.plan.merging.wording import description_of
 from toolhone.plan.output import PlanOutput

@@ -7,15 +7,18 @@ from dataclasses import dataclass, replace
 
 from pydantic import BaseModel, ConfigDict
 
-from toolhone.core import Catalog, Route, ToolSpec, risk_of
+from toolhone.core import Catalog, ToolSpec
+from toolhone.core.catalog import Route
 from toolhone.core.names import is_portable
+from toolhone.core.risk import risk_of
 from toolhone.core.secrets import redact
 from toolhone.core.spec import declaration
 from toolhone.curate import revise
 from toolhone.curate.job import Improved
 from toolhone.curate.merge import Candidate, MergeWriter
 from toolhone.curate.propose import Proposal
-from toolhone.evals import Splits, score_retrieval
+from toolhone.evals import score_retrieval
+from toolhone.evals.cases import Splits
 from toolhone.evals.scores import Confusion
 from toolhone.models import Model, ModelError, extract
 from toolhone.plan import Describe, Merge, Plan, apply_plan

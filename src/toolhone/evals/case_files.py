@@ -12,9 +12,9 @@ from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from toolhone.core import Catalog, Json
+from toolhone.core import Catalog
 from toolhone.core.errors import InputError, did_you_mean, nearest
-from toolhone.core.jsontext import to_json
+from toolhone.core.jsontext import Json, to_json
 from toolhone.core.names import without_accents
 from toolhone.core.router import operations_of
 from toolhone.core.secrets import redact
@@ -28,8 +28,8 @@ from toolhone.evals.promptfoo_tests import (
     is_test,
     text_of,
 )
-from toolhone.files import read_text, write_atomic
 from toolhone.files.document import Document, Step, find_key, fold_key, read_document
+from toolhone.files.text import read_text, write_atomic
 
 _SPELLINGS = {
     "query": "query request prompt question input utterance consulta pregunta peticion solicitud",

@@ -13,7 +13,8 @@ from toolhone.core.catalog import Precedent
 from toolhone.core.errors import InputError
 from toolhone.core.names import without_accents
 from toolhone.files.document import read_document
-from toolhone.plan import is_plan, read_plan
+from toolhone.plan import read_plan
+from toolhone.plan.file import is_plan
 
 Split = Literal["train", "dev", "test"]
 SPLITS: tuple[Split, ...] = ("train", "dev", "test")

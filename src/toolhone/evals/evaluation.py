@@ -4,8 +4,10 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import fmean
 
-from toolhone.core import Catalog, Json, Route, rent
+from toolhone.core import Catalog, rent
+from toolhone.core.catalog import Route
 from toolhone.core.errors import InputError, did_you_mean
+from toolhone.core.jsontext import Json
 from toolhone.evals.cases import (
     Case,
     case_warnings,

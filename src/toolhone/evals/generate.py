@@ -11,7 +11,7 @@ from toolhone.core import Catalog, ToolSpec
 from toolhone.core.spec import declaration
 from toolhone.evals.cases import DRAFTED, Case
 from toolhone.evals.model_cache import CapReached
-from toolhone.execution.tracing import Span, sibling_groups
+from toolhone.execution.tracing.span import Span, sibling_groups
 from toolhone.models import Model, ModelError, extract
 from toolhone.search.finder import finder_of
 

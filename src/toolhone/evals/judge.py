@@ -4,9 +4,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from toolhone.core import Catalog, Json, Target, ToolCall
+from toolhone.core import Catalog, ToolCall
 from toolhone.core.call import parse_arguments
 from toolhone.core.errors import ToolError
+from toolhone.core.jsontext import Json
+from toolhone.core.router import Target
 from toolhone.evals.cases import Case, ExpectedCall
 from toolhone.evals.scores import Outcome
 

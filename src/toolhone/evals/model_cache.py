@@ -10,14 +10,15 @@ from copy import copy
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from toolhone.core import Json, ToolCall, ToolSpec
+from toolhone.core import ToolCall, ToolSpec
 from toolhone.core.errors import InputError
-from toolhone.core.jsontext import to_json
+from toolhone.core.jsontext import Json, to_json
 from toolhone.core.spec import declaration
-from toolhone.files import write_atomic
-from toolhone.models import Message, Model, ModelError, ModelLike, Reply, Usage, resolve_model
+from toolhone.files.text import write_atomic
+from toolhone.models import Message, Model, ModelError, Reply, Usage, resolve_model
 from toolhone.models.prompt_fit import check_tool_count
 from toolhone.models.protocol import Native, OnText
+from toolhone.models.resolve import ModelLike
 
 CACHE_VERSION = 1
 # The same name on another server is another model.

@@ -9,10 +9,10 @@ from itertools import product
 from pathlib import Path
 from typing import Any, NoReturn
 
-from toolhone.core import Json
 from toolhone.core.errors import InputError
-from toolhone.files import read_text
+from toolhone.core.jsontext import Json
 from toolhone.files.document import read_document
+from toolhone.files.text import read_text
 
 FILE = "file://"
 _DATA = (".json", ".jsonl", ".yaml", ".yml")

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 
-from toolhone.core import Catalog, Layout
+from toolhone.core import Catalog
+from toolhone.core.catalog import Layout
 from toolhone.core.router import operations_of
 from toolhone.core.secrets import redact
 from toolhone.evals.cases import Case

@@ -8,7 +8,7 @@ from random import Random
 from statistics import fmean, median, quantiles
 from typing import Literal, NamedTuple
 
-from toolhone.core import Json
+from toolhone.core.jsontext import Json
 from toolhone.core.secrets import redact
 from toolhone.evals.cases import MIN_TEST_CASES, Case
 

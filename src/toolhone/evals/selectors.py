@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal, NamedTuple, Protocol
 
-from toolhone.core import Catalog, Json, Layout, Tool, ToolCall, ToolSpec, count_tokens, rent
-from toolhone.core.catalog import Precedent
+from toolhone.core import Catalog, Tool, ToolCall, ToolSpec, rent
+from toolhone.core.catalog import Layout, Precedent
 from toolhone.core.errors import InputError
+from toolhone.core.jsontext import Json
 from toolhone.core.loops import in_thread
+from toolhone.core.spec import count_tokens
 from toolhone.evals.model_cache import MeteredModel
 from toolhone.execution import Executor
 from toolhone.execution.call_shapes import read_call
@@ -18,7 +20,7 @@ from toolhone.files.python import import_object
 from toolhone.functions.signature import signature_of
 from toolhone.models import Message, ModelError, Reply, Usage
 from toolhone.models.prompt_fit import DoesNotFit, check_context, check_whole, is_refusal_for_size
-from toolhone.search import SearchTool
+from toolhone.search.layouts import SearchTool
 
 MOST_TURNS = 3
 ToolChoice = Literal["auto", "required"]

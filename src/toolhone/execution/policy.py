@@ -7,8 +7,7 @@ from glob import escape
 from typing import ClassVar
 
 from toolhone.core.call import ToolResult
-from toolhone.core.catalog import Catalog, is_glob
-from toolhone.core.catalog import matches as matches
+from toolhone.core.catalog import Catalog, is_glob, matches
 from toolhone.core.errors import InputError, ToolError, did_you_mean
 from toolhone.core.tool import Invocation, Proceed, Stage, Tool
 

@@ -9,17 +9,13 @@ from toolhone.core.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from toolhone.families.collisions import schema_collisions
-    from toolhone.families.family import Family
-    from toolhone.families.grouping import Kinship, confusable_pairs, find_families
 
-__all__ = ["Family", "Kinship", "confusable_pairs", "find_families", "schema_collisions"]
+__all__ = ["schema_collisions"]
 
 if not TYPE_CHECKING:
     __getattr__, __dir__ = lazy_exports(
         globals(),
         {
-            ".family": "Family",
             ".collisions": "schema_collisions",
-            ".grouping": "Kinship confusable_pairs find_families",
         },
     )

@@ -4,7 +4,8 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable
 
-from toolhone.core import Json, Tool, ToolSpec
+from toolhone.core import Tool, ToolSpec
+from toolhone.core.jsontext import Json
 from toolhone.schema import slim
 from toolhone.schema.walk import transform
 

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from toolhone.core import Risk, split_words
+from toolhone.core.names import split_words
+from toolhone.core.risk import Risk
 from toolhone.families.profile import Nouns, Profile, is_paging, is_vague, stem_of
 from toolhone.schema.walk import types_of
-from toolhone.search import terms
 from toolhone.text.vocabulary import AXIS_WORDS, CONTENT_WORDS, KEY_WORDS
+from toolhone.text.words import terms
 
 Kind = Literal["getters", "variants", "resource"]
 _MOST_KEY_PARAMETERS = 4

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from itertools import takewhile
 from os.path import commonprefix
 
-from toolhone.core import Risk, Tool, ToolSpec, risk_of, split_words
-from toolhone.core.risk import READ_VERBS
-from toolhone.search import terms
+from toolhone.core import Tool, ToolSpec
+from toolhone.core.names import split_words
+from toolhone.core.risk import READ_VERBS, Risk, risk_of
 from toolhone.text.language import language_of
 from toolhone.text.sentences import main_clause, summary_of
 from toolhone.text.vocabulary import (
@@ -21,6 +21,7 @@ from toolhone.text.vocabulary import (
     action_in_prose,
     action_of,
 )
+from toolhone.text.words import terms
 
 _PREAMBLE = re.compile(r".*[.:]\s", re.S)
 _WORD = re.compile(r"[^\W\d_]{2,}")

@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from toolhone.core import split_words
+from toolhone.core.names import split_words
 from toolhone.families.profile import Profile, is_paging, stem_of
-from toolhone.search import Embedder, terms
+from toolhone.search import Embedder
 from toolhone.text.vocabulary import AXIS_WORDS
+from toolhone.text.words import terms
 
 Features = dict[str, float]
 Weights = Mapping[str, float]

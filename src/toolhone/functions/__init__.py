@@ -1,5 +1,5 @@
 """Python functions and classes as tools."""
 
-from toolhone.functions.function_tool import BaseTool, FunctionTool, tool
+from toolhone.functions.function_tool import BaseTool, tool
 
-__all__ = ["BaseTool", "FunctionTool", "tool"]
+__all__ = ["BaseTool", "tool"]

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from toolhone.core.errors import require_extra
-from toolhone.langchain.inbound import from_langchain, is_langchain_tool
+from toolhone.langchain.inbound import from_langchain
 from toolhone.langchain.outbound import to_langchain
 
 if TYPE_CHECKING:
@@ -16,4 +16,4 @@ else:
         return require_extra("toolhone.langchain.middleware", "langchain").ToolhoneMiddleware
 
 
-__all__ = ["ToolhoneMiddleware", "from_langchain", "is_langchain_tool", "to_langchain"]
+__all__ = ["ToolhoneMiddleware", "from_langchain", "to_langchain"]

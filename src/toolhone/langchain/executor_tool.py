@@ -12,7 +12,8 @@ from langgraph.types import Command
 from pydantic import PrivateAttr, ValidationError
 
 from toolhone.adapter import Adapter, Declared, artifact_of, images_in
-from toolhone.core import Json, ToolCall, ToolResult
+from toolhone.core import ToolCall, ToolResult
+from toolhone.core.jsontext import Json
 from toolhone.core.tool import run_in_call
 from toolhone.langchain.history import as_model_made_it, last_request_in, messages_of, with_text
 from toolhone.langchain.inbound import LangChainCall, LangChainTool, answer_in

@@ -11,9 +11,10 @@ from typing import Any, cast
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolMessage
 
 from toolhone.adapter import Adapter, Heard
-from toolhone.core import Json, Router, Target, Tool, ToolCall
+from toolhone.core import Tool, ToolCall
 from toolhone.core.errors import ToolError
-from toolhone.core.router import operations_of
+from toolhone.core.jsontext import Json
+from toolhone.core.router import Router, Target, operations_of
 from toolhone.execution.lean.pages import PAGE_ARGUMENT
 
 _MADE = "toolhone_calls_v1"  # checkpoints store it

@@ -8,9 +8,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeGuard, cast
 
 from toolhone.adapter import FrameworkCall, FrameworkTool, with_images
-from toolhone.core import Hints, Json, Tool, ToolResult, ToolSpec
+from toolhone.core import Hints, Tool, ToolResult, ToolSpec
 from toolhone.core.errors import DefinitionError, ToolError
-from toolhone.core.jsontext import to_text
+from toolhone.core.jsontext import Json, to_text
 from toolhone.core.loops import in_thread
 from toolhone.core.tool import current_invocation
 from toolhone.execution.lean.formats import parse_data

@@ -9,8 +9,8 @@ from langchain_core.messages import AIMessage
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
 from toolhone.adapter import Adapter, Approve, Declared, Tools
-from toolhone.core import Middleware
 from toolhone.core.errors import DefinitionError
+from toolhone.core.tool import Middleware
 from toolhone.langchain.executor_tool import ExecutorTool
 from toolhone.langchain.history import heard, under_new_names, under_old_names, with_text
 from toolhone.langchain.inbound import LangChainTool

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from toolhone.adapter import Adapter, Approve, Tools
-from toolhone.core import Middleware
 from toolhone.core.errors import require_extra
+from toolhone.core.tool import Middleware
 
 if TYPE_CHECKING:
     from langchain_core.tools import BaseTool

@@ -16,8 +16,9 @@ from weakref import WeakKeyDictionary, WeakSet
 from langgraph.types import interrupt
 
 from toolhone.adapter import Adapter, Approve
-from toolhone.core import Json, Tool
+from toolhone.core import Tool
 from toolhone.core.errors import DefinitionError
+from toolhone.core.jsontext import Json
 from toolhone.core.router import operations_of
 from toolhone.execution.approval import ApprovalRequest, Approver
 

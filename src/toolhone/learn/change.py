@@ -4,11 +4,11 @@ import os
 from difflib import unified_diff
 
 from toolhone.core.errors import InputError
-from toolhone.files import read_text
+from toolhone.files.text import read_text
 from toolhone.plan import Plan
 from toolhone.plan.file import plan_text
 from toolhone.plan.output import PlanOutput
-from toolhone.sources import declare
+from toolhone.sources.declaration import declare
 
 
 class PlanChange:

@@ -7,9 +7,10 @@ from itertools import pairwise
 from statistics import fmean
 
 from toolhone.adapter import FrameworkTool
-from toolhone.core import Catalog, Json, Risk, risk_of
+from toolhone.core import Catalog
 from toolhone.core.errors import InputError
-from toolhone.core.jsontext import to_json
+from toolhone.core.jsontext import Json, to_json
+from toolhone.core.risk import Risk, risk_of
 from toolhone.learn.flows import (
     Flow,
     Item,

@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
-from toolhone.execution.tracing import Span
-from toolhone.execution.tracing.span import follows_a_pause
+from toolhone.execution.tracing.span import Span, follows_a_pause
 
 _MOST_CALLS = 200
 _MOST_WEIGHT = 8_000_000

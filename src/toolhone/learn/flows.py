@@ -9,12 +9,14 @@ from functools import cached_property
 from itertools import islice
 from typing import Any, NamedTuple
 
-from toolhone.core import Json, Risk, ToolSpec, risk_of, split_words
-from toolhone.core.jsontext import to_json, to_text
+from toolhone.core import ToolSpec
+from toolhone.core.jsontext import Json, to_json, to_text
+from toolhone.core.names import split_words
+from toolhone.core.risk import Risk, risk_of
 from toolhone.core.secrets import REDACTED
 from toolhone.execution.lean.formats import parse_data
-from toolhone.execution.tracing import Span
 from toolhone.execution.tracing.lineage import holds
+from toolhone.execution.tracing.span import Span
 from toolhone.execution.tracing.tracer import LONGEST_TEXT
 from toolhone.learn.sequences import Occurrence
 

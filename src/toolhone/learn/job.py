@@ -5,8 +5,10 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from toolhone.core import Catalog, Json, run_blocking
+from toolhone.core import Catalog
 from toolhone.core.errors import InputError, did_you_mean
+from toolhone.core.jsontext import Json
+from toolhone.core.loops import run_blocking
 from toolhone.execution.tracing import read_trace
 from toolhone.learn.composites import find_composites
 from toolhone.learn.episodes import as_written_today, episodes

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
-from toolhone.core import Json
+from toolhone.core.jsontext import Json
 from toolhone.plan import Plan
 
 Kind = Literal["composites", "examples", "precedents", "pins", "results", "rename", "hide"]

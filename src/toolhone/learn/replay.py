@@ -3,15 +3,16 @@
 from collections.abc import Sequence
 from typing import Any
 
-from toolhone.core import Catalog, Json, ToolSpec
+from toolhone.core import Catalog, ToolSpec
 from toolhone.core.errors import ToolError
+from toolhone.core.jsontext import Json
 from toolhone.core.secrets import REDACTED
 from toolhone.evals.tasks.environment import Subject
 from toolhone.execution import Executor
 from toolhone.learn.flows import Flow, Run
 from toolhone.learn.pipelines import inputs_of
 from toolhone.plan import Plan
-from toolhone.schema import SchemaTool
+from toolhone.schema.validate import SchemaTool
 
 
 class Replay:

@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import groupby
 
-from toolhone.core import Catalog, Json
+from toolhone.core import Catalog
+from toolhone.core.jsontext import Json
 from toolhone.core.secrets import REDACTED, redact
 from toolhone.curate.propose import MOST_EXAMPLES
 from toolhone.evals import Case
-from toolhone.execution.tracing import Span
+from toolhone.execution.tracing.span import Span
 from toolhone.learn.episodes import Episode, is_search
 from toolhone.learn.proposal import Proposal
 from toolhone.learn.tally import Tally

@@ -6,7 +6,7 @@ from random import Random
 from typing import NamedTuple
 
 from toolhone.core import Catalog
-from toolhone.execution.tracing import Span
+from toolhone.execution.tracing.span import Span
 from toolhone.learn.episodes import Episode, is_search, weight_of
 from toolhone.learn.tally import Tally
 

@@ -6,17 +6,19 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from toolhone.audit.findings import counted
-from toolhone.core import Catalog, Json, rent
+from toolhone.core import Catalog, rent
 from toolhone.core.catalog import Route
 from toolhone.core.errors import nearest
+from toolhone.core.jsontext import Json
 from toolhone.core.names import is_portable
 from toolhone.execution.lean.formats import format_costs
-from toolhone.execution.tracing import Span
+from toolhone.execution.tracing.span import Span
 from toolhone.learn.episodes import CALL_TOOL, Episode, is_search
 from toolhone.learn.proposal import Proposal
 from toolhone.learn.requests import query_of, shareable
 from toolhone.learn.tally import Tally
-from toolhone.plan import Edit, Hide, Plan, Rename
+from toolhone.plan import Hide, Plan, Rename
+from toolhone.plan.edits import Edit
 from toolhone.plan.sections import ResultSettings
 
 _KEYS_KEPT = 2_000

@@ -20,7 +20,7 @@ from mcp.shared.message import SessionMessage
 from pydantic import BaseModel
 from pydantic_core import from_json
 
-from toolhone.core import Json
+from toolhone.core.jsontext import Json
 
 _PROTOCOL_PREFIX = "io.modelcontextprotocol/"
 

@@ -9,12 +9,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, ClassVar, Protocol, Self
 
-from toolhone.core import Json, ToolSpec
+from toolhone.core import ToolSpec
+from toolhone.core.jsontext import Json
 from toolhone.models.deferral import Deferral, Shown
 from toolhone.models.endpoint import Endpoint
 from toolhone.models.protocol import Message, ModelError, OnText, Reply
 from toolhone.models.wire import Exporter
-from toolhone.schema import Format
+from toolhone.schema.providers import Format
 
 _STREAM_RETRY_DELAYS = (0.5, 1.0, 2.0, 4.0, 8.0)
 

@@ -7,7 +7,8 @@ import re
 from collections.abc import Sequence
 from typing import ClassVar
 
-from toolhone.core import Json, ToolResult
+from toolhone.core import ToolResult
+from toolhone.core.jsontext import Json
 from toolhone.models.adapter import Adapter
 from toolhone.models.deferral import Shown
 from toolhone.models.protocol import Message, Native, Reply, Usage

@@ -11,7 +11,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from toolhone.core import Json, ToolResult, ToolSpec
+from toolhone.core import ToolResult, ToolSpec
+from toolhone.core.jsontext import Json
 from toolhone.models.wire import Exporter, Offer
 
 _SEARCH_DESCRIPTION = (

@@ -11,7 +11,7 @@ from types import ModuleType
 from typing import Any
 from urllib.parse import urlsplit
 
-from toolhone.core import Json
+from toolhone.core.jsontext import Json
 from toolhone.core.secrets import redact
 from toolhone.models.protocol import ModelError
 

@@ -14,7 +14,8 @@ from langchain_core.messages import (
     message_chunk_to_message,
 )
 
-from toolhone.core import Json, ToolCall, ToolSpec
+from toolhone.core import ToolCall, ToolSpec
+from toolhone.core.jsontext import Json
 from toolhone.core.names import portable
 from toolhone.core.secrets import redact
 from toolhone.models.protocol import Message, ModelError, Native, OnText, Reply, Usage

@@ -6,7 +6,7 @@ import json
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from toolhone.core import Json
+from toolhone.core.jsontext import Json
 from toolhone.models.adapter import Adapter
 from toolhone.models.deferral import Shown
 from toolhone.models.protocol import Message, Native, Reply, Usage

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from toolhone.core import Json, ToolCall, ToolResult
+from toolhone.core import ToolCall, ToolResult
+from toolhone.core.jsontext import Json
 from toolhone.models.adapter import Adapter
 from toolhone.models.deferral import Shown
 from toolhone.models.protocol import Message, Native, Reply, Usage

@@ -4,8 +4,9 @@ import logging
 from collections.abc import Sequence
 from functools import lru_cache
 
-from toolhone.core import ToolSpec, count_tokens, rent
+from toolhone.core import ToolSpec, rent
 from toolhone.core.jsontext import to_json
+from toolhone.core.spec import count_tokens
 from toolhone.models.protocol import Message, Model, ModelError, Reply
 
 # These refuse a prompt that is too long, and never shorten it.

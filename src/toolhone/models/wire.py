@@ -8,11 +8,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from toolhone.core import Json, ToolCall, ToolResult, ToolSpec
+from toolhone.core import ToolCall, ToolResult, ToolSpec
+from toolhone.core.jsontext import Json
 from toolhone.core.names import portable
 from toolhone.models.protocol import Message, Native, Reply, Stop, Usage
-from toolhone.schema import Format, export_tools
 from toolhone.schema.flatten import with_references_inlined
+from toolhone.schema.providers import Format, export_tools
 
 _IMAGE_TYPES = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp"})
 # One table for all protocols, since a compatible server passes on its backend's own word.

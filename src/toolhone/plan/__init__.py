@@ -1,12 +1,10 @@
 """The plan file, and applying it to a catalog."""
 
 from toolhone.plan.apply import apply_plan
-from toolhone.plan.drift import Drift, find_drift, fingerprints_of
 from toolhone.plan.edits import (
     Absorb,
     Annotate,
     Describe,
-    Edit,
     Hide,
     KeepApart,
     Merge,
@@ -14,14 +12,11 @@ from toolhone.plan.edits import (
     Rename,
     Slim,
 )
-from toolhone.plan.file import is_plan, read_plan, write_plan
-from toolhone.plan.lossless import Coverage, check_lossless
-from toolhone.plan.model import LayoutSettings, Plan, PolicySettings
-from toolhone.plan.source_entry import SourceEntry
+from toolhone.plan.file import read_plan
+from toolhone.plan.lossless import check_lossless
+from toolhone.plan.model import Plan
 
 __all__ = [
-    "Absorb", "Annotate", "Coverage", "Describe", "Drift", "Edit", "Hide", "KeepApart",
-    "LayoutSettings", "Merge", "Pin", "Plan", "PolicySettings", "Rename", "Slim",
-    "SourceEntry", "apply_plan", "check_lossless", "find_drift", "fingerprints_of", "is_plan",
-    "read_plan", "write_plan",
+    "Absorb", "Annotate", "Describe", "Hide", "KeepApart", "Merge", "Pin", "Plan", "Rename", "Slim",
+    "apply_plan", "check_lossless", "read_plan",
 ]  # fmt: skip

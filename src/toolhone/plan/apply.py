@@ -23,7 +23,7 @@ from toolhone.plan.drift import (
 from toolhone.plan.edits import Absorb, Edit, KeepApart, Merge, Rename
 from toolhone.plan.globs import expanded, hidden_by
 from toolhone.plan.mentions import pointing_edits, with_current_names, with_neighbours
-from toolhone.plan.merging import MergedTool
+from toolhone.plan.merging.tool import MergedTool
 from toolhone.plan.middleware import with_resilience, with_results
 from toolhone.plan.model import Plan
 from toolhone.plan.operations import NestedCalls, View, edited, pinned_arguments

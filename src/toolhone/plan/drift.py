@@ -16,7 +16,7 @@ from toolhone.core.spec import ToolSpec
 from toolhone.core.tool import Tool
 from toolhone.plan.edits import Hide, Merge, Rename
 from toolhone.plan.model import Fingerprint, Plan
-from toolhone.schema import SchemaTool
+from toolhone.schema.validate import SchemaTool
 from toolhone.schema.walk import transform
 
 DriftKind = Literal["added", "removed", "changed", "reworded"]

@@ -20,7 +20,7 @@ from ruamel.yaml.tokens import ScalarToken
 
 from toolhone.core.errors import InputError, did_you_mean
 from toolhone.core.jsontext import Json, to_json
-from toolhone.files import read_text, write_atomic
+from toolhone.files.text import read_text, write_atomic
 from toolhone.files.yaml import dump_yaml, line_of, parse_yaml, plain
 from toolhone.plan.edits import KINDS
 from toolhone.plan.model import PLAN_VERSION, Plan

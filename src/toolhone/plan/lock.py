@@ -25,11 +25,11 @@ from toolhone.core.jsontext import Json, to_json
 from toolhone.core.secrets import redact
 from toolhone.core.spec import ToolSpec
 from toolhone.core.tool import Tool
-from toolhone.files import read_text, write_atomic
 from toolhone.files.json import json_line, parse_json
+from toolhone.files.text import read_text, write_atomic
 from toolhone.plan.drift import drift_of, find_drift, masked
 from toolhone.plan.model import Plan
-from toolhone.schema import SchemaTool
+from toolhone.schema.validate import SchemaTool
 
 LOCK_VERSION = 1
 LOCK_NAME = "toolhone.lock"

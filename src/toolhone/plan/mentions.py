@@ -11,7 +11,7 @@ from toolhone.core.jsontext import Json, to_json
 from toolhone.core.risk import risk_of
 from toolhone.core.tool import Tool
 from toolhone.plan.edits import Describe, Merge
-from toolhone.plan.merging import MergedTool
+from toolhone.plan.merging.tool import MergedTool
 from toolhone.plan.model import Plan
 from toolhone.plan.operations import View
 from toolhone.schema.walk import transform

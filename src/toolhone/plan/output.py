@@ -5,7 +5,8 @@ from os import PathLike
 from pathlib import Path
 
 from toolhone.core.errors import InputError
-from toolhone.files import OutputFile, read_text
+from toolhone.files.output import OutputFile
+from toolhone.files.text import read_text
 from toolhone.plan.file import parse_plan, plan_text
 from toolhone.plan.lock import Lock, lock_path, read_lock, read_locks, write_lock
 from toolhone.plan.model import Plan

@@ -4,8 +4,9 @@ import shutil
 import textwrap
 from collections.abc import Sequence
 
-from toolhone.audit import RULES, Audit, Finding
-from toolhone.audit.findings import counted, listed
+from toolhone.audit.findings import Finding, counted, listed
+from toolhone.audit.job import Audit
+from toolhone.audit.rules import RULES
 from toolhone.core.spec import TOKENIZER
 from toolhone.reports.terminal import note, print_table, printable, say
 

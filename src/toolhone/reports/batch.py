@@ -1,6 +1,6 @@
 """The last word of `toolhone run`."""
 
-from toolhone.batch import BatchSummary
+from toolhone.batch.job import BatchSummary
 from toolhone.reports.terminal import say
 
 

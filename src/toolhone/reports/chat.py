@@ -1,6 +1,7 @@
 """Shows a run as it happens: the model's text on stdout, everything else on stderr."""
 
-from toolhone.agent import AgentRun, CallFinished, CallStarted, Event, Scope, TextDelta
+from toolhone.agent import AgentRun, CallFinished, CallStarted, Scope, TextDelta
+from toolhone.agent.run import Event
 from toolhone.core.jsontext import to_json, to_text
 from toolhone.execution import ApprovalRequest
 from toolhone.reports.terminal import excerpt, inert, note, printable

@@ -3,7 +3,7 @@
 import shlex
 
 from toolhone.audit.findings import counted
-from toolhone.core import Json
+from toolhone.core.jsontext import Json
 from toolhone.reports.terminal import note, say
 
 _STYLES = {"+": "green", "-": "red"}

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from toolhone.core import Json
+from toolhone.core.jsontext import Json
 from toolhone.reports.eval import VERDICT_STYLES, accuracy_with_interval
 from toolhone.reports.tasks import print_tasks
 from toolhone.reports.terminal import note, print_table, say, some_of

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from toolhone.core import Json
+from toolhone.core.jsontext import Json
 from toolhone.reports.terminal import print_table, say
 
 _CONFUSIONS_SHOWN = 8

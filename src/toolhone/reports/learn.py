@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from toolhone.audit.findings import counted
-from toolhone.core import Json
+from toolhone.core.jsontext import Json
 from toolhone.reports.terminal import excerpt, say, some_of
 
 _TITLES = {

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from toolhone.audit.findings import counted
-from toolhone.core import Json
+from toolhone.core.jsontext import Json
 from toolhone.reports.eval import VERDICT_STYLES, percent
 from toolhone.reports.terminal import excerpt, print_table, say
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from toolhone.core.jsontext import Json, to_json
-from toolhone.execution.tracing import Span
+from toolhone.execution.tracing.span import Span
 from toolhone.execution.tracing.summary import Recurrence, SpanTree, ToolFigures
 from toolhone.reports.terminal import excerpt, print_table, say
 

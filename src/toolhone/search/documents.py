@@ -4,7 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from toolhone.core import Json, ToolSpec, split_words
+from toolhone.core import ToolSpec
+from toolhone.core.jsontext import Json
+from toolhone.core.names import split_words
 from toolhone.schema.walk import alternatives
 from toolhone.text.sentences import clauses_of
 from toolhone.text.vocabulary import CONTAINER_WORDS

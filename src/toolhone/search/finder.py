@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
-from toolhone.core import Catalog, Layout, Tool
-from toolhone.core.catalog import Precedent
+from toolhone.core import Catalog, Tool
+from toolhone.core.catalog import Layout, Precedent
 from toolhone.core.router import operations_of
 
 if TYPE_CHECKING:

@@ -5,7 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from toolhone.core import Json, Risk, ToolSpec, risk_of, split_words
+from toolhone.core import ToolSpec
+from toolhone.core.jsontext import Json
+from toolhone.core.names import split_words
+from toolhone.core.risk import Risk, risk_of
 from toolhone.schema.walk import lookup
 from toolhone.text.sentences import summary_of
 from toolhone.text.vocabulary import (

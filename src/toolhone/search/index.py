@@ -9,7 +9,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 from cachetools import LRUCache, cachedmethod
 
-from toolhone.core import ToolSpec, split_words
+from toolhone.core import ToolSpec
+from toolhone.core.names import split_words
 from toolhone.search.bm25 import Bm25
 from toolhone.search.dense import Meanings, Request, Rows
 from toolhone.search.documents import documents, wording

@@ -2,30 +2,17 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from toolhone.core import (
-    Catalog,
-    Hints,
-    Invocation,
-    Json,
-    Layout,
-    Proceed,
-    Risk,
-    Router,
-    Target,
-    Tool,
-    ToolResult,
-    ToolSpec,
-    risk_of,
-)
+from toolhone.core import Catalog, Hints, Invocation, Proceed, Tool, ToolResult, ToolSpec
 from toolhone.core.call import parse_arguments
+from toolhone.core.catalog import Layout
 from toolhone.core.errors import ArgumentError, Problem, ToolError
-from toolhone.core.jsontext import to_json
-from toolhone.core.router import operations_of
+from toolhone.core.jsontext import Json, to_json
+from toolhone.core.risk import Risk, risk_of
+from toolhone.core.router import Router, Target, operations_of
 from toolhone.search.finder import finder_of
 from toolhone.search.overview import overview
 from toolhone.search.precedents import nearest_precedents
-from toolhone.search.search_tool import MOST_RESULTS
-from toolhone.search.search_tool import SearchTool as SearchTool
+from toolhone.search.search_tool import MOST_RESULTS, SearchTool
 from toolhone.search.top_k import cited_by, named, top_k
 
 _USAGE = 'Expected: {"name": the tool\'s name, "arguments": an object with its arguments}.'

@@ -5,8 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import pairwise
 
-from toolhone.core import Catalog, Tool, split_words
-from toolhone.core.names import without_accents
+from toolhone.core import Catalog, Tool
+from toolhone.core.names import split_words, without_accents
 from toolhone.search.finder import source_of
 from toolhone.text.sentences import summary_of
 from toolhone.text.vocabulary import (

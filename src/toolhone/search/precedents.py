@@ -6,9 +6,9 @@ Other people wrote them, so each is quoted, on one line and of bounded length.
 
 from collections.abc import Sequence
 
-from toolhone.core import Catalog, Json
+from toolhone.core import Catalog
 from toolhone.core.catalog import Precedent
-from toolhone.core.jsontext import to_json
+from toolhone.core.jsontext import Json, to_json
 from toolhone.search.finder import finder_of
 from toolhone.text.language import Labels, language_of
 

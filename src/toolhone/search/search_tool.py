@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Sequence
 
-from toolhone.core import Catalog, Json, Tool, ToolSpec
+from toolhone.core import Catalog, Tool, ToolSpec
 from toolhone.core.errors import ToolError, nearest
+from toolhone.core.jsontext import Json
 from toolhone.core.loops import in_own_thread
 from toolhone.core.spec import UNPROMISED
-from toolhone.schema import SchemaTool
+from toolhone.schema.validate import SchemaTool
 from toolhone.search.finder import ToolFinder, source_of
 from toolhone.search.overview import tools_by_source, topics
 from toolhone.search.precedents import nearest_precedents, precedent_lines

@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from toolhone.core import Catalog, Invocation, Layout, Middleware, Proceed, Tool, ToolResult
-from toolhone.core.catalog import Precedent
+from toolhone.core import Catalog, Invocation, Proceed, Tool, ToolResult
+from toolhone.core.catalog import Layout, Precedent
 from toolhone.core.errors import InputError
 from toolhone.core.names import unique_names
 from toolhone.core.spec import ToolSpec
-from toolhone.core.tool import Stage, stage_of
+from toolhone.core.tool import Middleware, Stage, stage_of
 from toolhone.execution.middleware import chained
 from toolhone.schema.admit import normalise, over_limit, unresolved_references
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from toolhone.core.catalog import is_glob
 from toolhone.core.jsontext import Json
-from toolhone.plan import SourceEntry
+from toolhone.plan.source_entry import SourceEntry
 from toolhone.sources.clients import GATEWAY, Client, name_in_tools
 from toolhone.sources.servers import (
     Server,

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from toolhone.core.errors import InputError
-from toolhone.plan import SourceEntry
+from toolhone.plan.source_entry import SourceEntry
 from toolhone.sources.find import Loop, find_sources
 from toolhone.sources.plans import PlanFile
 from toolhone.sources.secrets import variables_to_set, without_secrets

@@ -9,9 +9,9 @@ from typing import Any
 
 from toolhone.core.errors import InputError, nearest
 from toolhone.core.jsontext import Json
-from toolhone.files import read_text
 from toolhone.files.document import fold_key
-from toolhone.plan import SourceEntry
+from toolhone.files.text import read_text
+from toolhone.plan.source_entry import SourceEntry
 from toolhone.sources.clients import Client
 from toolhone.sources.restrictions import Setting
 from toolhone.sources.variables import WORKSPACE, escaped, variable_name

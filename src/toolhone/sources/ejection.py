@@ -6,13 +6,14 @@ from pathlib import Path
 
 from toolhone.core.catalog import is_glob
 from toolhone.core.errors import InputError
-from toolhone.plan import Plan, SourceEntry, apply_plan
+from toolhone.plan import Plan, apply_plan
 from toolhone.plan.drift import recorded
 from toolhone.plan.globs import expanded, hidden_by
 from toolhone.plan.lock import Lock, read_lock
 from toolhone.plan.model import PolicySettings
 from toolhone.plan.operations import pinned_arguments
 from toolhone.plan.policy import policy_of
+from toolhone.plan.source_entry import SourceEntry
 from toolhone.sources.clients import Client
 from toolhone.sources.config_writer import ConfigWriter
 from toolhone.sources.find import find_sources

@@ -22,7 +22,7 @@ from toolhone.sources.source import Broken, Reference, Skipped, Source, distingu
 from toolhone.sources.variables import Expander
 
 if TYPE_CHECKING:
-    from toolhone.plan import SourceEntry
+    from toolhone.plan.source_entry import SourceEntry
 
 DEEPEST_INCLUSION = 16
 MOST_SOURCES = 2_000

@@ -12,7 +12,8 @@ from pathlib import Path
 
 from toolhone.core.errors import InputError, did_you_mean
 from toolhone.core.jsontext import Json
-from toolhone.plan import Plan, SourceEntry
+from toolhone.plan import Plan
+from toolhone.plan.source_entry import SourceEntry
 from toolhone.sources.clients import path_and_selector
 from toolhone.sources.declaration import declare
 from toolhone.sources.find import find_sources

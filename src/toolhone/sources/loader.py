@@ -7,11 +7,11 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import replace
 
 from toolhone import mcp
-from toolhone.core import Catalog, Tool, ToolSpec, run_blocking
+from toolhone.core import Catalog, Tool, ToolSpec
 from toolhone.core.errors import DefinitionError, InputError, SourceError
-from toolhone.core.loops import in_thread
+from toolhone.core.loops import in_thread, run_blocking
 from toolhone.mcp.config import ServerConfig
-from toolhone.schema import SchemaTool
+from toolhone.schema.validate import SchemaTool
 from toolhone.sources.combine import Part, admit, combine
 from toolhone.sources.find import find_sources
 from toolhone.sources.openapi.source import ApiAtUrl, ApiFile

@@ -43,6 +43,6 @@ def find(reference: Reference) -> list[Source] | None:
 def _is_plan(value: object) -> bool:
     if not isinstance(value, dict) or not value or "tools" in value:
         return False
-    from toolhone.plan import is_plan
+    from toolhone.plan.file import is_plan
 
     return is_plan(value)

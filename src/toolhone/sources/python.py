@@ -12,13 +12,14 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from toolhone.core import Catalog, Json, Tool, ToolSpec
+from toolhone.core import Catalog, Tool, ToolSpec
 from toolhone.core.errors import InputError
+from toolhone.core.jsontext import Json
 from toolhone.core.tool import as_tool
 from toolhone.files.python import attribute_of, import_file, import_named
 from toolhone.functions.signature import signature_of
 from toolhone.mcp.config import ServerConfig
-from toolhone.schema import SchemaTool
+from toolhone.schema.validate import SchemaTool
 from toolhone.sources.source import FileSource, Reference, Source, written_from
 
 # A second load must keep the state of the first one's tools.

@@ -18,7 +18,7 @@ from toolhone.core.secrets import is_secret_name
 from toolhone.sources.variables import PLACES, VARIABLE, variable_name, variables_in
 
 if TYPE_CHECKING:
-    from toolhone.plan import SourceEntry
+    from toolhone.plan.source_entry import SourceEntry
 
 HOLE = "\0"
 """Stands for each character of a `${VAR}`, so that the positions of the rest are kept."""

@@ -24,7 +24,7 @@ from toolhone.sources.source import Reference, Source, written_from
 from toolhone.sources.variables import VARIABLE, WORKSPACE, Expander, read_dotenv, variables_in
 
 if TYPE_CHECKING:
-    from toolhone.plan import SourceEntry
+    from toolhone.plan.source_entry import SourceEntry
 
 # Each started server gets the list of those that led to it, so that a loop is caught even where
 # a script hides the command.

@@ -8,7 +8,8 @@ from pathlib import Path
 from shutil import which
 
 from toolhone.mcp.config import DEFAULT_CALL_TIMEOUT
-from toolhone.plan import SourceEntry, is_plan
+from toolhone.plan.file import is_plan
+from toolhone.plan.source_entry import SourceEntry
 from toolhone.sources.clients import (
     CLIENTS,
     GATEWAY,

@@ -10,15 +10,16 @@ from itertools import chain, count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from toolhone.core import Catalog, Json, Tool
+from toolhone.core import Catalog, Tool
 from toolhone.core.errors import InputError, SourceError
-from toolhone.files import read_text
+from toolhone.core.jsontext import Json
 from toolhone.files.document import Document, parse_document
+from toolhone.files.text import read_text
 from toolhone.sources.variables import escaped
 
 if TYPE_CHECKING:
     from toolhone.mcp.config import ServerConfig
-    from toolhone.plan import SourceEntry
+    from toolhone.plan.source_entry import SourceEntry
 
 # A path that climbs further says less than an absolute one, and breaks when the plan moves.
 _MOST_STEPS_UP = 3

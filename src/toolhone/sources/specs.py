@@ -12,7 +12,7 @@ from toolhone.core.jsontext import Json
 from toolhone.core.spec import Hints, ToolSpec
 from toolhone.core.tool import Tool
 from toolhone.files.document import Document, Step, find_key, fold_key
-from toolhone.schema import SchemaTool
+from toolhone.schema.validate import SchemaTool
 from toolhone.sources.combine import admit, check_tool_count
 from toolhone.sources.source import FileSource, Reference, Source
 

@@ -7,7 +7,7 @@ from io import StringIO
 from pathlib import Path
 
 from toolhone.core.errors import InputError
-from toolhone.files import read_text
+from toolhone.files.text import read_text
 
 WORKSPACE = "${workspaceFolder}"
 UNFILLED = "<the value of %s>"

@@ -7,11 +7,12 @@ from graphlib import CycleError, TopologicalSorter
 from statistics import fmean
 from typing import Any, Literal, NamedTuple, get_args
 
-from toolhone.core import Catalog, Json, Tool
+from toolhone.core import Catalog, Tool
 from toolhone.core.errors import InputError
+from toolhone.core.jsontext import Json
 from toolhone.core.router import operations_of
 from toolhone.evals import Case
-from toolhone.execution.tracing import Span
+from toolhone.execution.tracing.span import Span
 from toolhone.split import dataflow as asked
 from toolhone.split.costs import Cost, estimate
 from toolhone.split.dataflow import Dataflow, Link

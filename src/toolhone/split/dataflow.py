@@ -5,10 +5,12 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from toolhone.core import Catalog, Json, Risk, split_words
+from toolhone.core import Catalog
+from toolhone.core.jsontext import Json
+from toolhone.core.names import split_words
+from toolhone.core.risk import Risk
 from toolhone.evals import Case
-from toolhone.execution.tracing import Span, sibling_groups
-from toolhone.execution.tracing.span import bursts
+from toolhone.execution.tracing.span import Span, bursts, sibling_groups
 from toolhone.families.profile import Profile, is_paging, is_vague, profiles_of, stem_of
 from toolhone.schema.walk import walk
 from toolhone.search.finder import finder_of, unmerged

@@ -12,7 +12,7 @@ from toolhone.core.errors import InputError, did_you_mean
 from toolhone.core.names import portable
 from toolhone.families.profile import Profile, profiles_of
 from toolhone.families.similarity import Floats, Point, Weights, likeness_matrix, points_of
-from toolhone.search import default_embedder
+from toolhone.search.embedder import default_embedder
 
 Groups = dict[str, list[str]]
 """Each group's tools, by the group's name."""

@@ -8,7 +8,8 @@ from statistics import fmean
 from typing import Literal
 
 from toolhone.core import Catalog, rent
-from toolhone.families import confusable_pairs, schema_collisions
+from toolhone.families import schema_collisions
+from toolhone.families.grouping import confusable_pairs
 from toolhone.split.dataflow import Dataflow, Link, Request
 from toolhone.split.grouping import Domains, Groups
 

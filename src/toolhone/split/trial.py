@@ -4,14 +4,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from toolhone.agent import Agent, Limits
-from toolhone.core import Catalog, Invocation, Json, Middleware, Proceed, ToolResult
+from toolhone.core import Catalog, Invocation, Proceed, ToolResult
 from toolhone.core.errors import InputError
+from toolhone.core.jsontext import Json
 from toolhone.core.router import operations_of
+from toolhone.core.tool import Middleware
 from toolhone.execution import Policy, restrict
-from toolhone.models import ModelError, ModelLike
+from toolhone.models import ModelError
+from toolhone.models.resolve import ModelLike
 from toolhone.split.advice import Advice, Pattern
 from toolhone.split.grouping import Groups
-from toolhone.teams import AgentFanOut, AgentPipeline, Blackboard, Handoff, Ledger, Supervisor, Team
+from toolhone.teams import AgentFanOut, AgentPipeline, Blackboard, Handoff, Supervisor
+from toolhone.teams.ledger import Ledger
+from toolhone.teams.team import Team
 from toolhone.text.sentences import summary_of
 
 _LEAD = "Give each part of the request to the agent that can do it, then answer from their replies."

@@ -12,7 +12,7 @@ from pydantic import Field
 
 from toolhone.core import Tool
 from toolhone.core.errors import InputError
-from toolhone.files import read_text
+from toolhone.files.text import read_text
 from toolhone.functions import tool
 from toolhone.stdtools.passages import DocPassage, split_document
 

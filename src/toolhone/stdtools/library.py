@@ -7,9 +7,11 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from toolhone.search import TextIndex, default_embedder, looks_english, terms
+from toolhone.search.embedder import default_embedder
 from toolhone.search.onnx_model import REPOSITORY
+from toolhone.search.passages import TextIndex
 from toolhone.stdtools.passages import DocPassage
+from toolhone.text.words import looks_english, terms
 
 # A ranking always has a first place, so relevance is judged apart, on scales that do not move
 # with the collection: the share of the question's words, and the cosine to the question.

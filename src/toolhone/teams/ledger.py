@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, fields
 
 from toolhone.agent import AgentRun
-from toolhone.core import Json
+from toolhone.core.jsontext import Json
 from toolhone.core.spec import declared_bytes
 
 

@@ -11,8 +11,9 @@ from typing import Any, Literal, NamedTuple, TypedDict, Unpack
 from toolhone.agent import Agent, AgentRun, Conversation, Limits, RunFailed, Scope
 from toolhone.agent.agent import Delegate
 from toolhone.agent.run import OnEvent, StopKind
-from toolhone.core import Json, Tool
+from toolhone.core import Tool
 from toolhone.core.errors import DefinitionError, InputError
+from toolhone.core.jsontext import Json
 from toolhone.core.names import portable
 from toolhone.core.tool import run_in_call
 from toolhone.execution.approval import Approver

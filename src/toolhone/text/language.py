@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from toolhone.core import Risk, split_words
+from toolhone.core.names import split_words
+from toolhone.core.risk import Risk
 from toolhone.text.vocabulary import action_of
 
 

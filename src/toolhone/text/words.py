@@ -8,7 +8,7 @@ from functools import lru_cache
 
 import Stemmer
 
-from toolhone.core import split_words
+from toolhone.core.names import split_words
 
 
 def _vocabulary(words: str) -> frozenset[str]:

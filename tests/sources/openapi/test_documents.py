@@ -6,8 +6,9 @@ from random import Random
 import pytest
 
 from toolhone import load
-from toolhone.core import Layout, Risk, risk_of
+from toolhone.core.catalog import Layout
 from toolhone.core.errors import InputError
+from toolhone.core.risk import Risk, risk_of
 from toolhone.plan.file import parse_plan
 from toolhone.schema.admit import unresolved_references
 from toolhone.schema.faults import first_fault

@@ -4,22 +4,15 @@ from dataclasses import dataclass, field, replace
 from math import ceil
 from typing import NamedTuple
 
-from toolhone.core import Catalog, Json
+from toolhone.core import Catalog
 from toolhone.core.errors import InputError
+from toolhone.core.jsontext import Json
 from toolhone.curate.constraints import lost_constraints
-from toolhone.evals import (
-    Case,
-    Meter,
-    Runner,
-    Scores,
-    Splits,
-    compare,
-    sample_cases,
-    score_retrieval,
-)
-from toolhone.evals.cases import MIN_TEST_CASES
+from toolhone.evals import Case, Runner, compare, score_retrieval
+from toolhone.evals.cases import MIN_TEST_CASES, Splits, sample_cases
 from toolhone.evals.evaluation import as_run, precedents_shown, shown_size
-from toolhone.evals.scores import Confusion
+from toolhone.evals.model_cache import Meter
+from toolhone.evals.scores import Confusion, Scores
 from toolhone.evals.selectors import MOST_TURNS
 from toolhone.models import ModelError
 from toolhone.models.prompt_fit import DoesNotFit

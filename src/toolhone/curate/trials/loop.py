@@ -4,16 +4,18 @@ from collections.abc import AsyncIterator, Collection
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from toolhone.core import Catalog, Json
+from toolhone.core import Catalog
 from toolhone.core.errors import InputError
+from toolhone.core.jsontext import Json
 from toolhone.curate.job import Improved
 from toolhone.curate.propose import PRECEDENTS, Proposal, with_layout, with_solved
 from toolhone.curate.settings import Settings
 from toolhone.curate.trials import candidates
 from toolhone.curate.trials.bench import Bench, Budget
-from toolhone.evals import Evaluation, Meter, ModelSelector, Runner, Splits, evaluate, sample_cases
-from toolhone.evals.cases import MIN_TEST_CASES
-from toolhone.evals.evaluation import as_run, shown_size
+from toolhone.evals import ModelSelector, Runner, evaluate
+from toolhone.evals.cases import MIN_TEST_CASES, Splits, sample_cases
+from toolhone.evals.evaluation import Evaluation, as_run, shown_size
+from toolhone.evals.model_cache import Meter
 from toolhone.models import Model
 from toolhone.plan import Plan, apply_plan
 

@@ -6,8 +6,8 @@ from time import perf_counter
 from typing import Any
 
 from toolhone.agent import Agent, AgentRun, Conversation, Limits, RunFailed, Scope
-from toolhone.core import Catalog, Invocation, Json, Proceed, ToolResult, ToolSpec, rent
-from toolhone.core.jsontext import to_text
+from toolhone.core import Catalog, Invocation, Proceed, ToolResult, ToolSpec, rent
+from toolhone.core.jsontext import Json, to_text
 from toolhone.core.secrets import redact
 from toolhone.core.tool import Stage
 from toolhone.evals.selectors import FunctionSelector, ModelSelector, field_of

@@ -10,15 +10,16 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from toolhone.core import Catalog, Json, Tool, ToolResult
+from toolhone.core import Catalog, Tool, ToolResult
 from toolhone.core.errors import InputError, ToolError
+from toolhone.core.jsontext import Json
 from toolhone.core.loops import OneThread, in_thread
 from toolhone.core.tool import current_invocation
 from toolhone.evals.cases import Case, examples_from, precedents_from
 from toolhone.evals.tasks.task import Task, solved_requests, train_and_held_out
 from toolhone.functions import tool
 from toolhone.plan import Plan, apply_plan
-from toolhone.schema import SchemaTool
+from toolhone.schema.validate import SchemaTool
 from toolhone.sources import aload, load
 from toolhone.sources.combine import Part, combine
 from toolhone.sources.find import find_sources

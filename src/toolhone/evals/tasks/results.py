@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from toolhone.core import Catalog, Json
+from toolhone.core import Catalog
+from toolhone.core.jsontext import Json
 from toolhone.evals.scores import Comparison, Verdict, mean_interval, paired_test, wilson
 from toolhone.evals.tasks.attempt import MEASURES, Attempt
 

@@ -8,9 +8,10 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from toolhone.core import Catalog, Json
+from toolhone.core import Catalog
 from toolhone.core.call import parse_arguments
 from toolhone.core.errors import ArgumentError, InputError
+from toolhone.core.jsontext import Json
 from toolhone.core.names import without_accents
 from toolhone.evals.case_files import Row, check_version, operation_named, split_named
 from toolhone.evals.cases import Case, Split, chosen_cases, split_cases

@@ -1,6 +1,6 @@
 """Nested spans for tool calls and agent runs: to a file, a logger or OpenTelemetry."""
 
-from toolhone.execution.tracing.span import Span, read_trace, sibling_groups
-from toolhone.execution.tracing.tracer import Tracer, agent_span
+from toolhone.execution.tracing.span import read_trace
+from toolhone.execution.tracing.tracer import Tracer
 
-__all__ = ["Span", "Tracer", "agent_span", "read_trace", "sibling_groups"]
+__all__ = ["Tracer", "read_trace"]

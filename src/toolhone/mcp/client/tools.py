@@ -8,18 +8,18 @@ from collections.abc import Iterable, Iterator
 from mcp import MCPError, types
 from pydantic_core import from_json
 
-from toolhone.core import Catalog, Json, ToolResult, ToolSpec, run_on
+from toolhone.core import Catalog, ToolResult, ToolSpec
 from toolhone.core.errors import ToolError
-from toolhone.core.jsontext import to_json
-from toolhone.core.loops import background_loop
+from toolhone.core.jsontext import Json, to_json
+from toolhone.core.loops import background_loop, run_on
 from toolhone.core.secrets import redact
 from toolhone.mcp.client.connection import Connection
 from toolhone.mcp.client.exchange import Host
 from toolhone.mcp.client.upstream import Upstream
 from toolhone.mcp.config import ServerConfig
 from toolhone.mcp.wire import own_meta, text_of
-from toolhone.schema import SchemaTool
 from toolhone.schema.admit import normalise
+from toolhone.schema.validate import SchemaTool
 
 _WORD = re.compile(r"-?\d+\.\d+|-?\d+\b|\w+")
 

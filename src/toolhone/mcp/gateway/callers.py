@@ -17,7 +17,7 @@ from mcp.shared.subscriptions import event_from_wire
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import BaseModel, ValidationError
 
-from toolhone.core import Json
+from toolhone.core.jsontext import Json
 from toolhone.core.tool import caller_name, progress_sink
 from toolhone.mcp.client.exchange import Answers, Host, Questions, current_caller
 from toolhone.mcp.wire import on_wire, own_meta

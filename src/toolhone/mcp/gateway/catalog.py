@@ -12,10 +12,12 @@ from functools import partial
 from pathlib import Path
 from typing import Literal, Protocol
 
-from toolhone.core import Catalog, Json, Middleware, ToolSpec
+from toolhone.core import Catalog, ToolSpec
 from toolhone.core.catalog import Upstream as Closable
 from toolhone.core.errors import InputError, SourceError, ToolhoneError
+from toolhone.core.jsontext import Json
 from toolhone.core.loops import in_thread
+from toolhone.core.tool import Middleware
 from toolhone.execution import Policy, restrict
 from toolhone.mcp.client.tools import tools_of
 from toolhone.mcp.client.upstream import Upstream

@@ -19,7 +19,7 @@ from mcp.server.subscriptions import (
 )
 from mcp.shared.subscriptions import ResourceUpdated, event_to_notification
 
-from toolhone.core import Json
+from toolhone.core.jsontext import Json
 from toolhone.core.version import __version__
 from toolhone.mcp.client.upstream import Upstream
 from toolhone.mcp.gateway.callers import Audience, Callers, Context

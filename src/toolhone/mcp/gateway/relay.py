@@ -14,8 +14,9 @@ from functools import partial
 from mcp import MCPError, types
 from mcp.shared.uri_template import UriTemplate
 
-from toolhone.core import Json, ToolResult
+from toolhone.core import ToolResult
 from toolhone.core.errors import ToolError
+from toolhone.core.jsontext import Json
 from toolhone.core.secrets import redact
 from toolhone.mcp.client.session import all_pages
 from toolhone.mcp.client.upstream import Upstream

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from mcp.server.subscriptions import ServerEvent
 from opentelemetry import trace
 
-from toolhone.core import Middleware
+from toolhone.core.tool import Middleware
 from toolhone.mcp.gateway.callers import Audience
 from toolhone.mcp.gateway.catalog import LiveCatalog, ProfileName, Setup
 from toolhone.mcp.gateway.endpoint import Endpoint

@@ -9,13 +9,13 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from mcp import MCPError, types
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
-from toolhone.core import Catalog, Invocation, Json, Middleware, Proceed, ToolResult, ToolSpec
+from toolhone.core import Catalog, Invocation, Proceed, ToolResult, ToolSpec
 from toolhone.core.errors import ToolError
-from toolhone.core.jsontext import to_json, to_text
+from toolhone.core.jsontext import Json, to_json, to_text
 from toolhone.core.loops import sure_to_stop
 from toolhone.core.router import operations_of
 from toolhone.core.spec import UNPROMISED
-from toolhone.core.tool import Stage, host_timeout, progress_sink
+from toolhone.core.tool import Middleware, Stage, host_timeout, progress_sink
 from toolhone.execution import Executor
 from toolhone.mcp.client.exchange import Deadline
 from toolhone.mcp.client.tools import MissingCapability, ServerTool

@@ -8,12 +8,13 @@ from typing import Literal, NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from toolhone.audit import RULES
 from toolhone.audit.findings import counted
-from toolhone.core import Catalog, Json, rent
+from toolhone.audit.rules import RULES
+from toolhone.core import Catalog, rent
+from toolhone.core.jsontext import Json
 from toolhone.core.spec import TOKENIZER
 from toolhone.core.version import __version__
-from toolhone.files import OutputFile
+from toolhone.files.output import OutputFile
 from toolhone.reports.eval import measure_rows, percent
 from toolhone.reports.html.changes import changes_of
 from toolhone.reports.tasks import task_rows, verdict_sentence

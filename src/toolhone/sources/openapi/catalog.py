@@ -9,7 +9,7 @@ from urllib.parse import urljoin, urlsplit
 from toolhone.core.catalog import Catalog, fits
 from toolhone.core.errors import InputError, did_you_mean
 from toolhone.core.names import portable
-from toolhone.plan import SourceEntry
+from toolhone.plan.source_entry import SourceEntry
 from toolhone.sources.combine import check_tool_count
 from toolhone.sources.openapi.client import Api, ApiTool
 from toolhone.sources.openapi.credentials import Credentials

@@ -11,13 +11,13 @@ from urllib.parse import unquote
 
 import httpx2
 
-from toolhone.core import Json, ToolResult, run_on
+from toolhone.core import ToolResult
 from toolhone.core.errors import ToolError
-from toolhone.core.jsontext import to_json
-from toolhone.core.loops import background_loop
+from toolhone.core.jsontext import Json, to_json
+from toolhone.core.loops import background_loop, run_on
 from toolhone.core.secrets import redact
 from toolhone.core.tool import host_timeout
-from toolhone.schema import SchemaTool
+from toolhone.schema.validate import SchemaTool
 from toolhone.sources.openapi.credentials import Credential, Credentials
 from toolhone.sources.openapi.operations import Operation, essence
 from toolhone.sources.openapi.requests import Request, request_for

@@ -9,15 +9,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 
-from toolhone.core import Catalog, Json
+from toolhone.core import Catalog
 from toolhone.core.errors import InputError
+from toolhone.core.jsontext import Json
 from toolhone.core.secrets import redactor
 from toolhone.sources.openapi.documents import ENDINGS, Documents, Node, fetch, version_of
 from toolhone.sources.source import FileSource, Reference, Source
 from toolhone.sources.variables import Expander
 
 if TYPE_CHECKING:
-    from toolhone.plan import SourceEntry
+    from toolhone.plan.source_entry import SourceEntry
 
 _DECLARATION = re.compile(r"""(?:openapi|swagger)["']?\s*:\s*["']?\d""")
 _FETCH_TIMEOUT = 30.0
@@ -48,7 +49,7 @@ def find(reference: Reference) -> list[Source] | None:
 
 def entry_for(url: str) -> SourceEntry:
     """The entry of a URL that a person typed. If its form does not tell, its server is asked."""
-    from toolhone.plan import SourceEntry
+    from toolhone.plan.source_entry import SourceEntry
 
     entry = SourceEntry(url=url)
     if _names_a_document(entry) or re.search(r"\b(mcp|sse)/?$", _path_of(url)):
@@ -116,7 +117,7 @@ class ApiAtUrl(Source):
 
 def _filled_in(source: Source, folder: Path, selector: str) -> SourceEntry:
     """The source's settings, with variables expanded and the selector as tags and paths."""
-    from toolhone.plan import SourceEntry
+    from toolhone.plan.source_entry import SourceEntry
 
     entry, expand = source.entry or SourceEntry(path="."), Expander(folder)
     chosen = [word.strip() for word in selector.split(",") if word.strip()]
