@@ -19,6 +19,7 @@ from toolhone.core.router import Target, operations_of
 from toolhone.core.tool import Invocation, Middleware, as_tool, current_invocation
 from toolhone.execution.approval import Approval, ApprovalRequest, Approver, approvals_of
 from toolhone.execution.tracing.tracer import answering
+from toolhone.layouts import kind_of, present
 from toolhone.runtime import gather_tools, ranks, runnable
 from toolhone.schema.providers import export_tools
 from toolhone.schema.validate import SchemaTool
@@ -196,7 +197,7 @@ class Adapter:
         self.old_names = {each.name: each for each in declared[len(listed) :]}
         self._declared_as = {each.tool.spec.name: each.name for each in declared}
         self._own_name = {each.name: each.tool.spec.name for each in declared}
-        if self.catalog.layout.kind == "top-k":
+        if kind_of(self.catalog).per_request:
             self._always = [
                 name
                 for name in self._always
@@ -212,9 +213,8 @@ class Adapter:
     def shown(self, messages: Sequence[Heard]) -> list[str]:
         """The declared names to offer for a conversation, in order. It blocks while it ranks."""
         names = self._always
-        if self.catalog.layout.kind == "top-k":
-            from toolhone.search import present
-            from toolhone.search.conversation import select_by
+        if kind_of(self.catalog).per_request:
+            from toolhone.layouts.conversation import select_by
 
             query, in_use = select_by(self.catalog, self._said(messages))
             if query:
@@ -227,7 +227,7 @@ class Adapter:
         """Each request that has precedents, after them, by its place. It blocks while it ranks."""
         if not self.catalog.layout.precedents:
             return {}
-        from toolhone.search.conversation import requests_as_shown
+        from toolhone.layouts.conversation import requests_as_shown
 
         return requests_as_shown(self.catalog, self._said(messages))
 
@@ -240,7 +240,7 @@ class Adapter:
         return await in_thread(self.requests, messages) if self.catalog.layout.precedents else {}
 
     def _said(self, messages: Sequence[Heard]) -> list[Any]:
-        from toolhone.search.conversation import said_with_calls
+        from toolhone.layouts.conversation import said_with_calls
 
         return [
             said_with_calls(self.catalog, role, text, map(self._under_own_name, calls))

@@ -28,6 +28,7 @@ from toolhone.core import Hints, Tool, ToolCall, ToolResult, ToolSpec
 from toolhone.core.errors import DefinitionError, ToolError, require_extra
 from toolhone.core.jsontext import Json, to_json, to_text
 from toolhone.core.tool import Middleware, current_invocation
+from toolhone.layouts import kind_of
 
 require_extra("agents", "openai-agents")
 
@@ -259,7 +260,7 @@ class AgentTools(list[agents.Tool]):
             log.warning(
                 "The plan's precedents are not shown. Give the agent model=tools.model(...)."
             )
-        if self._adapter.catalog.layout.kind == "flat":
+        if kind_of(self._adapter.catalog).shows_all:
             return True
         run = self._run(context)
         if run.shown is None or run.shown.cancelled():

@@ -12,6 +12,7 @@ from toolhone.execution.executor import Executor
 from toolhone.execution.lean import with_lean_results
 from toolhone.execution.middleware import supervised
 from toolhone.execution.policy import Policy, restrict
+from toolhone.layouts import kind_of, present
 
 
 @dataclass(frozen=True)
@@ -86,13 +87,10 @@ def runnable(
             call from a model's. No layout shows, finds or routes to those.
     """
     permitted = restrict(Catalog.of(catalog), policy or Policy())
-    shown = allowed = permitted.for_model
-    if allowed.layout.kind != "flat":
-        from toolhone.search import present
-
-        shown = present(allowed, query or request, in_use=in_use)
+    allowed = permitted.for_model
+    shown = present(allowed, query or request, in_use=in_use)
     if request and allowed.layout.precedents:
-        from toolhone.search.precedents import after_precedents, nearest_precedents
+        from toolhone.layouts.precedents import after_precedents, nearest_precedents
 
         request = after_precedents(allowed, nearest_precedents(allowed, query or request), request)
     if apps and allowed is not permitted:
@@ -106,4 +104,4 @@ def runnable(
 
 def ranks(catalog: Catalog) -> bool:
     """Whether `runnable` may take long enough that async code should call it in a thread."""
-    return catalog.layout.kind != "flat" or catalog.layout.precedents > 0
+    return not kind_of(catalog).shows_all or catalog.layout.precedents > 0

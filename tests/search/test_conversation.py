@@ -2,10 +2,10 @@ import pytest
 
 from toolhone import Agent, Catalog, ToolSpec
 from toolhone.core.catalog import Layout
+from toolhone.layouts.conversation import Said, select_by
 from toolhone.models import ScriptedModel
 from toolhone.schema.validate import SchemaTool
 from toolhone.search import present
-from toolhone.search.conversation import Said, select_by
 from toolhone.search.index import SearchIndex
 from toolhone.search.spellings import Spellings
 

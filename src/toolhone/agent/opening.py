@@ -8,13 +8,14 @@ from toolhone.agent.conversation import Conversation
 from toolhone.core import Catalog, ToolSpec
 from toolhone.core.tool import Middleware
 from toolhone.execution import Executor
+from toolhone.layouts import kind_of
 from toolhone.models import Message, Model
 from toolhone.models.deferral import Deferral
 from toolhone.runtime import runnable
 
 if TYPE_CHECKING:
+    from toolhone.layouts.conversation import Said
     from toolhone.models.adapter import Adapter
-    from toolhone.search.conversation import Said
 
 # A list that has grown to this many times a new selection starts again from that selection.
 _MOST_GROWTH = 2
@@ -33,10 +34,10 @@ def open_run(
 ) -> Opening:
     """Continue `earlier` with `fresh`. It blocks while it ranks."""
     messages = [*earlier.messages, *fresh.messages]
-    selects = catalog.layout.kind == "top-k"
+    selects = kind_of(catalog).per_request
     query, in_use = None, tuple[str, ...]()
     if selects:
-        from toolhone.search.conversation import select_by
+        from toolhone.layouts.conversation import select_by
 
         query, in_use = select_by(catalog, _said(catalog, messages))
     ready = runnable(catalog, query=query, in_use=in_use, middleware=middleware)
@@ -55,7 +56,8 @@ def deferring(model: Model, shown: Catalog) -> Model:
     """The model, loading what a search finds through its provider, if the user asked for that."""
     if not getattr(model, "defer_tools", False):
         return model
-    from toolhone.search.layouts import CallTool, SearchTool
+    from toolhone.layouts.call_tool import CallTool
+    from toolhone.layouts.search_tool import SearchTool
 
     callers = {tool.spec.name for tool in shown if isinstance(tool.base, CallTool)}
     for tool in shown:
@@ -73,14 +75,14 @@ def _grown(earlier: tuple[ToolSpec, ...], selected: tuple[ToolSpec, ...]) -> tup
 
 
 def _said(catalog: Catalog, messages: Sequence[Message]) -> "list[Said]":
-    from toolhone.search.conversation import said_with_calls
+    from toolhone.layouts.conversation import said_with_calls
 
     return [said_with_calls(catalog, each.role, each.text, each.calls) for each in messages]
 
 
 def _with_precedents(catalog: Catalog, messages: Sequence[Message]) -> list[Message]:
     """They are not stored with the conversation: a later policy may hide their operations."""
-    from toolhone.search.conversation import requests_as_shown
+    from toolhone.layouts.conversation import requests_as_shown
 
     shown = requests_as_shown(catalog, _said(catalog, messages))
     return [

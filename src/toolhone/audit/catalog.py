@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from toolhone.audit.findings import listed
 from toolhone.core import Catalog, Tool, rent
 from toolhone.execution.tracing.span import Span
+from toolhone.layouts import kind_of, present
 
 if TYPE_CHECKING:
     from toolhone.families.grouping import Kinship
@@ -61,9 +62,8 @@ class Subject:
     @cached_property
     def tokens_shown(self) -> int:
         """The rent under the catalog's layout. For top k, without the k tools that are chosen."""
-        if self.catalog.layout.kind == "flat":
+        if kind_of(self.catalog).shows_all:
             return self.rent(self.catalog)
-        from toolhone.search import present
 
         return rent(present(self.catalog).specs)
 

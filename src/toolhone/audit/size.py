@@ -10,6 +10,7 @@ from toolhone.core import Tool, ToolSpec, rent
 from toolhone.core.names import split_words
 from toolhone.core.risk import DESTRUCTIVE_VERBS, READ_VERBS
 from toolhone.execution.tracing.span import Span
+from toolhone.layouts import kind_of
 from toolhone.schema import slim
 from toolhone.schema.limits import TOOL_LIMITS
 from toolhone.schema.walk import alternatives
@@ -32,7 +33,7 @@ _OVERSIZED = 10_000
 
 def too_many_tools(subject: Subject) -> Iterator[Observation]:
     catalog = subject.catalog
-    if catalog.layout.kind != "flat" or len(catalog) <= _MANY_TOOLS:
+    if not kind_of(catalog).shows_all or len(catalog) <= _MANY_TOOLS:
         return
     limits = [f"{who} ({most})" for most, who in _PROVIDERS if len(catalog) > most]
     message = (

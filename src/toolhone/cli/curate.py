@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from toolhone.cli import cases, model_options, options, task_options
 from toolhone.cli.options import add_html, add_json, add_sources, positive
+from toolhone.layouts import LAYOUTS
 
 if TYPE_CHECKING:
     from toolhone.core.jsontext import Json
@@ -39,7 +40,7 @@ def configure(parser: ArgumentParser) -> None:
     )
     parser.add_argument(
         "--layout",
-        choices=["flat", "top-k", "search"],
+        choices=list(LAYOUTS),
         help="show a model every tool (default), the best few for a request, or a search tool",
     )
     parser.add_argument(

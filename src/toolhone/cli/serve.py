@@ -20,6 +20,7 @@ from toolhone.cli.options import (
     trace_middleware,
 )
 from toolhone.core.errors import InputError
+from toolhone.layouts import kind_named, kinds
 from toolhone.mcp.config import DEFAULT_CALL_TIMEOUT
 
 if TYPE_CHECKING:
@@ -39,7 +40,7 @@ def configure(parser: ArgumentParser) -> None:
     add_sources(parser)
     parser.add_argument(
         "--layout",
-        choices=["flat", "search"],
+        choices=[kind.name for kind in kinds() if not kind.per_request],
         help="list every tool, or a search tool and call tools (default: the plan's, else flat)",
     )
     add_policy(parser)
@@ -160,13 +161,13 @@ class _Setup:
         from toolhone.runtime import runnable
 
         layout = replace(catalog.layout, kind=self._args.layout or catalog.layout.kind)
-        if layout.kind == "top-k":
+        if kind_named(layout.kind).per_request:
             logger.warning(
                 "The plan asks for top-k, which MCP cannot run: a server never sees the request. "
                 "It is served in the search layout, which is not what was measured. To measure "
                 "what is served, curate with --for mcp."
             )
-        if layout.kind == "flat" and layout.precedents:
+        if kind_named(layout.kind).shows_all and layout.precedents:
             logger.warning(
                 "The plan's precedents are not shown: an MCP server never sees the request. With "
                 "--layout search they come with each search's results."

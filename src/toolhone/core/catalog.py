@@ -16,20 +16,19 @@ from toolhone.core.router import Router, Target, operations_of, resolve
 from toolhone.core.spec import ToolSpec
 from toolhone.core.tool import Middleware, Tool, as_tool
 
-LayoutKind = Literal["flat", "top-k", "search"]
-
 
 @dataclass(frozen=True)
 class Layout:
-    """How a model is shown the catalog: all of it, the `k` best for a request, or by search.
+    """How a model is shown the catalog.
 
     Attributes:
+        kind: A name in `layouts.LAYOUTS`.
         precedents: How many solved requests are shown beside a new one.
         embedder: The model that ranks. By default it is chosen by the catalog's language.
         target: Where the plan is meant to run. An eval measures that form; hosts ignore it.
     """
 
-    kind: LayoutKind = "flat"
+    kind: str = "flat"
     k: int = 5
     pinned: tuple[str, ...] = ()
     precedents: int = 0

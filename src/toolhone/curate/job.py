@@ -10,7 +10,6 @@ from typing import Any, Literal, NamedTuple
 
 from toolhone.audit.findings import listed
 from toolhone.core import Catalog
-from toolhone.core.catalog import LayoutKind
 from toolhone.core.errors import InputError, ToolhoneError
 from toolhone.core.jsontext import Json
 from toolhone.core.loops import run_blocking
@@ -62,7 +61,7 @@ def curate(
     output: PathLike | None = None,
     cases: PathLike | None = None,
     max_tools: int | None = None,
-    layout: LayoutKind | None = None,
+    layout: str | None = None,
     namespace: Literal["prefix", "suffix"] = "prefix",
     limits: Limits | None = None,
     skip: Collection[str] = (),

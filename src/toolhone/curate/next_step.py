@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from toolhone.core import Catalog, rent
-from toolhone.core.catalog import LayoutKind
 from toolhone.evals import Case
 from toolhone.evals.evaluation import shown_size
 from toolhone.plan import Merge
@@ -53,7 +52,7 @@ def next_step(
     return None
 
 
-def _deferring(curated: Catalog, kind: LayoutKind, requests: Sequence[Case]) -> NextStep:
+def _deferring(curated: Catalog, kind: str, requests: Sequence[Case]) -> NextStep:
     # The search layout's list is the same for every request, and top k's needs the index.
     deferred = curated.replace(layout=replace(curated.layout, kind=kind))
     effect = _effect((len(curated), rent(curated.specs)), shown_size(deferred, requests))

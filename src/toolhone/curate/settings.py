@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
-from toolhone.core.catalog import LayoutKind
 from toolhone.core.errors import InputError
+from toolhone.layouts import LAYOUTS
 from toolhone.plan.model import Target
 
 
@@ -25,7 +25,7 @@ class Limits:
 @dataclass(frozen=True)
 class Settings:
     max_tools: int | None = None
-    layout: LayoutKind | None = None
+    layout: str | None = None
     """None keeps the earlier plan's layout, which is flat for a new one."""
     namespace: Literal["prefix", "suffix"] = "prefix"
     limits: Limits = Limits()
@@ -37,7 +37,7 @@ class Settings:
     def __post_init__(self) -> None:
         if self.max_tools is not None and self.max_tools < 1:
             raise InputError(f"max_tools is {self.max_tools}", remedy="Give a number above 0.")
-        if self.layout not in (None, "flat", "top-k", "search"):
+        if self.layout not in (None, *LAYOUTS):
             raise InputError(
                 f"'{self.layout}' is not a layout", remedy="Use flat, top-k or search."
             )

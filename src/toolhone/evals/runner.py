@@ -13,13 +13,13 @@ from toolhone.evals.cases import Case
 from toolhone.evals.judge import judge, right_answers, serving
 from toolhone.evals.scores import RANKS, Outcome, Scores
 from toolhone.evals.selectors import Decision, FunctionSelector, ModelSelector, Question, Selector
+from toolhone.layouts.conversation import Said, Selection, select_by
+from toolhone.layouts.precedents import after_precedents, nearest_precedents
 from toolhone.models import ModelError
 from toolhone.models.prompt_fit import DoesNotFit
 from toolhone.runtime import ranks, runnable
 from toolhone.search import SearchIndex
-from toolhone.search.conversation import Said, Selection, select_by
 from toolhone.search.finder import finder_of
-from toolhone.search.precedents import after_precedents, nearest_precedents
 
 Progress = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]
 

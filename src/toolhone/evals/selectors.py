@@ -18,9 +18,9 @@ from toolhone.execution import Executor
 from toolhone.execution.call_shapes import read_call
 from toolhone.files.python import import_object
 from toolhone.functions.signature import signature_of
+from toolhone.layouts.search_tool import SearchTool
 from toolhone.models import Message, ModelError, Reply, Usage
 from toolhone.models.prompt_fit import DoesNotFit, check_context, check_whole, is_refusal_for_size
-from toolhone.search.layouts import SearchTool
 
 MOST_TURNS = 3
 ToolChoice = Literal["auto", "required"]

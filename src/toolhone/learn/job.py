@@ -10,6 +10,7 @@ from toolhone.core.errors import InputError, did_you_mean
 from toolhone.core.jsontext import Json
 from toolhone.core.loops import run_blocking
 from toolhone.execution.tracing import read_trace
+from toolhone.layouts import kind_named
 from toolhone.learn.composites import find_composites
 from toolhone.learn.episodes import as_written_today, episodes
 from toolhone.learn.proposal import KINDS, ONLY_WHEN_NAMED, Proposal
@@ -90,7 +91,7 @@ class Lessons:
                 "composite. Record them with --trace-content, or Tracer(record=True)."
             )
         solved = any(each.kind in ("examples", "precedents") for each in self.proposals)
-        if solved and layout.kind == "flat" and not layout.precedents:
+        if solved and kind_named(layout.kind).shows_all and not layout.precedents:
             yield (
                 "Under a flat layout that shows no precedents, examples and precedents change "
                 "nothing that a model sees. Set 'layout' in the plan to use them."

@@ -13,6 +13,7 @@ from toolhone.core.jsontext import Json
 from toolhone.core.names import is_portable
 from toolhone.execution.lean.formats import format_costs
 from toolhone.execution.tracing.span import Span
+from toolhone.layouts import kind_named
 from toolhone.learn.episodes import CALL_TOOL, Episode, is_search
 from toolhone.learn.proposal import Proposal
 from toolhone.learn.requests import query_of, shareable
@@ -141,7 +142,7 @@ class Usage:
 
     def _pins(self, min_times: int) -> Iterator[Proposal]:
         layout, by_tool = self._catalog.layout, Counter[str]()
-        if layout.kind == "flat":
+        if kind_named(layout.kind).shows_all:
             return
         for name, results in self._results.items():
             by_tool[self._catalog.routes[name].tool] += results.calls

@@ -3,12 +3,13 @@
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BeforeValidator, Field, PrivateAttr
+from pydantic import BeforeValidator, Field, GetPydanticSchema, PrivateAttr
+from pydantic_core import core_schema
 
-from toolhone.core.catalog import LayoutKind
 from toolhone.core.errors import InputError
 from toolhone.core.jsontext import Json
 from toolhone.files.yaml import line_of
+from toolhone.layouts import LAYOUTS
 from toolhone.plan.edits import AnyEdit, Edit
 from toolhone.plan.sections import (
     Name,
@@ -30,8 +31,13 @@ def _short_for(key: str) -> BeforeValidator:
     return BeforeValidator(lambda given: {key: given.strip()} if isinstance(given, str) else given)
 
 
+def _one_of(names: Iterable[str]) -> GetPydanticSchema:
+    """A `Literal` of names that are known only at run time."""
+    return GetPydanticSchema(lambda *_: core_schema.literal_schema(list(names)))
+
+
 class LayoutSettings(Section):
-    kind: LayoutKind = "flat"
+    kind: Annotated[str, _one_of(LAYOUTS)] = "flat"
     k: int = Field(default=5, gt=0)
     pinned: list[Name] = Field(default_factory=list)
     precedents: int = Field(default=0, ge=0)

@@ -8,6 +8,7 @@ from toolhone.audit.findings import Finding, counted, listed
 from toolhone.audit.job import Audit
 from toolhone.audit.rules import RULES
 from toolhone.core.spec import TOKENIZER
+from toolhone.layouts import kind_named
 from toolhone.reports.terminal import note, print_table, printable, say
 
 # However many errors there are, each one fails every request.
@@ -20,7 +21,7 @@ _STYLES = {"error": "bold red", "warning": "bold yellow", "info": "bold"}
 def print_audit(report: Audit, *, everything: bool = False) -> None:
     tools = counted(len(report.rents), "tool")
     say(f"{tools}, {report.tokens:,} tokens on every turn ({TOKENIZER})", "bold")
-    if report.layout != "flat":
+    if not kind_named(report.layout).shows_all:
         say(f"In the {report.layout} layout a turn starts with {report.tokens_shown:,} of them.")
     counts = report.counts
     say(

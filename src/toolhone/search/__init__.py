@@ -1,4 +1,4 @@
-"""Ranks tools for a request, and shows a model only those that it needs.
+"""Ranks tools for a request.
 
 Names load on first use, so that a flat catalog never pays for numpy.
 """
@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 from toolhone.core.lazy import lazy_exports
 
 if TYPE_CHECKING:
+    from toolhone.layouts import present
     from toolhone.search.embedder import Embedder
     from toolhone.search.index import SearchIndex
-    from toolhone.search.layouts import present
 
 __all__ = ["Embedder", "SearchIndex", "present"]
 
@@ -20,6 +20,6 @@ if not TYPE_CHECKING:
         {
             ".embedder": "Embedder",
             ".index": "SearchIndex",
-            ".layouts": "present",
+            "toolhone.layouts": "present",
         },
     )

@@ -12,6 +12,7 @@ from toolhone.core.names import unique_names
 from toolhone.core.spec import ToolSpec
 from toolhone.core.tool import Middleware, Stage, stage_of
 from toolhone.execution.middleware import chained
+from toolhone.layouts import kind_named
 from toolhone.schema.admit import normalise, over_limit, unresolved_references
 
 MOST_TOOLS = 20_000
@@ -169,7 +170,7 @@ def _joined(catalogs: Sequence[Catalog]) -> Catalog:
     layouts = [catalog.layout for catalog in catalogs]
     # A flat layout may still show precedents.
     flat = max(layouts, key=lambda layout: layout.precedents)
-    deferring = next((layout for layout in layouts if layout.kind != "flat"), flat)
+    deferring = next((each for each in layouts if not kind_named(each.kind).shows_all), flat)
     return Catalog(
         [tool for catalog in catalogs for tool in catalog],
         aliases={name: tool for each in catalogs for name, tool in each.aliases.items()},

@@ -25,10 +25,10 @@ from toolhone.evals.tasks.environment import (
 from toolhone.evals.tasks.goal import Goal, differences, replay
 from toolhone.evals.tasks.results import TaskEvaluation, TaskSide
 from toolhone.evals.tasks.task import Task
+from toolhone.layouts import present
 from toolhone.models import ModelError
 from toolhone.models.prompt_fit import DoesNotFit
 from toolhone.runtime import ranks
-from toolhone.search import present
 from toolhone.search.finder import finder_of, share_finder
 
 T = TypeVar("T")

@@ -215,8 +215,7 @@ def with_lean_results(
     layout, has_page_tool = catalog.layout, any(rule.page_tool for rule in rules.values())
     if has_page_tool and PAGE_TOOL not in catalog:
         shown.append(_PageTool(_PAGE_SPEC))
-        if layout.kind != "flat":
-            layout = replace(layout, pinned=(*layout.pinned, PAGE_TOOL))
+        layout = replace(layout, pinned=(*layout.pinned, PAGE_TOOL))
     lean = LeanResults(treatments, has_page_tool=has_page_tool)
     return catalog.replace(tools=shown, layout=layout, middleware=(lean, *others))
 

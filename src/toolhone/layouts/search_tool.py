@@ -7,11 +7,11 @@ from toolhone.core.errors import ToolError, nearest
 from toolhone.core.jsontext import Json
 from toolhone.core.loops import in_own_thread
 from toolhone.core.spec import UNPROMISED
+from toolhone.layouts.overview import tools_by_source, topics
+from toolhone.layouts.picking import cited_by, top_k
+from toolhone.layouts.precedents import nearest_precedents, precedent_lines
 from toolhone.schema.validate import SchemaTool
 from toolhone.search.finder import ToolFinder, source_of
-from toolhone.search.overview import tools_by_source, topics
-from toolhone.search.precedents import nearest_precedents, precedent_lines
-from toolhone.search.top_k import cited_by, top_k
 from toolhone.text.sentences import summary_of
 
 MOST_RESULTS = 20

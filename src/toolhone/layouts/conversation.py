@@ -12,8 +12,9 @@ from toolhone.core import Catalog, ToolCall
 from toolhone.core.call import parse_arguments
 from toolhone.core.catalog import Precedent
 from toolhone.core.errors import ArgumentError
+from toolhone.layouts import kind_of
+from toolhone.layouts.precedents import after_precedents, nearest_precedents
 from toolhone.search.finder import finder_of
-from toolhone.search.precedents import after_precedents, nearest_precedents
 from toolhone.text.words import key_words
 
 _REQUESTS_READ = 3
@@ -71,7 +72,7 @@ def select_by(catalog: Catalog, messages: Sequence[Said]) -> Selection:
         return Selection(request, tuple(dict.fromkeys(called)))
     before = _before(catalog, messages, starts)
     query = request if _stands_alone(catalog, request) else f"{before}\n{request}"
-    if catalog.layout.kind == "top-k":
+    if kind_of(catalog).per_request:
         readings = (before, request) if query == request or _fits(catalog, request) else (before,)
         called += [hit.name for text in readings for hit in finder_of(catalog).search(text, 1)]
     return Selection(query, tuple(dict.fromkeys(called)))
