@@ -2,7 +2,7 @@ import pytest
 
 from toolhone import Agent, Catalog, ToolSpec
 from toolhone.core.catalog import Layout
-from toolhone.layouts.conversation import Said, select_by
+from toolhone.layouts.conversation import Said, requests_as_shown, select_by
 from toolhone.models import ScriptedModel
 from toolhone.schema.validate import SchemaTool
 from toolhone.search import present
@@ -20,39 +20,44 @@ OFFER = [Said("user", "Ya no quiero mi pedido 881"), Said("assistant", "¿Cancel
 
 
 @pytest.fixture
-def shown(monkeypatch):
+def catalog(monkeypatch):
     monkeypatch.setenv("TOOLHONE_EMBEDDER", "none")
-    tools = [SchemaTool(ToolSpec(*pair)) for pair in SHOP.items()]
-    catalog = Catalog(tools, layout=Layout("top-k", 1))
+    return Catalog(
+        [SchemaTool(ToolSpec(*pair)) for pair in SHOP.items()], layout=Layout("top-k", 1)
+    )
 
-    def names(*messages):
-        query, in_use = select_by(catalog, messages)
-        return [name for name in present(catalog, query, in_use=in_use).names if name in SHOP]
 
-    return names
+def listed(catalog, *messages):
+    query, in_use = select_by(catalog, messages)
+    return [name for name in present(catalog, query, in_use=in_use).names if name in SHOP]
+
+
+def test_the_list_is_the_first_requests_for_the_whole_conversation(catalog):
+    later = [Said("user", "sí"), Said("assistant", "Hecho."), Said("user", "Crea un cupón nuevo")]
+    assert listed(catalog, *OFFER) == listed(catalog, *OFFER, *later) == ["cancelar_pedido"]
+
+
+def test_a_later_request_brings_the_tools_that_the_list_lacks_once(catalog):
+    coupon = Said("user", "Mejor crea un cupón de descuento")
+
+    shown = requests_as_shown(catalog, [*OFFER, coupon, Said("assistant", "Hecho."), coupon])
+
+    assert shown == {
+        2: "Más herramientas, para usar con call_tool:\n"
+        '{"name":"crear_cupon","description":"Crea un cupón de descuento.",'
+        '"parameters":{"type":"object","properties":{}}}\n\n'
+        "Petición: Mejor crea un cupón de descuento"
+    }
 
 
 @pytest.mark.parametrize("reply", ["sí, hazlo", "dale", "claro que sí, adelante, muchas gracias"])
-def test_a_confirmation_selects_what_it_confirms(shown, reply):
-    assert shown(*OFFER, Said("user", reply)) == ["cancelar_pedido"]
+def test_a_confirmation_brings_the_tool_that_it_confirms(catalog, reply):
+    offer = [Said("user", "Mis facturas"), Said("assistant", "¿Cancelo el pedido que no salió?")]
+    assert "cancelar_pedido" in requests_as_shown(catalog, [*offer, Said("user", reply)])[2]
 
 
-def test_the_subject_outlasts_two_short_replies(shown):
-    sure = [Said("user", "sí"), Said("assistant", "¿Seguro?"), Said("user", "seguro")]
-    assert shown(*OFFER, *sure) == ["cancelar_pedido"]
-
-
-def test_a_new_subject_comes_first_and_a_short_one_is_still_shown(shown):
-    assert shown(*OFFER, Said("user", "Mejor crea un cupón de descuento"))[0] == "crear_cupon"
-    assert "ver_clima" in shown(*OFFER, Said("user", "¿y el clima?"))
-
-
-def test_a_tool_stays_while_it_is_in_use_and_then_goes(shown):
-    used = [Said("user", "Mis facturas"), Said("assistant", "", ("enviar_correo",))]
-    later = Said("user", "Crea un cupón de descuento")
-    assert shown(*used) == ["listar_facturas", "enviar_correo"]
-    assert "enviar_correo" in shown(*used, later)
-    assert shown(*used, later, later, later) == ["crear_cupon"]
+def test_a_short_new_subject_brings_its_tool(catalog):
+    assert "ver_clima" in requests_as_shown(catalog, [*OFFER, Said("user", "¿y el clima?")])[2]
 
 
 def test_an_agent_ranks_a_request_once_for_its_tools_and_its_precedents(monkeypatch):

@@ -12,7 +12,7 @@ from toolhone.core import Catalog, ToolCall
 from toolhone.core.call import parse_arguments
 from toolhone.core.catalog import Precedent
 from toolhone.core.errors import ArgumentError
-from toolhone.layouts import kind_of
+from toolhone.layouts import kind_of, present
 from toolhone.layouts.precedents import after_precedents, nearest_precedents
 from toolhone.search.finder import finder_of
 from toolhone.text.words import key_words
@@ -22,7 +22,8 @@ _LONGEST_REPLY = 400
 _FEWEST_WORDS = 3
 _REQUESTS_KEPT = 4096
 
-_found: WeakKeyDictionary[Catalog, LRUCache[bytes, list[Precedent]]] = WeakKeyDictionary()
+_Found = tuple[list[Precedent], list[str]]
+_found: WeakKeyDictionary[Catalog, LRUCache[bytes, _Found]] = WeakKeyDictionary()
 _lock = threading.Lock()
 
 
@@ -57,48 +58,69 @@ class Selection(NamedTuple):
 
 
 def select_by(catalog: Catalog, messages: Sequence[Said]) -> Selection:
-    """Read a conversation for its last request. It may block while it ranks.
+    """What the tool list is chosen by. It may block while it ranks.
 
-    A request that is short, or close to no tool, is read with the exchanges before it. Nothing
-    tells a new subject from a reply for certain, so each reading's best tool stays shown.
+    That is the first request, since a list that changed would cost the whole prompt cache.
     """
-    starts = [at for at, said in enumerate(messages) if said.role == "user" and said.text.strip()]
-    if not starts:
-        return Selection("")
-    starts = starts[-_REQUESTS_READ:]
-    request = messages[starts[-1]].text
-    called = [name for said in messages[starts[0] :] for name in said.calls]
-    if len(starts) == 1 and not _replies(messages[: starts[0]]):
-        return Selection(request, tuple(dict.fromkeys(called)))
-    before = _before(catalog, messages, starts)
-    query = request if _stands_alone(catalog, request) else f"{before}\n{request}"
-    if kind_of(catalog).per_request:
-        readings = (before, request) if query == request or _fits(catalog, request) else (before,)
-        called += [hit.name for text in readings for hit in finder_of(catalog).search(text, 1)]
-    return Selection(query, tuple(dict.fromkeys(called)))
+    starts = _starts(messages)
+    return _reading(catalog, messages[: starts[0] + 1]) if starts else Selection("")
 
 
 def requests_as_shown(catalog: Catalog, messages: Sequence[Said]) -> dict[int, str]:
-    """Each request that has precedents, after them, by its place. It may block while it ranks.
+    """Each request that has something before it, by its place. It may block while it ranks.
 
-    A request's precedents depend only on what came before it, so every turn shows the same.
+    That is its precedents, and the tools that it needs and the list lacks. They depend only on
+    what came earlier, so every turn shows the same.
     """
+    if not (catalog.layout.precedents or kind_of(catalog).per_request):
+        return {}
     with _lock:
         known = _found.setdefault(catalog, LRUCache(_REQUESTS_KEPT))
-    shown, so_far = {}, sha256()
+    shown, so_far, offered = {}, sha256(), set[str]()
     for at, said in enumerate(messages):
-        so_far.update(ascii(said).encode())
+        so_far.update(ascii((said.role, said.text)).encode())
         if said.role != "user" or not said.text.strip():
             continue
         with _lock:
-            precedents = known.get(so_far.digest())
-        if precedents is None:
-            precedents = nearest_precedents(catalog, select_by(catalog, messages[: at + 1]).query)
+            found = known.get(so_far.digest())
+        if found is None:
+            found = _found_for(catalog, messages[: at + 1])
             with _lock:
-                known[so_far.digest()] = precedents
-        if precedents:
-            shown[at] = after_precedents(catalog, precedents, said.text)
+                known[so_far.digest()] = found
+        precedents, names = found
+        more = [catalog[name] for name in names if name not in offered] if offered else []
+        offered.update(["", *names])
+        if precedents or more:
+            shown[at] = after_precedents(catalog, precedents, said.text, more)
     return shown
+
+
+def _found_for(catalog: Catalog, messages: Sequence[Said]) -> _Found:
+    query, in_use = _reading(catalog, messages)
+    names = present(catalog, query, in_use=in_use).names if kind_of(catalog).per_request else []
+    return nearest_precedents(catalog, query), [name for name in names if name in catalog]
+
+
+def _starts(messages: Sequence[Said]) -> list[int]:
+    return [at for at, said in enumerate(messages) if said.role == "user" and said.text.strip()]
+
+
+def _reading(catalog: Catalog, messages: Sequence[Said]) -> Selection:
+    """The last request. One that is short, or close to no tool, is read with what led to it.
+
+    Nothing tells a new subject from a reply for certain, so each reading's best tool is shown.
+    """
+    starts = _starts(messages)[-_REQUESTS_READ:]
+    request = messages[starts[-1]].text
+    if len(starts) == 1 and not _replies(messages[: starts[0]]):
+        return Selection(request)
+    before = _before(catalog, messages, starts)
+    query = request if _stands_alone(catalog, request) else f"{before}\n{request}"
+    if not kind_of(catalog).per_request:
+        return Selection(query)
+    readings = (before, request) if query == request or _fits(catalog, request) else (before,)
+    best = (hit.name for text in readings for hit in finder_of(catalog).search(text, 1))
+    return Selection(query, tuple(best))
 
 
 def _before(catalog: Catalog, messages: Sequence[Said], starts: Sequence[int]) -> str:

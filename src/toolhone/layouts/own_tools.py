@@ -30,9 +30,5 @@ async def _answer_searches(invocation: Invocation, proceed: Proceed) -> ToolResu
     return ToolResult.of(await tool.execute(tool.prepare(invocation.arguments)))
 
 
-def free_name(name: str, catalog: Catalog) -> str:
-    return free_name(f"toolhone_{name}", catalog) if name in catalog else name
-
-
 def object_schema(parameters: Json, required: str) -> Json:
     return {"type": "object", "properties": parameters, "required": [required]}

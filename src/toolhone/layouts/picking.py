@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from toolhone.core import Catalog, Tool
 from toolhone.core.catalog import Precedent
 
+CALL_TOOL = "call_tool"
+
 
 def top_k(ranked: Sequence[Tool], cited: Sequence[Tool], k: int, *, firm: int = 1) -> list[Tool]:
     """Best first. The cited tools take the last places, or more, but never the first `firm`."""
@@ -24,3 +26,8 @@ def named(catalog: Catalog, names: Iterable[str]) -> list[Tool]:
     listed, routes = set(catalog.names), catalog.routes
     today = (name if name in listed or name not in routes else routes[name].tool for name in names)
     return [catalog[name] for name in dict.fromkeys(today) if name in listed]
+
+
+def free_name(name: str, catalog: Catalog) -> str:
+    """For a layout's own tool."""
+    return free_name(f"toolhone_{name}", catalog) if name in catalog else name

@@ -6,9 +6,11 @@ Other people wrote them, so each is quoted, on one line and of bounded length.
 
 from collections.abc import Sequence
 
-from toolhone.core import Catalog
+from toolhone.core import Catalog, Tool
 from toolhone.core.catalog import Precedent
 from toolhone.core.jsontext import Json, to_json
+from toolhone.core.spec import declaration
+from toolhone.layouts.picking import CALL_TOOL, free_name
 from toolhone.search.finder import finder_of
 from toolhone.text.language import Labels, language_of
 
@@ -29,13 +31,19 @@ def nearest_precedents(catalog: Catalog, request: str) -> list[Precedent]:
     return [_routed(catalog, precedent) for precedent in found]
 
 
-def after_precedents(catalog: Catalog, precedents: Sequence[Precedent], request: str) -> str:
-    """The user's message as the model should read it: the precedents, then the request."""
-    if not precedents:
+def after_precedents(
+    catalog: Catalog, precedents: Sequence[Precedent], request: str, tools: Sequence[Tool] = ()
+) -> str:
+    """The user's message as the model should read it: unlisted tools, precedents, the request."""
+    if not (precedents or tools):
         return request
-    labels = _labels(catalog)
-    lines = precedent_lines(catalog, precedents)
-    return "\n".join([labels.solved, *lines, "", f"{labels.request} {request}"])
+    labels, lines = _labels(catalog), []
+    if tools:
+        lines += [labels.more_tools.format(free_name(CALL_TOOL, catalog))]
+        lines += [*(declaration(tool.spec) for tool in tools), ""]
+    if precedents:
+        lines += [labels.solved, *precedent_lines(catalog, precedents), ""]
+    return "\n".join([*lines, f"{labels.request} {request}"])
 
 
 def precedent_lines(catalog: Catalog, precedents: Sequence[Precedent]) -> list[str]:
@@ -53,17 +61,30 @@ def _sequence(precedent: Precedent) -> str:
 
 def _labels(catalog: Catalog) -> Labels:
     step = len(catalog.solved) // _REQUESTS_THAT_TELL_THE_LANGUAGE + 1
-    return language_of(each.request for each in catalog.solved[::step]).labels
+    texts = [each.request for each in catalog.solved[::step]]
+    texts = texts or [spec.description for spec in catalog.specs[:_REQUESTS_THAT_TELL_THE_LANGUAGE]]
+    return language_of(texts).labels
 
 
 def _routed(catalog: Catalog, precedent: Precedent) -> Precedent:
-    calls = []
+    calls: list[tuple[str, Json]] = []
+    picked: list[str] = []
     for name, arguments in precedent.calls:
         route = catalog.routes[name]
         # An argument that has since been pinned or dropped must not be shown.
         offered = catalog[route.tool].spec.parameters
         given = route.fixed | route.arguments_for(arguments)
-        calls.append((route.tool, {key: given[key] for key in given if key in offered}))
+        given = {key: given[key] for key in given if key in offered}
+        # A merged tool that takes several values answers in one call.
+        several = [key for key, value in route.fixed.items() if isinstance(value, list)]
+        if several and several == picked and calls[-1][0] == route.tool:
+            key, earlier = several[0], calls[-1][1]
+            shared = earlier.keys() & given.keys() - {key}
+            if all(earlier[each] == given[each] for each in shared):
+                values = list(dict.fromkeys([*earlier[key], *given[key]]))
+                given = calls.pop()[1] | given | {key: values}
+        calls.append((route.tool, given))
+        picked = several
     return Precedent(precedent.request, tuple(calls))
 
 

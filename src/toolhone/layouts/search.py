@@ -7,8 +7,8 @@ from toolhone.core.risk import Risk
 from toolhone.layouts.call_tool import CallTool, call_class
 from toolhone.layouts.kind import LayoutKind
 from toolhone.layouts.overview import overview
-from toolhone.layouts.own_tools import SEARCH_HINTS, free_name, object_schema, showing
-from toolhone.layouts.picking import named
+from toolhone.layouts.own_tools import SEARCH_HINTS, object_schema, showing
+from toolhone.layouts.picking import free_name, named
 from toolhone.layouts.search_tool import MOST_RESULTS, SearchTool
 from toolhone.search.finder import finder_of
 

@@ -6,8 +6,8 @@ from toolhone.core import Catalog, Tool, ToolSpec
 from toolhone.core.risk import Risk
 from toolhone.layouts.call_tool import CallTool
 from toolhone.layouts.kind import LayoutKind
-from toolhone.layouts.own_tools import SEARCH_HINTS, free_name, object_schema, showing
-from toolhone.layouts.picking import cited_by, named, top_k
+from toolhone.layouts.own_tools import SEARCH_HINTS, object_schema, showing
+from toolhone.layouts.picking import CALL_TOOL, cited_by, free_name, named
 from toolhone.layouts.precedents import nearest_precedents
 from toolhone.layouts.search_tool import SearchTool
 from toolhone.search.finder import finder_of
@@ -36,18 +36,18 @@ def _top_k(catalog: Catalog, query: str, pinned: Sequence[Tool]) -> list[Tool]:
     hits = (catalog[hit.name] for hit in finder.search(query, k + len(pinned)))
     cited = cited_by(catalog, nearest_precedents(catalog, query))
     ranked, cited = ([tool for tool in own if tool not in pinned] for own in (hits, cited))
-    return top_k(ranked[:k], cited, k, firm=max(len(finder.index.named_in(query)), 1))
+    return [*ranked[:k], *(tool for tool in cited if tool not in ranked[:k])]
 
 
 def _way_out(catalog: Catalog) -> list[Tool]:
     """Search and one call tool, in few words. In process, approval goes by operation anyway."""
-    search, call = free_name("search_tools", catalog), free_name("call_tool", catalog)
+    search, call = free_name("search_tools", catalog), free_name(CALL_TOOL, catalog)
     search_schema = object_schema({"query": {"type": "string"}}, "query")
     call_schema = object_schema(
         {"name": {"type": "string"}, "arguments": {"type": "object"}}, "name"
     )
     finding = ToolSpec(search, "Find more tools if none fits.", search_schema, hints=SEARCH_HINTS)
-    calling = ToolSpec(call, f"Run a tool found by {search}.", call_schema)
+    calling = ToolSpec(call, "Run a tool that is not listed here.", call_schema)
     return [
         SearchTool(finding, catalog, finder_of(catalog), lambda _: call),
         CallTool(calling, catalog, Risk.DESTRUCTIVE, lambda _: call),

@@ -41,7 +41,9 @@ class AnthropicMessages(Adapter):
         marker = request.pop("cache_control", _CACHE)
         if not marker:
             return request
-        # The request's marker follows a growing conversation; the tools' serves new ones.
+        # The request's marker follows a growing conversation; the others serve new ones.
+        if system:
+            request["system"] = [{"type": "text", "text": system, "cache_control": marker}]
         if shown.definitions:
             last = len(shown.definitions) - 1
             request["tools"][last] = shown.definitions[last] | {"cache_control": marker}

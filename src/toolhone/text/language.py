@@ -39,6 +39,7 @@ class Labels:
     solved: str
     request: str
     no_tool: str
+    more_tools: str
 
 
 @dataclass(frozen=True)
@@ -108,7 +109,9 @@ ENGLISH = Language(
         in_one_call="Runs these steps in one call and returns each result. Use it in their place.",
         how_many="How many results to return, at most.",
     ),
-    labels=Labels("Similar requests, already solved:", "Request:", "no tool"),
+    labels=Labels(
+        "Similar requests, already solved:", "Request:", "no tool", "More tools, to run with {}:"
+    ),
 )
 SPANISH = Language(
     name="Spanish",
@@ -141,7 +144,12 @@ SPANISH = Language(
         in_one_call="Hace estos pasos en una llamada y devuelve cada resultado. Úsala en su lugar.",
         how_many="Cuántos resultados devolver, como máximo.",
     ),
-    labels=Labels("Peticiones parecidas, ya resueltas:", "Petición:", "ninguna herramienta"),
+    labels=Labels(
+        "Peticiones parecidas, ya resueltas:",
+        "Petición:",
+        "ninguna herramienta",
+        "Más herramientas, para usar con {}:",
+    ),
 )
 
 _ENGLISH_SIGNS = frozenset("the of to for from in with by and an get list is it this".split())

@@ -26,7 +26,7 @@ _log = logging.getLogger("toolhone")
 
 @dataclass(slots=True, kw_only=True)
 class Span:
-    """A tool call or an agent run. The last four fields are None unless they were recorded."""
+    """A tool call or an agent run. The last five fields are None unless they were recorded."""
 
     kind: Literal["tool", "agent"] = "tool"
     name: str
@@ -41,6 +41,8 @@ class Span:
     """Who called, where a host serves several. Each has a `session` of its own."""
     request_id: str = ""
     """Shared by the top-level calls that answer one request, where no agent span holds them."""
+    conversation: str = ""
+    """Shared by the requests of one conversation, where the host can tell."""
     start: float
     """Seconds since the epoch."""
     seconds: float = 0.0
@@ -50,12 +52,17 @@ class Span:
     source: str = ""
     call_id: str = ""
     turn: int | None = None
-    """Under an agent, the model reply that made the call, from 1. For an agent, how many it had."""
+    """The model reply that made the call, from 1 in each request. For an agent, how many it had."""
     result_tokens: int = 0
     inputs_from: tuple[str, ...] = ()
     """The earlier calls of the same caller whose results held one of this call's arguments."""
     search: Json | None = None
     """For a search for tools: the names `found`, and whether any `fits`."""
+    usage: Json | None = None
+    """For an agent: its `model`, and the tokens of its `system` prompt and of its `answer`. Over
+    all its own model calls, the provider's count of `input`, `output` and `cached` tokens."""
+    history: tuple[tuple[str, str], ...] = ()
+    """The role and text of the last few messages before the request."""
     prompt: str | None = None
     arguments: Json | None = None
     result: str | None = None

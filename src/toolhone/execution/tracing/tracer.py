@@ -37,6 +37,9 @@ LONGEST_TEXT = 20_000
 _SAMPLE = 40_000
 _MARGIN = 4096
 _MOST_CALLERS = 64
+_MESSAGES_KEPT, _LONGEST_MESSAGE = 4, 1_000
+
+History = Sequence[tuple[str, str]]
 
 _log = logging.getLogger("toolhone.trace")
 
@@ -83,14 +86,29 @@ class _Open(NamedTuple):
     outer: "_Open | None"
 
 
+class _Request(NamedTuple):
+    text: str = ""
+    id: str = ""
+    turn: int | None = None
+    conversation: str = ""
+    history: History = ()
+
+
 _innermost: ContextVar[_Open | None] = ContextVar("toolhone_span", default=None)
-_request: ContextVar[tuple[str, str]] = ContextVar("toolhone_request", default=("", ""))
+_request: ContextVar[_Request] = ContextVar("toolhone_request", default=_Request())  # noqa: B039
 
 
 @contextmanager
-def answering(request: str | None, request_id: str) -> Iterator[None]:
+def answering(
+    request: str | None,
+    request_id: str,
+    *,
+    turn: int | None = None,
+    conversation: str = "",
+    history: History = (),
+) -> Iterator[None]:
     """Ties the calls in the block to a request, for a host whose own loop makes them."""
-    token = _request.set((request or "", request_id))
+    token = _request.set(_Request(request or "", request_id, turn, conversation, history))
     try:
         yield
     finally:
@@ -137,12 +155,15 @@ class Tracer:
         span = self._new_span(invocation.name, parent)
         siblings = parent.lineage if parent else self._lineage_of(span.caller)
         if parent is None:
-            request, span.request_id = _request.get()
-            span.prompt = recorded_text(request) if self._record and request else None
+            request = _request.get()
+            span.request_id, span.turn = request.id, request.turn
+            self._describe(span, request)
+        elif parent.span.kind == "agent":
+            span.turn = parent.span.turn
         span.source, span.call_id = invocation.tool.source, invocation.call_id
         if invocation.called_as != invocation.name:
             span.called_as = invocation.called_as[:200]
-        span.turn = parent.span.turn if parent and parent.span.kind == "agent" else None
+        span.conversation = parent.span.conversation if parent else span.conversation
         span.inputs_from = siblings.origins(invocation.arguments, span.turn)
         if self._record:
             span.arguments = recorded_arguments(invocation.arguments)
@@ -159,13 +180,24 @@ class Tracer:
                 setattr(span, "error" if result.is_error else "result", recorded_text(result.text))
         return result
 
+    def _describe(self, span: Span, request: _Request) -> None:
+        span.conversation = request.conversation
+        if self._record and request.text:
+            span.prompt = recorded_text(request.text)
+            said = [
+                each for each in request.history if each[0] in ("user", "assistant") and each[1]
+            ]
+            span.history = tuple(
+                (role, recorded_text(text)[-_LONGEST_MESSAGE:])
+                for role, text in said[-_MESSAGES_KEPT:]
+            )
+
     @contextmanager
-    def _agent(self, name: str, prompt: str) -> Iterator[Span]:
+    def _agent(self, name: str, request: _Request) -> Iterator[Span]:
         span = self._new_span(name, self._parent())
         span.kind = "agent"
-        if self._record and prompt:
-            span.prompt = recorded_text(prompt)
-        with self._opened(span, prompt):
+        self._describe(span, request)
+        with self._opened(span, request.text):
             yield span
 
     def _parent(self) -> _Open | None:
@@ -218,16 +250,23 @@ class Tracer:
 
 
 @contextmanager
-def agent_span(name: str, prompt: str | None, middleware: Sequence[Middleware]) -> Iterator[Span]:
+def agent_span(
+    name: str,
+    prompt: str | None,
+    middleware: Sequence[Middleware],
+    *,
+    conversation: str = "",
+    history: History = (),
+) -> Iterator[Span]:
     """Makes an agent's run the parent of its calls, if the middleware holds a `Tracer`.
 
-    Set the span's `turn` before each turn's calls, and its `failure` if the run ends badly.
+    Set the span's `turn` before each turn's calls, and at the end its `usage` and any `failure`.
     """
     tracer = next((layer for layer in middleware if isinstance(layer, Tracer)), None)
     if tracer is None:
         yield Span(kind="agent", name=name, span_id="", start=0.0)
         return
-    with tracer._agent(name, prompt or "") as span:
+    with tracer._agent(name, _Request(prompt or "", "", None, conversation, history)) as span:
         yield span
 
 

@@ -1,0 +1,1 @@
+"""What agents did, from any host's logs, and what it cost."""

@@ -1,0 +1,112 @@
+"""Takes personal values out of what a user said, before it reaches a plan, a case or a report."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from toolhone.core import Catalog
+from toolhone.core.jsontext import Json
+from toolhone.core.secrets import REDACTED, redact
+from toolhone.schema.walk import alternatives
+from toolhone.sources.secrets import in_argument
+
+PLACEHOLDER = re.compile(r"<[\w.-]+>")
+_LONGEST = 4_000
+_MOST_VALUES = 200
+_SECRET = "<secret>"
+_SAID_SECRET = re.compile(
+    r"\b(?:pass(?:word|code|phrase|wd)?|pwd|contrase(?:ñ|n)a|clave|pin|cv[vc]|otp|token|secret[oa]?"
+    r"|api key|bearer)\b"
+    r"(?:(?: \w+){0,3}? (?:is|was|es|era|sea|to|por|a):? |\s*[:=]\s*| (?=\S*[\d'\"«“]))"
+    r"(\"[^\"]*\"|'[^']*'|«[^»]*»|“[^”]*”|\S+)",
+    re.I,
+)
+_WORD = r"[^\W\d_][\w'ºª.-]*"
+_FLAT = (
+    r"(?:,? (?:piso |apt\.? |suite |puerta )?\d+ ?[ºª°o]?(?: ?[A-Z]\b| izq\w*| d(?:ch|er)\w*)?)?"
+)
+_TOWN = r"(?:,? \d{5}(?: [A-ZÁÉÍÓÚ]\w+)?)?"
+# In order: an account number would otherwise be taken for a card and a few letters.
+_PERSONAL = {
+    "email": r"[\w.+%'-]{1,64}@[\w-]+(?:\.[\w-]+)+",
+    "url": r"\b[a-z]{2,10}://\S*[^\s.,;:!?)\]\"']",
+    "account": r"\b[A-Za-z]{2}\d\d(?:[ -]?\d{4}| ?[A-Z\d]{4}){3,7}(?: ?[A-Z\d]{1,3})?\b",
+    "card": r"(?<![\w-])\d(?:[ .-]?\d){12,18}\b",
+    "ip": r"\b\d{1,3}(?:\.\d{1,3}){3}\b",
+    # Spain's DNI and NIE, Chile's RUT, Mexico's CURP and RFC, and a social security number.
+    "id": r"\b(?:[XYZxyz]-?\d{7}-?[A-Za-z]|\d\d?\.?\d{3}\.?\d{3}(?:-?[A-Za-z]|-\d)"
+    r"|[A-ZÑ]{3,4}\d{6}[A-Z\d]{3,8}|\d{3}-\d\d-\d{4})\b",
+    "phone": r"(?<![\w+#/-])(?!\d{4}-\d\d-\d\d|\d\d?[.-]\d\d?[.-]\d{4}\b)"
+    r"(?:\+ ?)?\(?\d(?:[ .()-]{0,2}\d){6,13}\b",
+    "address": r"(?<!\w)(?i:calle|c/|avenida|avda\.?|av\.|plaza|pza\.?|paseo|camino|carretera"
+    rf"|carrera|ronda|rambla|gran vía|pasaje|glorieta|travesía) ?(?:{_WORD},? ){{0,6}}"
+    rf"(?:n[º°o.]+ ?|#)?\d+\w?(?: ?# ?\d+-\d+)?{_FLAT}{_TOWN}"
+    rf"|\b\d+\w? (?:[A-Z\d]\w*\.? ){{1,4}}(?i:street|st|avenue|ave|road|rd|boulevard|blvd|lane|ln"
+    rf"|drive|dr|way|court|ct|place|square|terrace)\b\.?{_FLAT}"
+    rf"|\b\d+ (?:[a-z]+ ){{1,2}}(?:street|avenue|road|boulevard|lane)\b",
+}
+_PATTERNS = {f"<{kind}>": re.compile(pattern) for kind, pattern in _PERSONAL.items()}
+_SAID_NAME = re.compile(
+    r"\b(?i:my name is|me llamo|mi nombre es|a nombre de|mr\.?|mrs\.?|ms\.?|sra?\.?|señora?|doña) "
+    r"((?:(?: |de |del |la )*[A-ZÁÉÍÓÚÑ][^\W\d]+)+)"
+)
+
+
+def masked(
+    text: str, calls: Iterable[tuple[str, Json]] = (), catalog: Catalog | None = None
+) -> str:
+    """The text on one line, with a placeholder such as `<email>` for each personal value.
+
+    Args:
+        calls: The operations that answered it, with their arguments. Such a value becomes its
+            parameter's name.
+        catalog: Tells the values that a schema lists, which are the tool's own words and stay.
+    """
+    text = " ".join(redact(text[: 2 * _LONGEST]).split())
+    for start, end, _ in reversed(in_argument(text)):
+        text = f"{text[:start]}{_SECRET}{text[end:]}"
+    text = _group_replaced(_SAID_SECRET, _SECRET, text).replace(REDACTED, _SECRET)
+    given = (pair for name, arguments in calls for pair in _given(name, arguments, catalog))
+    values = dict(pair for pair, _ in zip(given, range(_MOST_VALUES), strict=False))
+    # An argument may be only a part of a personal value, such as a card's last digits.
+    for placeholder, pattern in _PATTERNS.items():
+        text = pattern.sub(lambda found: values.get(found[0].casefold(), placeholder), text)  # noqa: B023
+    if values:
+        longest_first = "|".join(map(re.escape, sorted(values, key=len, reverse=True)))
+        said = re.compile(rf"{PLACEHOLDER.pattern}|(?<!\w)(?:{longest_first})(?!\w)", re.I)
+        text = said.sub(lambda found: values.get(found[0].casefold(), found[0]), text)
+    return _group_replaced(_SAID_NAME, "<name>", text)[:_LONGEST]
+
+
+def _group_replaced(pattern: re.Pattern[str], placeholder: str, text: str) -> str:
+    return pattern.sub(lambda said: text[said.start() : said.start(1)] + placeholder, text)
+
+
+def _given(name: str, arguments: Json, catalog: Catalog | None) -> Iterator[tuple[str, str]]:
+    """Each value as it might have been said, with its placeholder."""
+    tool = catalog.get(name) if catalog is not None else None
+    for parameter, value in arguments.items():
+        listed: set[str] = set()
+        if tool is not None and parameter in tool.spec.parameters:
+            root = tool.spec.input_schema
+            options = alternatives(tool.spec.parameters[parameter], root)
+            options += [kind for each in options for kind in alternatives(each.get("items"), root)]
+            listed = {str(item).casefold() for each in options for item in each.get("enum") or ()}
+        for key, text in _scalars(parameter, value):
+            if text not in listed and 0 < len(text) <= _LONGEST:
+                yield text, f"<{re.sub(r'[^A-Za-z0-9_.-]+', '_', key) or 'value'}>"
+
+
+def _scalars(key: str, value: Any, depth: int = 0) -> Iterator[tuple[str, str]]:
+    if isinstance(value, Mapping | list | tuple):
+        # A nested key may be data too, so only a plain word names a placeholder.
+        items = value.items() if isinstance(value, Mapping) else ((key, each) for each in value)
+        for inner, each in items if depth < 8 else ():
+            is_plain = re.fullmatch(r"[a-z][A-Za-z_]*", str(inner))
+            yield from _scalars(str(inner) if is_plain else key, each, depth + 1)
+    elif isinstance(value, int | float) and not isinstance(value, bool):
+        plain = str(value).removesuffix(".0")
+        for text in {plain, f"{value:.2f}", f"{value:,}"} if abs(value) < 1e15 else {plain}:
+            yield from ((key, text), (key, text.translate(str.maketrans(".,", ",."))))
+    elif isinstance(value, str) and (len(value) > 1 or value.isdigit()):
+        yield key, " ".join(value.casefold().split())
