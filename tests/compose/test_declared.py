@@ -5,7 +5,7 @@ import pytest
 
 from toolhone import Executor, InputError, ToolCall, load
 from toolhone.plan import read_plan
-from toolhone.plan.file import write_plan
+from toolhone.plan.output import PlanOutput
 
 TOOLS = """
 import asyncio
@@ -169,7 +169,7 @@ def test_a_pipeline_whose_source_is_down_is_left_out(plan, caplog):
 def test_both_sections_survive_being_written_to_a_new_file(plan, tmp_path):
     path = plan("p: {steps: [search, {branches: {a: [{tool: read, fallback: []}]}}]}")
     path.write_text(path.read_text() + "\nresilience: {'*': {retry: true}, read: {retry: false}}\n")
-    write_plan(read_plan(path), copy := tmp_path / "copy.yaml")
+    PlanOutput(copy := tmp_path / "copy.yaml").write(read_plan(path), None)
     assert read_plan(copy).pipelines == read_plan(path).pipelines
     assert read_plan(copy).resilience == read_plan(path).resilience
 

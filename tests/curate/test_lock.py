@@ -8,8 +8,9 @@ from pathlib import Path
 import pytest
 
 from toolhone import load
-from toolhone.plan import read_plan
-from toolhone.plan.lock import Lock, read_locks, write_lock
+from toolhone.plan import Plan, read_plan
+from toolhone.plan.lock import Lock, read_locks
+from toolhone.plan.output import PlanOutput
 
 CASE = json.dumps({"query": "show me ticket 7", "expected": "get_ticket"})
 
@@ -179,7 +180,7 @@ def test_plans_that_are_written_at_once_keep_their_parts(project, desk):
     for path in paths:
         path.touch()
     with ThreadPoolExecutor(8) as pool:
-        list(pool.map(lambda path: write_lock(Lock(lock.operations), path), paths))
+        list(pool.map(lambda path: PlanOutput(path).write(Plan(), Lock(lock.operations)), paths))
     assert len(read_locks(project.lock)) == 9
 
 

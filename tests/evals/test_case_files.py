@@ -5,7 +5,7 @@ import pytest
 from toolhone import load
 from toolhone.core.errors import InputError
 from toolhone.evals import Case, read_cases, split_cases
-from toolhone.evals.case_files import write_cases
+from toolhone.evals.case_files import cases_text
 from toolhone.evals.cases import ExpectedCall
 
 CLEAN = [
@@ -123,7 +123,7 @@ def test_the_stored_sample_opens_and_is_written_back_the_same(repo, tmp_path):
     assert cases[0] == Case(
         "Rain in Oslo?", ("get_weather",), ("get_forecast",), None, arguments, "test", "model"
     )
-    write_cases(cases, tmp_path / "again.jsonl")
+    (tmp_path / "again.jsonl").write_text(cases_text(cases))
     assert (tmp_path / "again.jsonl").read_text() == sample.read_text()
 
 
@@ -158,7 +158,7 @@ WITH_HISTORY = Case("sí", ("order",), history=(("user", 'Pide "té", ¿sí?'), 
 def test_history_is_read_in_every_format_and_written_back(tmp_path, caplog, name, text):
     (tmp_path / name).write_text(text)
     assert read_cases(tmp_path / name) == [WITH_HISTORY]
-    write_cases([WITH_HISTORY], tmp_path / "out.jsonl")
+    (tmp_path / "out.jsonl").write_text(cases_text([WITH_HISTORY]))
     assert read_cases(tmp_path / "out.jsonl") == [WITH_HISTORY]
     assert not caplog.records
 

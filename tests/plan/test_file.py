@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from toolhone import InputError
 from toolhone.plan import Describe, Hide, Plan, Slim, read_plan
-from toolhone.plan.file import write_plan
+from toolhone.plan.output import PlanOutput
 
 
 @pytest.mark.parametrize(
@@ -41,7 +41,7 @@ def test_keys_and_names_as_people_type_them(plan_of):
 def test_a_persons_edits_are_told_from_generated_ones(tmp_path):
     path = tmp_path / "plan.yaml"
     edits = [Describe(describe=name, description=f"Is #{name}.").stamped(3) for name in "abc"]
-    write_plan(Plan(edits=edits), path)
+    PlanOutput(path).write(Plan(edits=edits), None)
     text = (
         path.read_text()
         .replace("Is #a.", "Mine.")
@@ -57,20 +57,20 @@ def test_rewriting_keeps_comments_with_their_edits(plan_of, indent):
     edits = "".join(indent + line for line in items.splitlines(keepends=True))
     plan = plan_of(f"# Ours.\nsources: [x.py]  # here\nedits:\n{edits}layout: search # big\n# End.")
     changed = plan.with_edits([Slim(slim="all"), plan.edits[1]]).replace(layout=Plan().layout)
-    write_plan(changed, plan.path)
+    PlanOutput(plan.path).write(changed, None)
     text = open(plan.path).read()  # noqa: SIM115
     assert read_plan(plan.path) == changed
     assert "  # Legal asked for this.\n  - hide: b  # until May\n" in text
     assert "sources: [x.py]  # here" in text
     assert all(comment in text for comment in ("# Ours.", "# dropped", "# big", "# End."))
-    write_plan(read_plan(plan.path), plan.path)
+    PlanOutput(plan.path).write(read_plan(plan.path), None)
     assert read_plan(plan.path) == changed
 
 
 def test_a_plan_in_flow_style_is_rewritten_whole(plan_of):
     plan = plan_of('{"sources": ["x.py"], "edits": [{"hide": "a"}, {"hide": "b"}]} # mine')
     changed = plan.with_edits([Hide(hide="b")])
-    write_plan(changed, plan.path)
+    PlanOutput(plan.path).write(changed, None)
     assert read_plan(plan.path) == changed
 
 
@@ -78,7 +78,7 @@ def test_another_kind_of_file_is_not_overwritten(tmp_path):
     path = tmp_path / "mcp.json"
     path.write_text('{"mcpServers": {}}')
     with pytest.raises(InputError, match="not a toolhone plan"):
-        write_plan(Plan(), path)
+        PlanOutput(path).write(Plan(), None)
     assert path.read_text() == '{"mcpServers": {}}'
 
 
@@ -90,7 +90,7 @@ def test_an_interrupted_write_leaves_the_old_plan(plan_of, tmp_path, monkeypatch
 
     monkeypatch.setattr(os, "fsync", interrupt)
     with pytest.raises(KeyboardInterrupt):
-        write_plan(Plan(), plan.path)
+        PlanOutput(plan.path).write(Plan(), None)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["edits:\n- hide: a\n"]
 
 
@@ -99,6 +99,6 @@ def test_an_interrupted_write_leaves_the_old_plan(plan_of, tmp_path, monkeypatch
 def test_any_description_survives_the_file(tmp_path_factory, pieces):
     path = tmp_path_factory.mktemp("plan") / "plan.yaml"
     plan = Plan(edits=[Describe(describe="a", description="".join(pieces)).stamped()])
-    write_plan(plan, path)
+    PlanOutput(path).write(plan, None)
     assert read_plan(path) == plan
     assert not read_plan(path).edits[0].by_person

@@ -1,6 +1,6 @@
 from toolhone import load
 from toolhone.plan import read_plan
-from toolhone.plan.lock import read_lock
+from toolhone.plan.lock import read_lock, require_lock
 
 
 def test_a_version_1_plan_opens_whole(repo, call, caplog):
@@ -32,3 +32,14 @@ def test_a_version_1_lock_opens_whole(repo, caplog):
     assert catalog["close_ticket"].spec.hints.destructive
     assert read_lock(read_plan(path)).instructions == {"desk": "Search first.\nThen act."}
     assert load(path, locked=True, profile="support").names == ["desk_search"]
+
+
+def test_a_version_2_lock_opens_whole(repo):
+    plan = read_plan(repo / "tests/formats/lock-v2/plan.yaml")
+    lock = require_lock(plan)
+    get, pay = lock.operations["get_order"], lock.operations["pay_order"]
+    assert (get.endpoint, get.server) == ("GET /orders/{id}", "https://shop.example/v1")
+    assert get.spec.input_schema["$defs"] == {"Id": {"type": "string"}}
+    assert pay.spec.input_schema["$defs"] == {"Id": {"type": "integer"}}
+    assert lock.instructions == {"desk": "Search first.\nThen act."} and plan.instructions
+    assert list(lock.results["get_order"]["properties"]) == ["total"]

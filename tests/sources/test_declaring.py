@@ -7,7 +7,7 @@ import pytest
 from toolhone import InputError, load
 from toolhone.core.secrets import redact
 from toolhone.plan import Plan
-from toolhone.plan.file import write_plan
+from toolhone.plan.output import PlanOutput
 from toolhone.sources.declaration import declare
 from toolhone.sources.snippet import client_snippet
 
@@ -22,7 +22,7 @@ def config_of(write, name="mcp.json", **entry):
 
 def planned(sources, path, **options):
     declared = declare(sources, path, **options)
-    write_plan(Plan(sources=declared.entries), path)
+    PlanOutput(path).write(Plan(sources=declared.entries), None)
     return declared
 
 

@@ -13,7 +13,7 @@ import pytest
 
 from toolhone import load
 from toolhone.plan import Plan
-from toolhone.plan.file import write_plan
+from toolhone.plan.output import PlanOutput
 from toolhone.sources.declaration import declare
 from toolhone.sources.snippet import client_snippet
 
@@ -155,7 +155,7 @@ def test_vs_codes_places_prompts_and_env_file_survive(cli, write):
         "envFile": "${workspaceFolder}/.env",
     }
     config = write(".vscode/mcp.json", {"inputs": [prompt], "servers": {"a": server}})
-    write_plan(Plan(sources=declare([config], "conf/p.yaml").entries), "conf/p.yaml")
+    PlanOutput("conf/p.yaml").write(Plan(sources=declare([config], "conf/p.yaml").entries), None)
     ejected = cli("plan", "eject", "conf/p.yaml", "--client", "vscode").json
     assert ejected == json.loads(config.read_text())
     entry = json.loads(client_snippet("conf/p.yaml", [config]))
@@ -176,7 +176,7 @@ def test_codexs_timeouts_and_variables_reach_the_gateways_entry(write):
         env_http_headers = {X-Team = "TEAM"}
     """
     config = write(".codex/config.toml", text)
-    write_plan(Plan(sources=declare([config], "p.yaml").entries), "p.yaml")
+    PlanOutput("p.yaml").write(Plan(sources=declare([config], "p.yaml").entries), None)
     entry = tomllib.loads(client_snippet("p.yaml", [config]))["mcp_servers"]["toolhone"]
     assert (entry["tool_timeout_sec"], set(entry["env_vars"])) == (
         900,

@@ -6,7 +6,8 @@ import pytest
 from toolhone import Catalog, Executor, InputError, ToolCall, ToolSpec, aload, load
 from toolhone.core.errors import SourceError
 from toolhone.core.loops import run_blocking
-from toolhone.plan.lock import Lock, write_lock
+from toolhone.plan.lock import Lock
+from toolhone.plan.output import PlanOutput
 from toolhone.schema.validate import SchemaTool
 
 NOTES = """
@@ -211,6 +212,7 @@ def test_a_locked_plan_loads_with_no_source(write):
     path = write("toolhone.yaml", "version: 1\nsources: [{path: notes.py}]\nedits: [{hide: erase}]")
     with pytest.raises(InputError, match="plan accept"):
         load(path, locked=True)
-    write_lock(Lock({tool.spec.name: tool for tool in load(notes)}), path)
+    file = PlanOutput(path)
+    file.write(file.plan, Lock({tool.spec.name: tool for tool in load(notes)}))
     notes.unlink()
     assert list(load(path, locked=True).names) == ["read"]

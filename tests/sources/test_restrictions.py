@@ -6,7 +6,7 @@ import pytest
 
 from toolhone import InputError
 from toolhone.plan import Plan, read_plan
-from toolhone.plan.file import write_plan
+from toolhone.plan.output import PlanOutput
 from toolhone.sources.declaration import declare
 from toolhone.sources.keeping import gather
 
@@ -47,7 +47,7 @@ def beside(settings, name=CLAUDE):
 )
 def test_a_restriction_holds_in_the_config_and_in_its_plan(write, started, files, offered):
     config, *_ = [write(name, content) for name, content in files.items()]
-    write_plan(Plan(sources=declare([config], "plan.yaml").entries), "plan.yaml")
+    PlanOutput("plan.yaml").write(Plan(sources=declare([config], "plan.yaml").entries), None)
     for source in (config, "plan.yaml"):
         found = started(source)
         assert found.pop("git").offers("read")
@@ -92,7 +92,7 @@ def test_codexs_scopes_limit_the_sign_in(write):
 
 def test_a_server_switched_off_after_it_was_curated_stays_in_the_plan_and_is_named(write):
     config = write(".mcp.json", {"mcpServers": BOTH})
-    write_plan(Plan(sources=declare([config], "plan.yaml").entries), "plan.yaml")
+    PlanOutput("plan.yaml").write(Plan(sources=declare([config], "plan.yaml").entries), None)
     write(CLAUDE, {"disabledMcpjsonServers": ["fs"]})
     gathered = gather(read_plan("plan.yaml"), Path("plan.yaml"), [config], update=True)
     assert [entry.name for entry in gathered.entries] == ["fs", "git"]

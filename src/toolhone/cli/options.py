@@ -121,7 +121,7 @@ def policy_from(args: Namespace, catalog: "Catalog | None" = None) -> "Policy":
     """Given the catalog, a --deny that names nothing in it is an error."""
     from toolhone.execution.policy import Policy, require_known
 
-    policy = Policy(args.read_only, args.allow, args.deny)
+    policy = Policy(args.read_only, args.allow or None, args.deny)
     if catalog is None:
         return policy
     if policy.read_only:

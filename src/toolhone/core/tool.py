@@ -212,6 +212,10 @@ class Tool(ABC):
     """True if its framework hands it more than the arguments. Read it from `base`."""
     times_itself: bool = False
     """True if it ends a call at its own timeout, or else `host_timeout`. Read it from `base`."""
+    endpoint: str = ""
+    """An API operation's method and path. Read it from `base`."""
+    server: str = ""
+    """The API's address, if its document chose that and not the user. Read it from `base`."""
 
     @property
     def original_name(self) -> str:

@@ -39,6 +39,7 @@ _ACCEPTED = {
     "added": "Accepted as new",
     "changed": "Accepted with another schema or other hints",
     "reworded": "Accepted with another description",
+    "moved": "Accepted with its address, method and path",
     "removed": "Accepted as gone",
     "instructions": "Accepted",
     "lock": f"Corrected in {LOCK_NAME}",

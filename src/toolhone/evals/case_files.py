@@ -29,7 +29,7 @@ from toolhone.evals.promptfoo_tests import (
     text_of,
 )
 from toolhone.files.document import Document, Step, find_key, fold_key, read_document
-from toolhone.files.text import read_text, write_atomic
+from toolhone.files.text import read_text
 
 _SPELLINGS = {
     "query": "query request prompt question input utterance consulta pregunta peticion solicitud",
@@ -420,11 +420,6 @@ def _rows(path: Path, including: tuple[Path, ...], suite: Suite) -> Iterator[Row
 def cases_text(cases: Iterable[Case]) -> str:
     """The cases as JSON Lines."""
     return "".join(redact(to_json(case_record(case))) + "\n" for case in cases)
-
-
-def write_cases(cases: Iterable[Case], path: str | Path) -> None:
-    """Write the cases as JSON Lines."""
-    write_atomic(path, cases_text(cases))
 
 
 def case_record(case: Case) -> Json:

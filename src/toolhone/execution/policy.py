@@ -18,14 +18,14 @@ class Policy:
 
     Attributes:
         read_only: Allow only what is declared read-only. A guess from a name is not enough.
-        allow: Globs. If there are any, an operation must match one.
+        allow: Globs, one of which an operation must match. An empty list allows nothing.
         deny: Globs that an operation must not match. They win over `allow`.
     """
 
     stage: ClassVar[Stage] = Stage.POLICY
 
     read_only: bool = False
-    allow: Sequence[str] = ()
+    allow: Sequence[str] | None = None
     deny: Sequence[str] = ()
 
     def __post_init__(self) -> None:
@@ -35,13 +35,13 @@ class Policy:
                 object.__setattr__(self, name, (rules,))
 
     def __bool__(self) -> bool:
-        return bool(self.read_only or self.allow or self.deny)
+        return bool(self.read_only or self.allow is not None or self.deny)
 
     def refusal(self, operation: Tool) -> str | None:
         """Why the operation may not run, or None if it may."""
         if any(matches(operation, pattern) for pattern in self.deny):
             return "a rule denies it"
-        if self.allow and not any(matches(operation, pattern) for pattern in self.allow):
+        if self.allow is not None and not any(matches(operation, each) for each in self.allow):
             return "it is not on the allow list"
         if self.read_only and not operation.spec.hints.read_only:
             return "only operations that are declared read-only may run"
@@ -78,7 +78,7 @@ def require_known(catalog: Catalog, policy: Policy) -> Policy:
     """The policy, unless a deny rule names nothing: mistyped, it would leave its operation open."""
     if idle := idle_rules(catalog, policy.deny):
         raise InputError(" ".join(idle), remedy="Correct the deny rule, or remove it.")
-    for sentence in idle_rules(catalog, policy.allow):
+    for sentence in idle_rules(catalog, policy.allow or ()):
         logging.getLogger("toolhone").warning("%s", sentence)
     return policy
 
@@ -117,9 +117,11 @@ def restrict(catalog: Catalog, policy: Policy) -> Catalog:
 def _naming_operations(policy: Policy, catalog: Catalog) -> Policy:
     """A rule that names a merged or renamed tool means the operations behind it."""
     policy = allowing_no_namesake(policy, catalog.versions)
-    # A glob may deny more than it seems to, but must not allow more.
-    allowed = [catalog.matching(rule) for rule in policy.allow if not is_glob(rule)]
-    return denying_by_any_name(replace(policy, allow=_widened(policy.allow, allowed)), catalog)
+    if policy.allow:
+        # A glob may deny more than it seems to, but must not allow more.
+        allowed = [catalog.matching(rule) for rule in policy.allow if not is_glob(rule)]
+        policy = replace(policy, allow=_widened(policy.allow, allowed))
+    return denying_by_any_name(policy, catalog)
 
 
 def _widened(rules: Sequence[str], meant: Sequence[Sequence[Tool]]) -> list[str]:

@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
+from glob import escape
 from hashlib import file_digest
 from itertools import count
 from pathlib import Path
@@ -27,14 +29,18 @@ class OutputFile:
         refuse_inputs(path, inputs)
         self._seen = self._digest()
 
-    @property
-    def changed(self) -> bool:
-        """Whether someone else has written, made or removed the file since."""
-        return self._digest() != self._seen
-
     def write(self, text: str, *, private: bool = False) -> None:
-        """Replace the file in one step. If it has changed, save beside it and raise InputError."""
-        if self.changed:
+        """Replace the file in one step, unless it has changed."""
+        self.refuse_if_changed(text, private=private)
+        write_atomic(self.path, text, private=private)
+        self._seen = self._digest()
+        with suppress(OSError):  # what a killed command left
+            for draft in self.path.resolve().parent.glob(f".{escape(self.path.name)}.????????.tmp"):
+                draft.unlink()
+
+    def refuse_if_changed(self, text: str, *, private: bool = False) -> None:
+        """If someone has written, made or removed the file since, save beside it and raise."""
+        if self._digest() != self._seen:
             names = (f"{self.path.stem}.new{n or ''}{self.path.suffix}" for n in count())
             beside = next(p for p in map(self.path.with_name, names) if not os.path.lexists(p))
             write_atomic(beside, text, private=private)
@@ -43,8 +49,6 @@ class OutputFile:
                 path=self.path,
                 remedy=f"The result is in {beside}. Compare the two, or run the command again.",
             )
-        write_atomic(self.path, text, private=private)
-        self._seen = self._digest()
 
     def _digest(self) -> bytes | None:
         if not self.path.is_file():  # reading a pipe or a terminal would wait

@@ -4,6 +4,7 @@ import io
 import json
 import os
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from toolhone.core.errors import InputError
@@ -60,18 +61,30 @@ def _not_text(path: str | Path, lines_before: int) -> InputError:
 def write_atomic(path: str | Path, text: str, *, private: bool = False) -> None:
     """Replace a file in one step, so that an interruption leaves the old one whole."""
     target = Path(path).resolve()
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        draft = target.with_name(f".{target.name}.{os.urandom(4).hex()}.tmp")
-        mode = 0o600 if private else target.stat().st_mode & 0o777 if target.exists() else 0o666
+    draft = target.with_name(f".{target.name}.{os.urandom(4).hex()}.tmp")
+    with writing(path):
         try:
-            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
-                file.write(text.encode(errors="backslashreplace"))
-                file.flush()
-                os.fsync(file.fileno())
+            write_draft(draft, text, target, private=private)
             os.replace(draft, target)
         finally:
             draft.unlink(missing_ok=True)
+
+
+def write_draft(draft: Path, text: str, target: Path, *, private: bool = False) -> None:
+    """A new file, safely on disk, with the permissions of the one that it will replace."""
+    mode = 0o600 if private else target.stat().st_mode & 0o777 if target.exists() else 0o666
+    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+        file.write(text.encode(errors="backslashreplace"))
+        file.flush()
+        os.fsync(file.fileno())
+
+
+@contextmanager
+def writing(path: str | Path) -> Iterator[None]:
+    """Makes the file's folder, and tells a failure as an `InputError`."""
+    try:
+        Path(path).resolve().parent.mkdir(parents=True, exist_ok=True)
+        yield
     except OSError as error:
         problem = f"cannot be written ({error.strerror})"
         raise InputError(problem, path=path, remedy="Choose another path.") from None

@@ -92,5 +92,5 @@ def instructions_of(catalog: Catalog) -> dict[str, str]:
     return {
         getattr(server, "name", ""): text
         for server in catalog.upstreams
-        if (text := getattr(server, "instructions", ""))
+        if (text := getattr(server, "instructions", None)) is not None
     }

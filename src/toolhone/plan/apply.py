@@ -17,6 +17,7 @@ from toolhone.plan.drift import (
     disabled_in,
     find_drift,
     has_changed,
+    is_held,
     no_safer_than_accepted,
     under_planned_names,
 )
@@ -56,7 +57,7 @@ def apply_plan(
     check_consistent(plan, [*original.names, *plan.pipelines])
     selected = selected_tools(plan, original, profile)
     every = edited(plan, _trusted(plan, original, drift), changed)
-    held = {each.operation for each in drift if plan.new_tools == "hold"}
+    held = {each.operation for each in drift if is_held(each, plan, original)}
     tools = {name: every[name] for name in selected.names if name in every and name not in held}
     absent |= set(original.names) - tools.keys()
     if plan.pipelines:
@@ -327,7 +328,7 @@ def _log_drift(plan: Plan, drift: Sequence[Drift], curated: Catalog) -> None:
         lines.append(f"  and {len(drift) - len(lines)} more")
     path = shlex.quote(plan.path or "PLAN")
     lines.append(f"To review: toolhone check {path}")
-    lines.append(f"To accept: toolhone plan accept {path}, or toolhone curate {path} -o {path}")
+    lines.append(f"To accept: toolhone plan accept {path}")
     log.warning("The sources have drifted from the plan:\n%s", "\n".join(lines))
 
 
@@ -337,7 +338,7 @@ def outcome_of(plan: Plan, drift: Drift, curated: Catalog) -> str:
         return str(drift)
     if drift.operation in hidden_by(plan):
         outcome = "stays hidden"
-    elif plan.new_tools == "hold":
+    elif is_held(drift, plan, curated.uncurated):
         outcome = "is withheld until you accept it"
     else:
         outcome = "is withheld by the plan"

@@ -8,7 +8,7 @@ from toolhone.core.catalog import Catalog
 from toolhone.plan.apply import outcome_of
 from toolhone.plan.drift import DriftKind, drift_of, find_drift
 from toolhone.plan.globs import expanded
-from toolhone.plan.lock import LOCK_NAME, Lock, instructions_key, spec_diff, text_diff
+from toolhone.plan.lock import LOCK_NAME, Lock, has_accepted, instructions_key, spec_diff, text_diff
 from toolhone.plan.model import Plan
 
 
@@ -43,11 +43,16 @@ def differences(
         found.append(
             Difference(name, source, each.kind, outcome_of(spelt_out, each, curated), diff)
         )
+    drifted = {each.operation for each in drift}
+    for name, mark in plan.fingerprints.items():
+        if name in live and name not in drifted and live[name].base.endpoint and not mark.endpoint:
+            drifted.add(name)
+            summary = f"{name} was accepted without its address, method and path"
+            diff = spec_diff(locked.get(name), live[name]) if name in locked else []
+            found.append(Difference(name, live[name].source, "moved", summary, diff))
     if lock is not None:
-        drifted = {each.operation for each in drift}
         found += (each for each in _in_lock(plan, lock, catalog) if each.operation not in drifted)
-        found += _in_instructions(lock, catalog, instructions)
-    return found
+    return [*found, *_in_instructions(plan, lock, instructions)]
 
 
 def _in_lock(plan: Plan, lock: Lock, catalog: Catalog) -> Iterator[Difference]:
@@ -62,9 +67,14 @@ def _in_lock(plan: Plan, lock: Lock, catalog: Catalog) -> Iterator[Difference]:
             yield Difference(name, source, "lock", summary, spec_diff(old, new))
 
 
-def _in_instructions(lock: Lock, catalog: Catalog, live: Mapping[str, str]) -> Iterator[Difference]:
-    known = {tool.source for tool in lock.operations.values()}
-    for source in dict.fromkeys(tool.source for tool in catalog if tool.source in known):
-        if diff := text_diff(lock.instructions.get(source, ""), live.get(source, "")):
+def _in_instructions(
+    plan: Plan, lock: Lock | None, live: Mapping[str, str]
+) -> Iterator[Difference]:
+    for source, text in live.items():
+        diff = text_diff(lock.instructions.get(source, "") if lock else "", text)
+        if not has_accepted(plan, lock, source, text):
             summary = "the server's instructions for the model have changed"
             yield Difference(instructions_key(source), source, "instructions", summary, diff)
+        elif diff and lock is not None:
+            summary = f"the server's instructions are not in {LOCK_NAME} as the plan accepted them"
+            yield Difference(instructions_key(source), source, "lock", summary, diff)

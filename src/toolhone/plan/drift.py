@@ -11,6 +11,7 @@ from toolhone.core.catalog import Catalog
 from toolhone.core.jsontext import Json, to_json
 from toolhone.core.names import unique_names
 from toolhone.core.risk import Risk, risk_of
+from toolhone.core.router import Router
 from toolhone.core.secrets import redact
 from toolhone.core.spec import ToolSpec
 from toolhone.core.tool import Tool
@@ -19,7 +20,7 @@ from toolhone.plan.model import Fingerprint, Plan
 from toolhone.schema.validate import SchemaTool
 from toolhone.schema.walk import transform
 
-DriftKind = Literal["added", "removed", "changed", "reworded"]
+DriftKind = Literal["added", "removed", "changed", "reworded", "moved"]
 
 _PROSE = ("description", "title", "examples", "$comment")
 # A weak password such as "string" must not change what a schema means.
@@ -29,11 +30,13 @@ FACTS = {
     "removed": "is gone",
     "changed": "has another schema or other hints",
     "reworded": "has another description",
+    "moved": "has another address, method or path",
 }
 _EFFECTS = {
     "added": ", and is offered as its source gives it",
     "removed": ", so the edits that name it are skipped",
     "changed": ", so it is offered alone, as its source gives it",
+    "moved": "",
     "reworded": "; the plan's wording, if any, still replaces it",
 }
 
@@ -81,6 +84,8 @@ def _fingerprint(tool: Tool) -> Fingerprint:
         interface=_interface_hash(spec),
         spec=_spec_hash(spec),
         output=_output_hash(spec),
+        endpoint=_hash("e", tool.base.endpoint) if tool.base.endpoint else None,
+        server=_hash("h", tool.base.server) if tool.base.server else None,
         masked=None if without_secrets is spec else _masked_hash(without_secrets),
     )
 
@@ -111,6 +116,8 @@ def _masked_hash(spec: ToolSpec) -> str:
 
 def drift_of(tool: Tool, mark: Fingerprint | None) -> DriftKind | None:
     """How an operation differs from its fingerprint, if it does."""
+    if mark is not None and _has_moved(tool.base, mark):
+        return "moved"
     if mark is None or mark.gone:
         return "added"
     spec = replace(tool.spec, name=tool.original_name)
@@ -122,6 +129,38 @@ def drift_of(tool: Tool, mark: Fingerprint | None) -> DriftKind | None:
     if mark.spec == _spec_hash(spec):
         return None
     return "reworded" if mark.interface == _interface_hash(spec) else "changed"
+
+
+def _has_moved(tool: Tool, mark: Fingerprint) -> bool:
+    """A `base_url` is the user's own choice, and leaves `server` empty."""
+    if mark.endpoint is None or not tool.endpoint:
+        return False
+    is_elsewhere = bool(tool.server) and mark.server != _hash("h", tool.server)
+    return is_elsewhere or mark.endpoint != _hash("e", tool.endpoint)
+
+
+def is_held(drift: Drift, plan: Plan, catalog: Catalog) -> bool:
+    """Whether it is withheld until it is accepted. Editing one's own code is no stranger's act."""
+    if drift.kind in ("changed", "reworded") and _is_own_code(catalog[drift.operation].base):
+        return False
+    if drift.kind == "added":  # under another name, it may still go to a server that has moved
+        tool, marks = catalog[drift.operation], plan.fingerprints.values()
+        if server := tool.base.server:
+            known = {mark.server for mark in marks if mark.source == tool.source and mark.endpoint}
+            if known and _hash("h", server) not in known:
+                return True
+    return drift.kind == "moved" or plan.new_tools == "hold"
+
+
+def _is_own_code(tool: Tool) -> bool:
+    """A function or a class, ours or a framework's, and not a schema that came from elsewhere."""
+    if (native := getattr(tool, "native", None)) is not None:
+        return not isinstance(getattr(native, "args_schema", None), dict)
+    return not isinstance(tool, SchemaTool | Router)
+
+
+def instructions_hash(text: str) -> str:
+    return _hash("t", redact(text))
 
 
 def has_changed(drift: Drift, plan: Plan, catalog: Catalog) -> bool:
@@ -217,11 +256,13 @@ def with_fingerprints(plan: Plan, tools: Iterable[Tool], gone: Collection[str] =
     misspelt one. What a person wrote of it holds again if it comes back.
     """
     marks = plan.fingerprints | fingerprints_of(tools)
-    written = plan.replace(fingerprints={}, examples={}, precedents=[], evidence={}, sources=[])
+    written = plan.replace(
+        fingerprints={}, instructions={}, examples={}, precedents=[], evidence={}, sources=[]
+    )
     written = written.with_edits(edit for edit in plan.edits if edit.by_person)
     words = set(re.findall(r"[\w-]+", text := to_json(written.to_document())))
     words.update(name for edit in plan.edits for name in edit.operations)
-    rules = [rule for policy in plan.policies for rule in (*policy.allow, *policy.deny)]
+    rules = [rule for policy in plan.policies for rule in (*(policy.allow or ()), *policy.deny)]
     rules += [name for edit in plan.edits_of(Hide) for name in edit.operations]
     missing = recorded(plan, gone)
     ruled = {tool.spec.name for rule in rules for tool in missing.matching(rule)}
@@ -232,7 +273,9 @@ def with_fingerprints(plan: Plan, tools: Iterable[Tool], gone: Collection[str] =
             marks[name] = marks[name].model_copy(update={"gone": True})
         else:
             del marks[name]
-    return plan.replace(fingerprints=marks)
+    sources = {mark.source for mark in marks.values()}
+    texts = {source: text for source, text in plan.instructions.items() if source in sources}
+    return plan.replace(fingerprints=marks, instructions=texts)
 
 
 def recorded(plan: Plan, names: Iterable[str]) -> Catalog:

@@ -20,11 +20,11 @@ from ruamel.yaml.tokens import ScalarToken
 
 from toolhone.core.errors import InputError, did_you_mean
 from toolhone.core.jsontext import Json, to_json
-from toolhone.files.text import read_text, write_atomic
+from toolhone.files.text import read_text
 from toolhone.files.yaml import dump_yaml, line_of, parse_yaml, plain
 from toolhone.plan.edits import KINDS
 from toolhone.plan.model import PLAN_VERSION, Plan
-from toolhone.plan.sections import Origin, clean_key
+from toolhone.plan.sections import FROM_FILE, Origin, clean_key
 
 _COMMENT = re.compile(r"(?:^|(?<=\s))#.*", re.M)
 
@@ -34,7 +34,9 @@ _HEADER = """\
 """
 _LISTS = ("sources", "edits")
 _ON_ONE_LINE = {"args", "learnt_from", "pinned"}
-_NEEDS_ESCAPES = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028\u2029\ufeff]|\A\s|\s\Z")
+_NEEDS_ESCAPES = re.compile(
+    r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff\ud800-\udfff]|\A\s|\s\Z"
+)
 
 
 class Block(NamedTuple):
@@ -124,7 +126,7 @@ def parse_plan(text: str, path: str | Path) -> Plan:
             remedy="Upgrade toolhone.",
         )
     try:
-        plan = Plan.model_validate(plain(document))
+        plan = Plan.model_validate(plain(document), context=FROM_FILE)
     except ValidationError as error:
         # In a union the deepest complaint is from the branch that was meant.
         first = error.errors()[0]["loc"][:3]
@@ -177,19 +179,11 @@ def _as_written(node: Any, steps: list[str | int]) -> list[str | int]:
     return found
 
 
-def write_plan(plan: Plan, path: str | Path) -> None:
-    """Replace the file in one step. No comment in the old file is lost.
-
-    A file there that is not a plan is an error, and is left as it is.
-    """
-    write_atomic(path, plan_text(plan, read_text(path) if Path(path).exists() else "", path))
-
-
 def plan_text(plan: Plan, old_text: str, path: str | Path) -> str:
     """The plan as YAML, with the comments and the layout of the text that it replaces."""
     document = plan.to_document()
     if not old_text.strip():
-        return _HEADER + _fresh(document)
+        return _checked(_HEADER + _fresh(document), path)
     old = parse_plan(old_text, path)
     blocks = split_blocks(old_text, old._origin.document)
     text = _spliced(document, old.to_document(), blocks)
@@ -198,7 +192,16 @@ def plan_text(plan: Plan, old_text: str, path: str | Path) -> str:
     # Anchors or flow style tied the blocks together.
     items = [block for listed in blocks.items.values() for block in listed]
     every = [*blocks.sections.values(), *items, blocks.ending]
-    return "".join(map(_comments_of, every)) + _fresh(document)
+    return _checked("".join(map(_comments_of, every)) + _fresh(document), path)
+
+
+def _checked(text: str, path: str | Path) -> str:
+    try:
+        parse_plan(text, path)
+    except InputError as error:
+        problem = f"would not open again ({error.problem}). Nothing was written"
+        raise InputError(problem, path=path, remedy=error.remedy) from None
+    return text
 
 
 def _fresh(document: Json) -> str:

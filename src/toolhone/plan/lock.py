@@ -5,14 +5,13 @@ is what lets a person read a change, and a command work with no server.
 """
 
 import json
-import os
 import re
 import shlex
-import sys
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from difflib import unified_diff
+from itertools import count
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any
@@ -26,15 +25,18 @@ from toolhone.core.secrets import redact
 from toolhone.core.spec import ToolSpec
 from toolhone.core.tool import Tool
 from toolhone.files.json import json_line, parse_json
-from toolhone.files.text import read_text, write_atomic
-from toolhone.plan.drift import drift_of, find_drift, masked
+from toolhone.files.text import read_text
+from toolhone.plan.drift import drift_of, find_drift, instructions_hash, masked
 from toolhone.plan.model import Plan
 from toolhone.schema.validate import SchemaTool
 
-LOCK_VERSION = 1
+LOCK_VERSION = 2
 LOCK_NAME = "toolhone.lock"
+LOCK_DRAFT, PLAN_DRAFT = ".toolhone.lock.tmp", ".toolhone.plan.tmp"
 
 _NOT_ASCII = re.compile(r"[^\x00-\x7e]")
+_SCHEMAS = ("inputSchema", "outputSchema")
+_NUMBERED = re.compile(r" #\d+\Z")
 _REWRITE = "Restore it, or delete it and run 'toolhone plan accept' on each plan in its folder."
 
 
@@ -45,10 +47,12 @@ class Lock:
     Attributes:
         operations: By the name that the plan knows each by. They cannot be called.
         instructions: What each server tells a model about itself.
+        results: By operation, the type of its result as it was learnt from use.
     """
 
     operations: dict[str, Tool] = field(default_factory=dict)
     instructions: dict[str, str] = field(default_factory=dict)
+    results: dict[str, Json] = field(default_factory=dict)
 
     def catalog(self) -> Catalog:
         """The sources' catalog as it was accepted, before any edit."""
@@ -94,12 +98,17 @@ class _StoredSpec(_Stored):
 
 class _StoredOperation(_Stored):
     source: str
+    endpoint: str = ""
+    server: str = ""
     spec: _StoredSpec
+    result: Json | None = None
 
 
 class _StoredPlan(_Stored):
     instructions: dict[str, _Text] = Field(default_factory=dict)
     operations: dict[str, _StoredOperation]
+    definitions: Json = Field(default_factory=dict)
+    """What the schemas have under `$defs`, each once. A schema lists the keys of its own."""
 
 
 class _StoredFile(_Stored):
@@ -109,9 +118,18 @@ class _StoredFile(_Stored):
 
 def read_locks(path: Path) -> dict[str, Lock]:
     """Each plan's lock, by the name of the plan's file."""
-    if not path.exists():
-        return {}
-    text = read_text(path)
+    if is_half_written(path):
+        with suppress(InputError):  # the writer has just finished
+            return parse_locks(read_text(path.with_name(LOCK_DRAFT)), path)
+    return parse_locks(read_text(path), path) if path.exists() else {}
+
+
+def is_half_written(path: Path) -> bool:
+    """Whether a plan was replaced, and its lock is still the draft: see `PlanOutput.write`."""
+    return path.with_name(LOCK_DRAFT).exists() and not path.with_name(PLAN_DRAFT).exists()
+
+
+def parse_locks(text: str, path: Path) -> dict[str, Lock]:
     try:
         document = parse_json(text, path)
     except InputError as error:
@@ -132,23 +150,28 @@ def read_locks(path: Path) -> dict[str, Lock]:
 
 
 def _lock_of(section: _StoredPlan) -> Lock:
-    operations = {
-        name: _recorded(name, each.source, ToolSpec.from_mcp(dict(each.spec)))
-        for name, each in section.operations.items()
-    }
-    return Lock(operations, section.instructions)
+    operations = {}
+    for name, each in section.operations.items():
+        spec = dict(each.spec)
+        for key in _SCHEMAS:
+            if spec[key] and isinstance(keys := spec[key].get("$defs"), list):
+                own = {_NUMBERED.sub("", k): section.definitions.get(k) for k in map(str, keys)}
+                spec[key] = spec[key] | {"$defs": own}
+        operations[name] = _recorded(name, ToolSpec.from_mcp(spec), each)
+    results = {name: each.result for name, each in section.operations.items() if each.result}
+    return Lock(operations, section.instructions, results)
 
 
-def _recorded(name: str, source: str, spec: ToolSpec) -> Tool:
-    tool = SchemaTool(spec, source)
+def _recorded(name: str, spec: ToolSpec, like: _StoredOperation | Tool, source: str = "") -> Tool:
+    tool = SchemaTool(spec, source or like.source)
+    tool.endpoint, tool.server = like.endpoint, like.server
     return tool if name == spec.name else tool.relabelled(name=name)
 
 
 def _locked(tool: Tool) -> Tool:
     """The operation as the file will give it back."""
     spec = masked(replace(tool.spec, name=tool.original_name))
-    plain = json.loads(to_json(spec.to_mcp()))
-    return _recorded(tool.spec.name, tool.source, ToolSpec.from_mcp(plain))
+    return _recorded(tool.spec.name, spec, tool.base, tool.source)
 
 
 def read_lock(plan: Plan) -> Lock | None:
@@ -162,7 +185,26 @@ def read_lock(plan: Plan) -> Lock | None:
         return None
     # A formatter may have sorted the keys, and the order of tools matters to a model.
     ordered = {name: lock.operations[name] for name in plan.fingerprints if name in lock.operations}
-    return replace(lock, operations=ordered | lock.operations)
+    texts = {
+        source: text
+        for source, text in lock.instructions.items()
+        if plan.instructions.get(source) in (None, instructions_hash(text))
+    }
+    return replace(lock, operations=ordered | lock.operations, instructions=texts)
+
+
+def has_accepted(plan: Plan, lock: Lock | None, source: str, text: str) -> bool:
+    """Whether these are a server's accepted instructions. Without a hash, the lock says."""
+    if source in plan.instructions:
+        return plan.instructions[source] == instructions_hash(text)
+    return redact(text) == (lock.instructions.get(source, "") if lock else "")
+
+
+def shown_instructions(plan: Plan, lock: Lock | None, source: str, live: str | None) -> str:
+    """What a model may read of a server's instructions. `live` is None until it has started."""
+    if live is not None and (plan.new_tools == "serve" or has_accepted(plan, lock, source, live)):
+        return live
+    return lock.instructions.get(source, "") if lock else ""
 
 
 def _agrees(plan: Plan, lock: Lock) -> bool:
@@ -204,13 +246,22 @@ def updated_lock(
             operations[name] = old
         elif new is not None and not drift_of(new, mark):
             operations[name] = _locked(new)
-    known = {tool.source for tool in earlier.operations.values()}
+    known = {tool.source for tool in earlier.operations.values()} | plan.instructions.keys()
     texts = {}
     for source in dict.fromkeys(tool.source for tool in operations.values()):
-        stays = source in known and instructions_key(source) not in accepted
-        if text := (earlier.instructions if stays else instructions).get(source):
+        text = instructions.get(source)
+        is_taken = source not in known or instructions_key(source) in accepted
+        if text is not None and (is_taken or has_accepted(plan, earlier, source, text)):
             texts[source] = redact(text)
-    return Lock(operations, texts)
+        elif source in earlier.instructions:
+            texts[source] = earlier.instructions[source]
+    results = {
+        name: result
+        for name, result in earlier.results.items()
+        if name in operations
+        and drift_of(earlier.operations[name], plan.fingerprints[name]) in (None, "reworded")
+    }
+    return Lock(operations, texts, results)
 
 
 def instructions_key(source: str) -> str:
@@ -218,28 +269,8 @@ def instructions_key(source: str) -> str:
     return f"{source}:instructions"
 
 
-def write_lock(lock: Lock, plan_path: str | PathLike[str]) -> None:
-    """Replace this plan's part of the file in one step. Other plans' parts stay."""
-    with _alone_in(lock_path(plan_path).parent):
-        _write_part(lock, plan_path)
-
-
-@contextmanager
-def _alone_in(folder: Path) -> Iterator[None]:
-    """Two plans may be written at once, and each must see the other's part."""
-    if sys.platform == "win32":
-        yield
-        return
-    import fcntl
-
-    with ExitStack() as stack:
-        with suppress(OSError):  # writing reports a missing folder, and NFS cannot lock one
-            stack.callback(os.close, handle := os.open(folder, os.O_RDONLY))
-            fcntl.flock(handle, fcntl.LOCK_EX)
-        yield
-
-
-def _write_part(lock: Lock, plan_path: str | PathLike[str]) -> None:
+def lock_text(lock: Lock, plan_path: str | PathLike[str]) -> str:
+    """The file with this plan's part replaced. Other plans' parts stay."""
     path = lock_path(plan_path)
     locks = {
         name: other
@@ -249,18 +280,34 @@ def _write_part(lock: Lock, plan_path: str | PathLike[str]) -> None:
     }
     locks[Path(plan_path).resolve().name] = lock
     plans = {name: _section(locks[name]) for name in sorted(locks)}
-    text = _readable({"version": LOCK_VERSION, "plans": plans}) + "\n"
-    if not path.exists() or read_text(path) != text:
-        write_atomic(path, text)
+    return _readable({"version": LOCK_VERSION, "plans": plans}) + "\n"
 
 
 def _section(lock: Lock) -> Json:
-    operations = {
-        name: {"source": tool.source, "spec": _stored_spec(tool)}
-        for name, tool in lock.operations.items()
-    }
-    texts = {source: _in_lines(text) for source, text in lock.instructions.items()}
-    return ({"instructions": texts} if texts else {}) | {"operations": operations}
+    definitions: Json = {}
+
+    def key_of(name: str, schema: Any) -> str:
+        keys = (f"{name} #{n}" if n > 1 or _NUMBERED.search(name) else name for n in count(1))
+        held = ((key, definitions.setdefault(key, schema)) for key in keys)
+        # As text, since Python takes 1 and true for equal.
+        return next(key for key, its in held if its is schema or to_json(its) == to_json(schema))
+
+    operations = {}
+    for name, tool in lock.operations.items():
+        spec = _stored_spec(tool)
+        for key in _SCHEMAS:
+            if isinstance(own := spec.get(key, {}).get("$defs"), dict):
+                spec[key] = spec[key] | {"$defs": [key_of(*each) for each in own.items()]}
+        result = {"result": lock.results[name]} if name in lock.results else {}
+        operations[name] = {"source": tool.source, **_address(tool), "spec": spec, **result}
+    texts = {source: _in_lines(text) for source, text in lock.instructions.items() if text}
+    parts = {"instructions": texts, "operations": operations, "definitions": definitions}
+    return {key: part for key, part in parts.items() if part or key == "operations"}
+
+
+def _address(tool: Tool) -> Json:
+    address = {"endpoint": tool.base.endpoint, "server": tool.base.server}
+    return {key: text for key, text in address.items() if text}
 
 
 def _stored_spec(tool: Tool) -> Json:
@@ -270,14 +317,14 @@ def _stored_spec(tool: Tool) -> Json:
 
 def _readable(value: object, *, sort_keys: bool = False) -> str:
     """JSON in which a character that a reviewer could not see is spelt out."""
-    text = json.dumps(value, ensure_ascii=False, indent=2, sort_keys=sort_keys)
+    text = json.dumps(json.loads(to_json(value)), ensure_ascii=False, indent=2, sort_keys=sort_keys)
     return _NOT_ASCII.sub(lambda m: m[0] if m[0].isprintable() else json.dumps(m[0])[1:-1], text)
 
 
 def spec_diff(locked: Tool | None, live: Tool | None) -> list[str]:
     """A unified diff of two versions of an operation. The order of keys does not count."""
-    old = None if locked is None else _stored_spec(locked)
-    return _diff(old, None if live is None else _stored_spec(_locked(live)))
+    sides = (locked, live and _locked(live))
+    return _diff(*(tool and _address(tool) | _stored_spec(tool) for tool in sides))
 
 
 def text_diff(locked: str, live: str) -> list[str]:

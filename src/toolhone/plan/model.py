@@ -12,6 +12,7 @@ from toolhone.files.yaml import line_of
 from toolhone.layouts import LAYOUTS
 from toolhone.plan.edits import AnyEdit, Edit
 from toolhone.plan.sections import (
+    Allowed,
     Name,
     Origin,
     PipelineSettings,
@@ -58,15 +59,14 @@ class SolvedRequest(Section):
 
 class PolicySettings(Section):
     read_only: bool = False
-    allow: list[Name] = Field(default_factory=list)
+    allow: Allowed = None
     deny: list[Name] = Field(default_factory=list)
 
 
 class Profile(Section):
     """A part of the plan, for one kind of user. It can only take away."""
 
-    sources: list[Name] | None = None
-    """None is all of them."""
+    sources: Allowed = None
     policy: PolicySettings = Field(default_factory=PolicySettings)
     """Applies on top of the plan's own."""
 
@@ -85,6 +85,10 @@ class Fingerprint(Section):
     """A hash of all that a model sees."""
     output: str | None = None
     """A hash of the output schema."""
+    endpoint: str | None = None
+    """A hash of an API operation's method and path."""
+    server: str | None = None
+    """A hash of the API's address, if its document chose that."""
     masked: str | None = None
     """A hash of the spec without the secret that it echoes, which differs between teammates."""
     gone: bool = False
@@ -111,6 +115,8 @@ class Plan(Section):
     learnt_from: list[str] = Field(default_factory=list)
     """Hashes of the cases that shaped the plan, so that an eval can warn of them."""
     fingerprints: dict[Name, Fingerprint] = Field(default_factory=dict)
+    instructions: dict[str, str] = Field(default_factory=dict)
+    """By server, a hash of the instructions that were accepted."""
     _origin: Origin = PrivateAttr(default_factory=Origin)
 
     @property

@@ -1,15 +1,30 @@
 """A plan and its lock as a command's output."""
 
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 
 from toolhone.core.errors import InputError
 from toolhone.files.output import OutputFile
-from toolhone.files.text import read_text
+from toolhone.files.text import read_text, write_draft, writing
+from toolhone.plan.drift import instructions_hash
 from toolhone.plan.file import parse_plan, plan_text
-from toolhone.plan.lock import Lock, lock_path, read_lock, read_locks, write_lock
+from toolhone.plan.lock import (
+    LOCK_DRAFT,
+    PLAN_DRAFT,
+    Lock,
+    is_half_written,
+    lock_path,
+    lock_text,
+    parse_locks,
+    read_lock,
+    read_locks,
+)
 from toolhone.plan.model import Plan
+
+_LONGEST_WAIT = 60
 
 
 class PlanOutput:
@@ -39,9 +54,58 @@ class PlanOutput:
         return output
 
     def write(self, plan: Plan, lock: Lock | None, template: str = "") -> None:
-        """`template` is the text whose comments a new file starts with."""
+        """Write both or neither, and nothing that would not open again.
+
+        Args:
+            lock: None leaves the lock as it is.
+            template: The text whose comments a new file starts with.
+        """
+        if lock is not None:
+            hashes = {source: instructions_hash(text) for source, text in lock.instructions.items()}
+            plan = plan.replace(instructions=plan.instructions | hashes)
         text = plan_text(plan, self._text if self.plan.path else template, self.path)
-        # The lock goes first: a gateway reloads when the plan changes, and must find both.
-        if lock is not None and not self._file.changed:
-            write_lock(lock, self.path)
-        self._file.write(text)
+        path = lock_path(self.path)
+        with writing(self.path), _alone_in(path.parent):
+            _settle(path)
+            self._file.refuse_if_changed(text)
+            locks = lock and lock_text(lock, self.path)
+            try:
+                # Replacing the plan is the one step that counts. From then on the lock's draft,
+                # with no plan's draft beside it, is read as the lock, even after a kill.
+                write_draft(path.with_name(PLAN_DRAFT), text, self.path)
+                if locks and not (path.exists() and read_text(path) == locks):
+                    write_draft(path.with_name(LOCK_DRAFT), locks, path)
+                    _require_readable(path)
+                os.replace(path.with_name(PLAN_DRAFT), self.path.resolve())
+            finally:
+                _settle(path)
+        self._file, self._text = OutputFile(self.path), text
+
+
+@contextmanager
+def _alone_in(folder: Path) -> Iterator[None]:
+    from filelock import SoftFileLock, Timeout
+
+    try:
+        with SoftFileLock(guard := folder / ".toolhone.writing", timeout=_LONGEST_WAIT):
+            yield
+    except Timeout:
+        remedy = "Wait for it. If none is running, delete this file."
+        raise InputError("another command is writing here", path=guard, remedy=remedy) from None
+
+
+def _settle(lock: Path) -> None:
+    """Finish a write that has replaced its plan, and undo one that has not."""
+    if is_half_written(lock):
+        os.replace(lock.with_name(LOCK_DRAFT), lock.resolve())
+    for draft in (LOCK_DRAFT, PLAN_DRAFT):
+        lock.with_name(draft).unlink(missing_ok=True)
+
+
+def _require_readable(lock: Path) -> None:
+    try:
+        parse_locks(read_text(lock.with_name(LOCK_DRAFT)), lock)
+    except InputError as error:
+        problem = f"would not open again, since it {error.problem}. Nothing was written"
+        remedy = "Select fewer operations, or keep this plan in a folder of its own."
+        raise InputError(problem, path=lock, remedy=remedy) from None

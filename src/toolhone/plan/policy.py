@@ -109,7 +109,7 @@ def idle_rules(plan: Plan, curated: Catalog, profiles: Iterable[str]) -> Iterato
     sections: list[tuple[Place, PolicySettings]] = [(("policy",), plan.policy)]
     sections += [(("profiles", name, "policy"), plan.profiles[name].policy) for name in profiles]
     for place, policy in sections:
-        for key, rules in (("allow", policy.allow), ("deny", policy.deny)):
+        for key, rules in (("allow", policy.allow or ()), ("deny", policy.deny)):
             for index, rule in enumerate(rules):
                 if not _names_something(rule, plan, curated):
                     problem = f"the {key} rule '{rule}' matches no operation"
@@ -147,7 +147,7 @@ def with_named_edits_kept(plan: Plan) -> Plan:
     If `curate` wrote it anew, the rule would come to mean other operations, or none.
     """
     denied = [rule for policy in plan.policies for rule in policy.deny]
-    named = {rule for policy in plan.policies for rule in policy.allow}
+    named = {rule for policy in plan.policies for rule in policy.allow or ()}
     named |= {*plan.resilience, *plan.results, *plan.layout.pinned}
 
     def is_named(edit: Edit) -> bool:

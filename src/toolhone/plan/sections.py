@@ -10,6 +10,7 @@ from pydantic import (
     ConfigDict,
     Field,
     StringConstraints,
+    ValidationInfo,
     model_validator,
 )
 from pydantic_core import PydanticCustomError
@@ -23,6 +24,11 @@ Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Count = Annotated[int, Field(gt=0)]
 Failures = list[Literal["timeout", "unavailable", "exception", "tool_error"]]
+FROM_FILE = "file"
+NARROWS = "narrows"
+"""Marks a list that stays an empty list when its last item is commented out."""
+Allowed = Annotated[list[Name] | None, NARROWS]
+"""Left out, everything. Empty, nothing."""
 
 Place = tuple[str | int, ...]
 """The keys and indexes that lead to a part of the plan."""
@@ -52,7 +58,7 @@ class Section(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _known_keys(cls, given: Any) -> Any:
+    def _known_keys(cls, given: Any, reading: ValidationInfo) -> Any:
         if not isinstance(given, dict):
             return given
         fields = {info.alias or name: info for name, info in cls.model_fields.items()}
@@ -65,6 +71,8 @@ class Section(BaseModel):
             if name in cleaned:
                 details = {"key": key, "advice": "Keep one of them."}
                 raise PydanticCustomError("repeated_key", "the key '{key}' is there twice", details)
+            if value is None and reading.context == FROM_FILE and NARROWS in fields[name].metadata:
+                value = []
             if value is not None or fields[name].annotation is Any:
                 cleaned[name] = value
         return cleaned

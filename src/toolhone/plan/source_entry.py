@@ -2,13 +2,22 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from toolhone.core.catalog import fits
 from toolhone.core.jsontext import Json
-from toolhone.plan.sections import Section
+from toolhone.plan.sections import NARROWS, Allowed, Section
+
+
+def _not_empty(given: list[str]) -> list[str]:
+    if not given:
+        raise ValueError("this selects nothing. List some, or take the key out to select all")
+    return given
+
+
+Selection = Annotated[list[str], AfterValidator(_not_empty), NARROWS]
 
 
 class SourceEntry(Section):
@@ -36,13 +45,13 @@ class SourceEntry(Section):
     base_url: str | None = None
     auth: dict[str, str] = Field(default_factory=dict)
     """An API's credentials, by the name of its security scheme."""
-    tags: list[str] = Field(default_factory=list)
-    paths: list[str] = Field(default_factory=list)
+    tags: Selection = Field(default_factory=list)
+    paths: Selection = Field(default_factory=list)
     """With `tags`, globs that select an API's operations. One match is enough."""
     required: bool = False
     startup_timeout: float | None = Field(default=None, gt=0)
     call_timeout: float | None = Field(default=None, gt=0)
-    enabled_tools: list[str] | None = None
+    enabled_tools: Allowed = None
     disabled_tools: list[str] = Field(default_factory=list)
     inputs: dict[str, Json] = Field(default_factory=dict)
     """By variable, the prompt with which VS Code asks for it."""
@@ -106,20 +115,7 @@ class SourceEntry(Section):
                 return list(map(changed, value))
             return change(value) if isinstance(value, str) else value
 
-        keys = (
-            "path",
-            "module",
-            "command",
-            "url",
-            "cwd",
-            "env_file",
-            "args",
-            "env",
-            "headers",
-            "oauth",
-            "base_url",
-            "auth",
-        )
+        keys = "path module command url cwd env_file args env headers oauth base_url auth".split()
         return self.model_copy(update={key: changed(getattr(self, key)) for key in keys})
 
 

@@ -94,7 +94,7 @@ def _left_behind(
 
 def _refused(plan: Plan, lock: Lock | None) -> dict[str, list[str]] | None:
     """By source, its own names for the tools that the policy refuses. None if that is unknown."""
-    if not (plan.policy.read_only or plan.policy.allow or plan.policy.deny):
+    if not (plan.policy.read_only or plan.policy.allow is not None or plan.policy.deny):
         return {}
     if lock is None:
         return None

@@ -9,6 +9,7 @@ from urllib.parse import urljoin, urlsplit
 from toolhone.core.catalog import Catalog, fits
 from toolhone.core.errors import InputError, did_you_mean
 from toolhone.core.names import portable
+from toolhone.core.secrets import redact
 from toolhone.plan.source_entry import SourceEntry
 from toolhone.sources.combine import check_tool_count
 from toolhone.sources.openapi.client import Api, ApiTool
@@ -35,7 +36,8 @@ def catalog_of(documents: Documents, entry: SourceEntry) -> Catalog:
             continue
         try:
             base_url = entry.base_url or _server_of(listed, documents)
-            tools.append(ApiTool(reader.operation(listed, name), base_url, api))
+            server = _chosen_by_document(base_url, entry)
+            tools.append(ApiTool(reader.operation(listed, name), base_url, api, server))
         except Inexpressible as reason:
             left_out[f"'{name}' ({listed.route})"] = str(reason)
         except (TypeError, AttributeError, ValueError, RecursionError):
@@ -81,6 +83,15 @@ def _check_selection(everything: list[Listed], entry: SourceEntry) -> None:
                 some = ", ".join(known[:20]) + ", ..." * (len(known) > 20)
                 remedy = did_you_mean(pattern, known) or f"Its {label}s are: {some or 'none'}."
                 raise InputError(f"no operation has the {label} '{pattern}'", remedy=remedy)
+
+
+def _chosen_by_document(base_url: str, entry: SourceEntry) -> str:
+    """What of an address is not the user's own choice, which may differ between machines."""
+    if entry.base_url:
+        return ""
+    parts = urlsplit(base_url)
+    is_home = entry.url is not None and parts[:2] == urlsplit(entry.url)[:2]
+    return redact(parts.path if is_home else base_url).rstrip("/") or "/"
 
 
 def _server_of(listed: Listed, documents: Documents) -> str:

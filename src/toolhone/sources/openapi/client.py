@@ -104,9 +104,10 @@ class ApiTool(SchemaTool):
 
     times_itself = True
 
-    def __init__(self, operation: Operation, base_url: str, api: Api) -> None:
+    def __init__(self, operation: Operation, base_url: str, api: Api, server: str) -> None:
         super().__init__(operation.spec, api.name)
         self._operation, self._base_url, self._api = operation, base_url, api
+        self.endpoint, self.server = operation.listed.route, server
 
     def prepare(self, arguments: Json) -> Json:
         checked = super().prepare(arguments)
