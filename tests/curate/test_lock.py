@@ -146,7 +146,7 @@ def test_a_lock_that_was_altered_opens_nothing_and_is_reported(project, desk, cl
     ("text", "told"),
     [
         ('{"version": 1,\n<<<<<<< HEAD\n"plans": {}}', "toolhone.lock:2"),
-        ('{"version": 2, "plans": 7}', "Upgrade toolhone"),
+        ('{"version": 3, "plans": 7}', "Upgrade toolhone"),
         ('{"version": 1, "plans": {"a": {"operations": []}}}', "is not a toolhone lock"),
     ],
 )

@@ -26,7 +26,7 @@ def test_a_changed_operation_leaves_its_merge_and_the_rest_go_on(desk, echo, cal
     assert catalog["ticket"].spec.parameters["action"]["enum"] == ["owner"]
     assert call(catalog, "ticket", action="state", id=1).is_error
     assert call(catalog, "get_state", key="k").value == ["get_state", {"key": "k"}]
-    assert "toolhone curate" in caplog.text
+    assert "toolhone plan accept" in caplog.text
 
 
 def test_edits_hold_when_a_name_no_longer_clashes(echo):

@@ -42,4 +42,5 @@ def test_a_version_2_lock_opens_whole(repo):
     assert get.spec.input_schema["$defs"] == {"Id": {"type": "string"}}
     assert pay.spec.input_schema["$defs"] == {"Id": {"type": "integer"}}
     assert lock.instructions == {"desk": "Search first.\nThen act."} and plan.instructions
+    assert lock.offers == {"desk": {"prompts": True, "resources": False}}
     assert list(lock.results["get_order"]["properties"]) == ["total"]

@@ -48,11 +48,13 @@ class Lock:
         operations: By the name that the plan knows each by. They cannot be called.
         instructions: What each server tells a model about itself.
         results: By operation, the type of its result as it was learnt from use.
+        offers: By server, whether it has `prompts` and `resources`, where that is known.
     """
 
     operations: dict[str, Tool] = field(default_factory=dict)
     instructions: dict[str, str] = field(default_factory=dict)
     results: dict[str, Json] = field(default_factory=dict)
+    offers: dict[str, dict[str, bool]] = field(default_factory=dict)
 
     def catalog(self) -> Catalog:
         """The sources' catalog as it was accepted, before any edit."""
@@ -106,6 +108,7 @@ class _StoredOperation(_Stored):
 
 class _StoredPlan(_Stored):
     instructions: dict[str, _Text] = Field(default_factory=dict)
+    offers: dict[str, dict[str, bool]] = Field(default_factory=dict)
     operations: dict[str, _StoredOperation]
     definitions: Json = Field(default_factory=dict)
     """What the schemas have under `$defs`, each once. A schema lists the keys of its own."""
@@ -159,7 +162,7 @@ def _lock_of(section: _StoredPlan) -> Lock:
                 spec[key] = spec[key] | {"$defs": own}
         operations[name] = _recorded(name, ToolSpec.from_mcp(spec), each)
     results = {name: each.result for name, each in section.operations.items() if each.result}
-    return Lock(operations, section.instructions, results)
+    return Lock(operations, section.instructions, results, section.offers)
 
 
 def _recorded(name: str, spec: ToolSpec, like: _StoredOperation | Tool, source: str = "") -> Tool:
@@ -248,7 +251,7 @@ def updated_lock(
             operations[name] = _locked(new)
     known = {tool.source for tool in earlier.operations.values()} | plan.instructions.keys()
     texts = {}
-    for source in dict.fromkeys(tool.source for tool in operations.values()):
+    for source in (sources := dict.fromkeys(tool.source for tool in operations.values())):
         text = instructions.get(source)
         is_taken = source not in known or instructions_key(source) in accepted
         if text is not None and (is_taken or has_accepted(plan, earlier, source, text)):
@@ -261,7 +264,8 @@ def updated_lock(
         if name in operations
         and drift_of(earlier.operations[name], plan.fingerprints[name]) in (None, "reworded")
     }
-    return Lock(operations, texts, results)
+    offers = {source: each for source, each in earlier.offers.items() if source in sources}
+    return Lock(operations, texts, results, offers)
 
 
 def instructions_key(source: str) -> str:
@@ -301,7 +305,12 @@ def _section(lock: Lock) -> Json:
         result = {"result": lock.results[name]} if name in lock.results else {}
         operations[name] = {"source": tool.source, **_address(tool), "spec": spec, **result}
     texts = {source: _in_lines(text) for source, text in lock.instructions.items() if text}
-    parts = {"instructions": texts, "operations": operations, "definitions": definitions}
+    parts = {
+        "instructions": texts,
+        "offers": lock.offers,
+        "operations": operations,
+        "definitions": definitions,
+    }
     return {key: part for key, part in parts.items() if part or key == "operations"}
 
 
