@@ -152,6 +152,11 @@ def is_held(drift: Drift, plan: Plan, catalog: Catalog) -> bool:
     return drift.kind == "moved" or plan.new_tools == "hold"
 
 
+def held(plan: Plan, catalog: Catalog) -> list[str]:
+    """The operations that wait for `plan accept`. `catalog` has the plan's names."""
+    return [each.operation for each in find_drift(plan, catalog) if is_held(each, plan, catalog)]
+
+
 def _is_own_code(tool: Tool) -> bool:
     """A function or a class, ours or a framework's, and not a schema that came from elsewhere."""
     if (native := getattr(tool, "native", None)) is not None:

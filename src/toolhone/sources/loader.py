@@ -6,7 +6,6 @@ import shlex
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import replace
 
-from toolhone import mcp
 from toolhone.core import Catalog, Tool, ToolSpec
 from toolhone.core.errors import DefinitionError, InputError, SourceError
 from toolhone.core.loops import in_thread, run_blocking
@@ -58,7 +57,7 @@ async def aload(
     profile: str | None = None,
     locked: bool = False,
 ) -> Catalog:
-    """The async form of `load`. `connect` replaces `toolhone.mcp.connect` for every server."""
+    """The async form of `load`. `connect`, if given, opens each server."""
     # In a thread, since a module may take long to import, or call asyncio.run as it does.
     loading = await in_thread(Loading, sources, skip, strict, profile, locked)
     return await loading.finish(connect)
@@ -119,8 +118,10 @@ class Loading:
             raise
 
     async def _start(self, server: Source, connect: Connect | None) -> None:
+        if connect is None:
+            from toolhone.mcp.client.tools import connect
         try:
-            self._opened.append(catalog := await (connect or mcp.connect)(self.servers[server]))
+            self._opened.append(catalog := await connect(self.servers[server]))
             self._found[server] = _admitted(catalog.tools, server.name)
         except InputError as error:
             self._fail(server, error)
