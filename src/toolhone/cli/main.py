@@ -44,9 +44,14 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(args: argparse.Namespace) -> int:
     from toolhone.cli.outputs import guard_outputs
+    from toolhone.files.stdout import in_command
 
     guard_outputs(args)
-    code: int = args.run(args)
+    token = in_command.set(True)
+    try:
+        code: int = args.run(args)
+    finally:
+        in_command.reset(token)
     return code
 
 

@@ -1,6 +1,5 @@
 """Steps that run other steps: over a list, side by side, or one of several."""
 
-import asyncio
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from enum import Enum
@@ -69,9 +68,9 @@ class FanOut(Step):
                 run = await self._each.run(item, flow.including("item", item), str(index))
                 runs[index] = self._bounded(run)
 
-        async with asyncio.TaskGroup() as workers:
-            for _ in range(min(1 if flow.one_by_one else self._concurrency, len(items))):
-                workers.create_task(work())
+        await all_of(
+            work() for _ in range(min(1 if flow.one_by_one else self._concurrency, len(items)))
+        )
         parts = details.parts = [runs[index] for index in range(len(items))]
         values = [run.value for run in parts if run.ok]
         needed = len(items) if self._min_successes is None else self._min_successes

@@ -1,19 +1,25 @@
 """Steps in a fixed order, run from code or offered as one tool."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from copy import deepcopy
+from dataclasses import replace
+from functools import partial
 from time import perf_counter
 from typing import Any
 
 from toolhone.compose.step import DEGRADED, Chain, Flow, PipelineRun, Work, first_failed
 from toolhone.core.call import ToolResult
-from toolhone.core.errors import ArgumentError, DefinitionError, Failure
+from toolhone.core.errors import ArgumentError, DefinitionError, Failure, ToolError
 from toolhone.core.jsontext import Json
+from toolhone.core.router import Router, Target
 from toolhone.core.spec import Hints, ToolSpec
 from toolhone.core.tool import Dispatcher, Tool, current_invocation, run_in_call
 from toolhone.execution import Executor
 from toolhone.execution.approval import answers_go_by_order
-from toolhone.schema.validate import SchemaTool, expected_shape
+from toolhone.execution.journal import STEP, Journal, Program, Wanted, picks, place_of
+from toolhone.schema.validate import expected_shape
+
+Path = tuple[str, ...]
 
 
 class Pipeline:
@@ -48,7 +54,7 @@ class Pipeline:
         dispatcher = executor or (parent.executor if parent else self._own_executor)
         value = {} if value is None else value
 
-        async def call(tool: Tool, arguments: Json) -> ToolResult:
+        async def call(tool: Tool, arguments: Json, path: Path) -> ToolResult:
             return await dispatcher.dispatch(tool, arguments, parent=parent)
 
         flow = Flow(call, {"input": value}, answers_go_by_order(dispatcher))
@@ -81,9 +87,7 @@ class Pipeline:
         return PipelineTool(spec, self, self._tools, entry)
 
 
-class PipelineTool(SchemaTool):
-    delegates = True
-
+class PipelineTool(Program):
     def __init__(
         self, spec: ToolSpec, pipeline: Pipeline, uses: Sequence[Tool], entry: Tool | None
     ) -> None:
@@ -107,7 +111,14 @@ class PipelineTool(SchemaTool):
         return arguments
 
     async def execute(self, prepared: Json) -> ToolResult:
-        run = await self._pipeline.arun(prepared)
+        return self._result(await self._pipeline.arun(prepared))
+
+    async def resume(self, prepared: Json, journal: Journal, outer: Path = ()) -> ToolResult:
+        flow = Flow(partial(_recorded, journal), {"input": prepared}, path=outer)
+        runs = await self._pipeline._chain.run_each(prepared, flow)
+        return self._result(PipelineRun(tuple(runs), 0.0))
+
+    def _result(self, run: PipelineRun) -> ToolResult:
         if (failed := first_failed(run.steps)) is None:
             result = ToolResult.of(run.value)
             result.meta = {DEGRADED: degraded} if (degraded := run.degraded) else None
@@ -117,6 +128,24 @@ class PipelineTool(SchemaTool):
         return ToolResult(
             text=f"{run.error}{finished}", value=run.outputs, failure=_outward(failed.failure)
         )
+
+
+async def _recorded(journal: Journal, tool: Tool, arguments: Json, path: Path) -> ToolResult:
+    """A step's result from the journal, which holds only calls to operations."""
+
+    def send(target: Target) -> Awaitable[ToolResult]:
+        return _recorded(journal, target.tool, target.arguments, (*path, target.label))
+
+    try:
+        prepared = tool.prepare(arguments)
+    except ToolError as error:
+        return ToolResult.from_exception(error)
+    if isinstance(tool, Router) and picks(tool):
+        return await tool.deliver(prepared, send)
+    if isinstance(tool.base, PipelineTool):
+        return await tool.base.resume(prepared, journal, path)
+    result = journal.answer(Wanted(place_of(STEP, path, tool.spec.name), tool, arguments))
+    return result if result.is_error else replace(result, value=tool.base.revived(result.value))
 
 
 def _outward(failure: Failure | None) -> Failure:

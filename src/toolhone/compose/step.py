@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from time import perf_counter
 from typing import Any, Literal, Protocol, TypeAlias, TypedDict, Unpack, get_args
 
@@ -11,6 +11,7 @@ from toolhone.core.call import ToolResult
 from toolhone.core.errors import DefinitionError, Failure, ToolError, did_you_mean
 from toolhone.core.jsontext import Json
 from toolhone.core.tool import Tool, as_tool
+from toolhone.execution.journal import NO_FALLBACK, may_have_written
 
 Status = Literal["ok", "failed", "skipped", "fallback", "not_run"]
 DEGRADED = "toolhone/degraded"
@@ -124,13 +125,20 @@ Work: TypeAlias = "Step | Tool | SupportsAsTool | Sequence[Work]"
 class Flow:
     """What a running step can reach: the executor, and the outputs so far."""
 
-    call: Callable[[Tool, Json], Awaitable[ToolResult]]
+    call: Callable[[Tool, Json, tuple[str, ...]], Awaitable[ToolResult]]
     outputs: Outputs
     one_by_one: bool = False
     """Whether parallel steps must take turns, so that approvals are asked in a fixed order."""
+    path: tuple[str, ...] = ()
+    """The names of the steps that led here, which tell one call from every other."""
+    writes: tuple[list[str], ...] = ()
+    """For each of those steps, the calls under it that failed and may have written."""
 
     def including(self, name: str, value: Any) -> "Flow":
-        return Flow(self.call, {**self.outputs, name: value}, self.one_by_one)
+        return replace(self, outputs={**self.outputs, name: value})
+
+    def inside(self, name: str) -> "Flow":
+        return replace(self, path=(*self.path, name), writes=(*self.writes, []))
 
 
 class Step:
@@ -179,7 +187,10 @@ class Step:
 
     async def _perform(self, given: Any, flow: Flow, details: Details) -> Any:
         """Do the step's work, and return its value or raise."""
-        result = await flow.call(self._tool, as_arguments(given, self._tool.spec))
+        result = await flow.call(self._tool, as_arguments(given, self._tool.spec), flow.path)
+        if may_have_written(self._tool.spec, result):
+            for noted in flow.writes:
+                noted.append(self._tool.spec.name)
         details.degraded = (result.meta or {}).get(DEGRADED, ())
         return result.unwrap()
 
@@ -187,6 +198,7 @@ class Step:
         """Run the step under its error rule. A failure is an outcome, never an exception."""
         started, details = perf_counter(), Details()
         given, name = previous, name or self.name
+        flow = flow.inside(name)
         try:
             if self._transform is not None:
                 given = await self._transform(previous, flow.outputs)
@@ -200,7 +212,8 @@ class Step:
             status, value = await self._recover(previous, given, flow)
             error = failed.text
         except ToolError as second:
-            status, value, error = "failed", None, f"{failed.text} (and its fallback: {second})"
+            why = NO_FALLBACK if str(second) == NO_FALLBACK else f"(and its fallback: {second})"
+            status, value, error = "failed", None, f"{failed.text} {why}"
         seconds = perf_counter() - started
         return StepRun(name, status, value, seconds, error, failed.failure, tuple(details.parts))
 
@@ -211,7 +224,12 @@ class Step:
             return "skipped", previous
         if not isinstance(self._fallback, Step):
             return "fallback", _fresh(self._fallback)
-        run = await self._fallback.run(previous if self._fallback_sees_previous else given, flow)
+        if flow.writes[-1] and not all(
+            tool.spec.hints.read_only for tool in self._fallback.tools()
+        ):
+            raise ToolError(NO_FALLBACK)
+        value = previous if self._fallback_sees_previous else given
+        run = await self._fallback.run(value, flow.inside("fallback"))
         if not run.ok:
             raise ToolError(str(run.error))
         return "fallback", run.value if self._check is None else self._check(run.value)

@@ -101,6 +101,7 @@ class Catalog:
             may still call that as an object, and the rules must know its hints.
         reserved: The names that the plan has for operations. While one is withheld or away, a
             call to its name must not reach another source's namesake.
+        result_types: The shapes that each operation's results were seen to have.
         failures: The sources that did not load.
         middleware: What every executor of this catalog applies, outermost first.
         original: The catalog before a plan was applied, if one was.
@@ -122,6 +123,7 @@ class Catalog:
         planned: Mapping[str, Sequence[str]] | None = None,
         edited: Sequence[Tool] = (),
         reserved: Iterable[str] = (),
+        result_types: Mapping[str, Json] | None = None,
     ) -> None:
         self.tools: tuple[Tool, ...] = tuple(
             tool if isinstance(tool, Tool) else as_tool(tool) for tool in tools
@@ -141,6 +143,7 @@ class Catalog:
         self.planned = dict(planned or {})
         self.edited = tuple(edited)
         self.reserved = frozenset(reserved)
+        self.result_types = dict(result_types or {})
 
     @classmethod
     def of(cls, tools: "Catalog | Iterable[Tool]") -> "Catalog":
@@ -151,7 +154,7 @@ class Catalog:
         """A copy with some constructor arguments changed. It shares the connections."""
         kept = ("tools", "aliases", "routes", "examples", "layout", "failures", "middleware")
         kept_too = ("upstreams", "original", "precedents", "planned", "edited", "reserved")
-        current = {name: getattr(self, name) for name in (*kept, *kept_too)}
+        current = {name: getattr(self, name) for name in (*kept, *kept_too, "result_types")}
         return Catalog(**current | changes)
 
     def only(self, allowed: Callable[[Tool], bool]) -> "Catalog":

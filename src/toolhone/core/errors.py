@@ -67,6 +67,13 @@ class ToolError(ToolhoneError):
         self.failure = failure
 
 
+class NotSent(ToolError):
+    """A call is known not to have reached its tool, so even a write may be tried again."""
+
+    def __init__(self, message: str, *, failure: Failure = "unavailable") -> None:
+        super().__init__(message, failure=failure)
+
+
 class UnknownTool(ToolError):
     """A call gave a name that no tool has."""
 

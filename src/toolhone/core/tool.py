@@ -139,6 +139,8 @@ host_timeout: ContextVar[float | None] = ContextVar("toolhone_timeout", default=
 """The seconds that a host gives a call whose source sets no timeout."""
 caller_name: ContextVar[str] = ContextVar("toolhone_caller", default="")
 """Who is calling, where a host serves several. Callers share no page, handle or cached result."""
+conversation_id: ContextVar[str] = ContextVar("toolhone_conversation", default="")
+"""Set by a host that runs conversations. It cannot tell whose each is, so they share no cache."""
 
 
 def run_in_call(coroutine: Coroutine[Any, Any, T]) -> T:
@@ -235,6 +237,10 @@ class Tool(ABC):
     def result_schema(self) -> Json | None:
         """The shape of its result, as far as that is known. Nothing is validated against it."""
         return self.spec.output_schema
+
+    def revived(self, data: Any) -> Any:
+        """A result that was stored as JSON, as the type that the tool returns."""
+        return data
 
     @abstractmethod
     def prepare(self, arguments: Json) -> Any:

@@ -5,7 +5,7 @@ import inspect
 import sys
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from toolhone.core.call import ToolResult
@@ -13,8 +13,8 @@ from toolhone.core.errors import ToolError
 from toolhone.core.jsontext import Json, to_json
 from toolhone.core.loops import in_thread
 from toolhone.core.risk import Risk, risk_of
-from toolhone.core.router import Router
-from toolhone.core.tool import Dispatcher, Invocation, Middleware, Proceed, Stage, stage_of
+from toolhone.core.router import Router, Target
+from toolhone.core.tool import Dispatcher, Invocation, Middleware, Proceed, Stage, Tool, stage_of
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,8 @@ class ApprovalRequest:
     tool: str
     """The name that the model called, which for a merged tool is not the operation's."""
     call_id: str
+    together: "tuple[ApprovalRequest, ...]" = ()
+    """The writes of a script that are asked about before any runs, this one included."""
 
 
 Answer = bool | str | Mapping[str, Any]
@@ -43,7 +45,8 @@ class Approval:
     It is asked about everything that is not declared read-only, nested calls included. LangChain's
     decisions (`approve`, `edit`, `reject`) mean what they mean there. Any other answer refuses,
     and a string tells the model why. It may be async, and may be asked several things at once
-    when calls run in parallel.
+    when calls run in parallel. It can answer for all of `request.together` at once, with one
+    decision for each under `decisions`.
     """
 
     stage = Stage.APPROVAL
@@ -52,32 +55,77 @@ class Approval:
         self._approve = approve
 
     async def __call__(self, invocation: Invocation, proceed: Proceed) -> ToolResult:
-        spec = invocation.tool.spec
-        if spec.hints.read_only or invocation.tool.delegates:
+        if not _needs_approval(invocation.tool):
             return await proceed(invocation)
         invocation.tool.prepare(invocation.arguments)  # nobody is asked about an invalid call
-        risk, inferred = risk_of(spec)
-        request = ApprovalRequest(
-            spec.name,
-            invocation.arguments,
-            risk,
-            inferred,
-            invocation.called_as,
-            invocation.call_id,
-        )
-        answer: object
-        if inspect.iscoroutinefunction(self._approve):
-            answer = await self._approve(request)
-        else:
-            answer = await in_thread(self._approve, request)
-            answer = await answer if inspect.isawaitable(answer) else answer
-        decision = _decision(answer)
+        target = Target(invocation.tool, invocation.arguments)
+        request = _request(target, invocation.called_as, invocation.call_id)
+        ahead = asked_ahead.get()
+        decision = (ahead and ahead.take(self, request)) or _decision(await self.ask(request))
         if decision.get("type") == "approve":
             return await proceed(invocation)
         if decision.get("type") == "edit":
             return await proceed(_edited(invocation, decision.get("edited_action")))
-        message = decision.get("message")
-        raise _refusal(invocation, message if isinstance(message, str) and message else _NO_REASON)
+        raise _refusal(invocation.name, decision.get("message"))
+
+    async def ask(self, request: ApprovalRequest) -> object:
+        if inspect.iscoroutinefunction(self._approve):
+            return await self._approve(request)
+        answer = await in_thread(self._approve, request)
+        return await answer if inspect.isawaitable(answer) else answer
+
+
+@dataclass
+class AskedAhead:
+    """The answers for a script's writes, given before the first runs. Each is good for one call."""
+
+    edited: bool = False
+    _given: list[tuple[Approval, str, Json, Mapping[str, Any]]] = field(default_factory=list)
+
+    async def ask(
+        self, approvals: Sequence[Middleware], writes: Sequence[Target], tool: str, call_id: str
+    ) -> None:
+        """Ask about those that have no answer yet. Raises ToolError if one is refused."""
+        for approval in (each for each in approvals if isinstance(each, Approval)):
+            unused = [(name, given) for by, name, given, _ in self._given if by is approval]
+            new = []
+            for write in filter(lambda each: _needs_approval(each.tool), writes):
+                if (call := (write.tool.spec.name, write.arguments)) in unused:
+                    unused.remove(call)
+                else:
+                    new.append(_request(write, tool, call_id))
+            decisions: list[Mapping[str, Any]] = []
+            for at, request in enumerate(new):
+                if at == len(decisions):
+                    answer = await approval.ask(replace(request, together=tuple(new)))
+                    each = answer.get("decisions") if isinstance(answer, Mapping) else None
+                    for_all = at == 0 and isinstance(each, list | tuple) and len(each) == len(new)
+                    decisions += map(_decision, each if each and for_all else [answer])
+                if decisions[at].get("type") not in ("approve", "edit"):
+                    raise _refusal(request.operation, decisions[at].get("message"))
+                self._given.append((approval, request.operation, request.arguments, decisions[at]))
+
+    def covers(self, write: Target) -> bool:
+        return any(each[1:3] == (write.tool.spec.name, write.arguments) for each in self._given)
+
+    def take(self, approval: Approval, request: ApprovalRequest) -> Mapping[str, Any] | None:
+        for at, each in enumerate(self._given):
+            if each[:3] == (approval, request.operation, request.arguments):
+                self.edited |= each[3].get("type") == "edit"
+                return self._given.pop(at)[3]
+        return None
+
+
+asked_ahead: ContextVar[AskedAhead | None] = ContextVar("toolhone_asked", default=None)
+
+
+def _needs_approval(tool: Tool) -> bool:
+    return not (tool.spec.hints.read_only or tool.delegates)
+
+
+def _request(target: Target, called_as: str, call_id: str) -> ApprovalRequest:
+    spec = target.tool.spec
+    return ApprovalRequest(spec.name, target.arguments, *risk_of(spec), called_as, call_id)
 
 
 def _decision(answer: object) -> Mapping[str, Any]:
@@ -97,7 +145,7 @@ def _decision(answer: object) -> Mapping[str, Any]:
 
 def _edited(invocation: Invocation, action: object) -> Invocation:
     if not isinstance(action, Mapping) or not isinstance(action.get("args"), Mapping):
-        raise _refusal(invocation, _NO_REASON)
+        raise _refusal(invocation.name)
     name, executor = action.get("name", invocation.name), invocation.executor
     # A pin and another approver have judged the old arguments, and only a new call meets them.
     is_pinned = isinstance(getattr(executor, "catalog", {}).get(invocation.name), Router)
@@ -107,12 +155,13 @@ def _edited(invocation: Invocation, action: object) -> Invocation:
         or len(approvals_of(executor, invocation.outer_guards)) > 1
     ):
         wanted = to_json(dict(action["args"]))
-        raise _refusal(invocation, f"The user asks for this instead: {name} with {wanted}.")
+        raise _refusal(invocation.name, f"The user asks for this instead: {name} with {wanted}.")
     return replace(invocation, arguments=dict(action["args"]))
 
 
-def _refusal(invocation: Invocation, reason: str) -> ToolError:
-    return ToolError(f"The call to {invocation.name} was not approved. {reason}", failure="denied")
+def _refusal(operation: str, reason: object = None) -> ToolError:
+    reason = reason if isinstance(reason, str) and reason else _NO_REASON
+    return ToolError(f"The call to {operation} was not approved. {reason}", failure="denied")
 
 
 def approvals_of(executor: Dispatcher, outer: Sequence[Middleware] = ()) -> list[Middleware]:

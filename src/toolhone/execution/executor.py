@@ -130,8 +130,13 @@ class Executor:
         *,
         call_id: str = "",
         parent: Invocation | None = None,
+        called_as: str = "",
     ) -> ToolResult:
-        """Run one call in the current task. `tool` need not be in the catalog."""
+        """Run one call in the current task. `tool` need not be in the catalog.
+
+        Args:
+            called_as: The name that the model used, where a host has changed it since.
+        """
         found = self.catalog.get(tool) if isinstance(tool, str) else self.catalogued(tool)
         name = tool if isinstance(tool, str) else (found or tool).spec.name
         parsed: Json = {}
@@ -145,6 +150,7 @@ class Executor:
                 raise _too_deep([*parent.chain(), name])
         except ToolError as error:
             found = _Refused(name, error)
+        name = called_as or name
         if isinstance(found, Router):
             work: Awaitable[ToolResult] = self._route(found, parsed, call_id, name, parent)
         else:

@@ -24,11 +24,18 @@ from cachetools import LRUCache
 
 from toolhone.core.call import ToolResult
 from toolhone.core.catalog import matches
-from toolhone.core.errors import DefinitionError, Failure, ToolError
+from toolhone.core.errors import DefinitionError, Failure, NotSent, ToolError
 from toolhone.core.loops import abandoned_threads, sure_to_stop
 from toolhone.core.router import operations_of
-from toolhone.core.spec import ToolSpec
-from toolhone.core.tool import Invocation, Proceed, Tool, caller_name, current_invocation
+from toolhone.core.tool import (
+    Invocation,
+    Proceed,
+    Tool,
+    caller_name,
+    conversation_id,
+    current_invocation,
+)
+from toolhone.execution.journal import NO_FALLBACK, is_repeatable, may_have_written
 
 Per = Literal["tool", "source"]
 
@@ -41,7 +48,7 @@ _log = logging.getLogger("toolhone.resilience")
 # These never reached the tool, so they say nothing of its health.
 _NOT_CALLED = ("invalid_arguments", "unknown_tool", "denied")
 
-_Key = tuple[str, int, bytes]
+_Key = tuple[str, str, int, bytes]
 # How long calls queue behind a function whose caller has gone, when no timeout says.
 _PATIENCE_SECONDS = 30.0
 
@@ -184,14 +191,14 @@ class ConcurrencyLimit:
 
 
 def _still_busy(scope: tuple[str, str]) -> ToolError:
-    return ToolError(
+    return NotSent(
         f"{_label(scope)} is still busy with an earlier call that was given up, so it was not "
         "called. Try again later, or do without it.",
         failure="unavailable",
     )
 
 
-class CircuitOpen(ToolError):
+class CircuitOpen(NotSent):
     """The breaker refused a call without making it."""
 
 
@@ -277,10 +284,6 @@ def _label(scope: tuple[str, str]) -> str:
     return name or f"The source '{source}'"
 
 
-def is_repeatable(spec: ToolSpec) -> bool:
-    return bool(spec.hints.read_only or spec.hints.idempotent)
-
-
 class Retry:
     """Retries a tool that is declared read-only or idempotent, with backoff and jitter.
 
@@ -333,6 +336,8 @@ class _Entry(NamedTuple):
 class Cache:
     """Answers a repeated call to a tool that is declared read-only. Errors are not kept.
 
+    A tool may find its user anywhere, so a result stays within its conversation and its caller.
+
     Args:
         ttl: Seconds for which a result is good.
         max_entries: Beyond this many results, the least recently used go.
@@ -348,7 +353,6 @@ class Cache:
         self._lock = threading.Lock()  # calls may come from several event loops
 
     async def __call__(self, invocation: Invocation, proceed: Proceed) -> ToolResult:
-        # A framework's context, which may say who the user is, is not in the key.
         repeats = invocation.tool.spec.hints.read_only and not invocation.tool.base.reads_context
         if not repeats or (key := _key(invocation)) is None:
             return await proceed(invocation)
@@ -386,11 +390,18 @@ def _key(invocation: Invocation) -> _Key | None:
         text = json.dumps(invocation.arguments, sort_keys=True)
     except (TypeError, ValueError, RecursionError):
         return None
-    return caller_name.get(), id(invocation.tool.base), sha256(text.encode()).digest()
+    return (
+        caller_name.get(),
+        conversation_id.get(),
+        id(invocation.tool.base),
+        sha256(text.encode()).digest(),
+    )
 
 
 class Fallback:
     """Calls `tool` with the same arguments, through the executor, when a call fails.
+
+    A write that may have happened, as after a timeout, is not handed to another write.
 
     Args:
         tool: A tool, or its name in the executor's catalog.
@@ -406,6 +417,8 @@ class Fallback:
         result = await proceed(invocation)
         if result.failure not in self._on:
             return result
+        if may_have_written(invocation.tool.spec, result) and not self._only_reads(invocation):
+            return replace(result, text=f"{result.text}\n{NO_FALLBACK}", content=())
         failed = (*_failed_already.get(), invocation.tool)
         # Two tools may be each other's fallback.
         if any(map(self._leads_to, failed)):
@@ -421,6 +434,13 @@ class Fallback:
             return second
         text = f"{result.text}\nIts fallback {second.name} failed too: {second.text}"
         return replace(result, text=text, content=())
+
+    def _only_reads(self, invocation: Invocation) -> bool:
+        tool = self._tool
+        found = (
+            getattr(invocation.executor, "catalog", {}).get(tool) if isinstance(tool, str) else tool
+        )
+        return bool(found and found.spec.hints.read_only)
 
     def _leads_to(self, operation: Tool) -> bool:
         if isinstance(self._tool, str):

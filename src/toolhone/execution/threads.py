@@ -22,7 +22,7 @@ from toolhone.core.tool import Execution, Invocation, current_invocation
 
 @cache
 def follow_threads() -> None:
-    """From now on, threads and pool jobs that a tool starts inherit its context variables."""
+    """From now on, threads and pool jobs that a tool starts stay inside its call."""
     if os.environ.get("TOOLHONE_FOLLOW_THREADS") == "0":
         return
     start, submit = threading.Thread.start, ThreadPoolExecutor.submit
@@ -63,7 +63,11 @@ def _inherited(running: Invocation) -> Context:
     if asyncio._get_running_loop() is running.loop:
         # An async tool may block its loop while it waits for the thread.
         running = replace(running, loop=_side_loop(os.getpid()))
-    context = copy_context()
+    # Only ours: a worker would keep the host's variables, such as its tenant, for later callers.
+    context = Context()
+    for variable, value in copy_context().items():
+        if variable.name.startswith("toolhone_"):
+            context.run(variable.set, value)
     context.run(current_invocation.set, running)
     return context
 

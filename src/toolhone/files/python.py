@@ -6,7 +6,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from importlib import import_module, invalidate_caches
 from pathlib import Path
 from types import ModuleType
@@ -14,7 +14,7 @@ from typing import Any
 
 from toolhone.core.errors import InputError, did_you_mean
 from toolhone.core.names import with_digest
-from toolhone.files.stdout import stdout_to_stderr
+from toolhone.files.stdout import in_command, stdout_to_stderr
 from toolhone.files.text import read_text
 
 _lock = threading.RLock()
@@ -144,7 +144,7 @@ def _forget_namesakes(folder: Path) -> None:
 def _users_code(label: str) -> Iterator[None]:
     """What it prints stays out of our results, and what it raises is told with its line."""
     try:
-        with stdout_to_stderr():
+        with stdout_to_stderr() if in_command.get() else nullcontext():
             yield
     except SyntaxError as error:
         problem = f"is not valid Python ({error.msg})"

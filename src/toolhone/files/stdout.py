@@ -4,6 +4,10 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
+from contextvars import ContextVar
+
+in_command: ContextVar[bool] = ContextVar("toolhone_command", default=False)
+"""Whether the process is toolhone's own. In any other, stdout belongs to the host."""
 
 
 @contextmanager

@@ -17,6 +17,7 @@ from toolhone.core.spec import Hints, ToolSpec
 from toolhone.core.tool import Tool, current_invocation
 from toolhone.functions.signature import (
     Signature,
+    as_returned,
     defining_function,
     read_docstring,
     return_schema,
@@ -94,6 +95,9 @@ class FunctionTool(Tool, Generic[P, R]):
 
     def result_schema(self) -> Json | None:
         return return_schema(self._function)
+
+    def revived(self, data: Any) -> Any:
+        return as_returned(self._function, data)
 
     def prepare(self, arguments: Json) -> Json:
         if self._needs_receiver:
@@ -224,6 +228,9 @@ class BaseTool(Tool):
 
     def result_schema(self) -> Json | None:
         return self._tool.result_schema()
+
+    def revived(self, data: Any) -> Any:
+        return self._tool.revived(data)
 
     def prepare(self, arguments: Json) -> Json:
         return self._tool.prepare(arguments)

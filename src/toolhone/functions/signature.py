@@ -131,6 +131,15 @@ def return_schema(function: Callable[..., Any]) -> Json | None:
         return None
 
 
+def as_returned(function: Callable[..., Any], data: Any) -> Any:
+    """JSON data as the type in the return annotation, or as it is if that does not fit."""
+    try:
+        hint = get_type_hints(defining_function(function))["return"]
+        return TypeAdapter(hint).validate_json(to_json(data), strict=True)
+    except (KeyError, NameError, AttributeError, TypeError, ValueError, PydanticUserError):
+        return data
+
+
 class Signature:
     """The parameters of a tool's function.
 

@@ -1,0 +1,119 @@
+"""The calls that a program has made, with their results, so that none is made twice.
+
+A program is a pipeline or a script. Given a journal it runs again from its start, takes each result
+from there, and stops at the calls that have none. Whoever holds the journal makes those calls and
+resumes it, in this process or in another.
+"""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from hashlib import sha256
+from typing import NamedTuple
+
+from toolhone.core.call import ToolResult
+from toolhone.core.errors import NotSent
+from toolhone.core.jsontext import Json, to_json
+from toolhone.core.risk import Risk, risk_of
+from toolhone.core.router import Router, Target
+from toolhone.core.spec import ToolSpec
+from toolhone.core.tool import Tool
+from toolhone.schema.validate import SchemaTool
+
+FINISHED = "toolhone/finished"
+"""Set in the `meta` of a program's result, if its text is the answer for the user."""
+REMARK = "toolhone/remark"
+"""In a recorded result's `meta`: what someone added to it, such as that they edited the call."""
+
+NO_FALLBACK = "Its fallback was not called, since this call may have taken effect. Check first."
+
+STEP, READ, WRITE = "p", "r", "w"
+
+
+def place_of(kind: str, *identity: object) -> str:
+    """Names one call of a program, the same on every run. It begins with the kind of call."""
+    return kind + sha256(to_json(identity).encode(errors="replace")).hexdigest()[:11]
+
+
+class Wanted(NamedTuple):
+    """A call to one operation, which a program asks for."""
+
+    place: str
+    tool: Tool
+    arguments: Json
+
+
+class Written(NamedTuple):
+    """A write that took effect, or may have."""
+
+    name: str
+    arguments: Json
+    result: ToolResult
+
+
+class Unanswered(BaseException):
+    """Stops a program at calls that its journal lacks. No step's error rule may catch it."""
+
+
+@dataclass
+class Journal:
+    """One run of a program.
+
+    Attributes:
+        started: The program's clock, which stands still so that every replay goes the same way.
+        answers: By place.
+        unrepaired: What the failed scripts of this request wrote. A script takes their results
+            instead of repeating them, and leaves here what the next one must not repeat.
+        wanted: The calls to make next, once `Unanswered` has been raised.
+        in_order: They must be made one by one, and each only while the program still asks for it.
+        looks_ahead: The program may ask for its later writes too, so that they are shown together.
+    """
+
+    started: datetime = field(default_factory=lambda: datetime.now().astimezone())
+    answers: dict[str, ToolResult] = field(default_factory=dict)
+    unrepaired: Sequence[Written] = ()
+    wanted: list[Wanted] = field(default_factory=list)
+    in_order: bool = False
+    looks_ahead: bool = True
+
+    def answer(self, call: Wanted) -> ToolResult:
+        if (recorded := self.answers.get(call.place)) is None:
+            self.wanted.append(call)
+            raise Unanswered
+        return recorded
+
+
+class Program(SchemaTool):
+    """A tool that only asks for calls. `execute` makes them; `resume` leaves that to a host."""
+
+    delegates = True
+
+    @abstractmethod
+    async def resume(self, prepared: Json, journal: Journal) -> ToolResult:
+        """The result, if the journal is complete. Otherwise it raises `Unanswered`."""
+
+
+def picks(tool: Tool) -> bool:
+    """Whether a host would not know this tool. It does know an operation that was absorbed."""
+    return isinstance(tool, Router) and tool.stands_for is None
+
+
+def parts_of(tool: Tool, arguments: Json) -> list[Target]:
+    """The calls that a host would have seen for this one, without a plan. Raises ToolError."""
+    if not (isinstance(tool, Router) and picks(tool)):
+        return [Target(tool, arguments)]
+    return [part for each in tool.select(arguments) for part in parts_of(each.tool, each.arguments)]
+
+
+def is_repeatable(spec: ToolSpec) -> bool:
+    return bool(spec.hints.read_only or spec.hints.idempotent)
+
+
+def may_have_written(spec: ToolSpec, result: ToolResult) -> bool:
+    """Whether a call that failed may have had an effect that a second call would double."""
+    if is_repeatable(spec) or isinstance(result.exception, NotSent | ConnectionRefusedError):
+        return False
+    if result.failure in ("exception", "unavailable"):
+        return risk_of(spec).risk is not Risk.READ
+    return result.failure == "timeout"
