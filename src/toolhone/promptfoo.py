@@ -8,7 +8,6 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, NonNegativeInt, ValidationError
 
@@ -36,7 +35,7 @@ class _Config(BaseModel):
     model_config = ConfigDict(frozen=True, extra="ignore")
 
     source: str | tuple[str, ...]
-    catalog: Literal["original", "curated", "flat", "top-k", "search"] | None = None
+    catalog: str | None = None
     model: str | None = None
     base_url: str | None = None
     system: str | None = None

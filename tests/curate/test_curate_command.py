@@ -118,3 +118,18 @@ def test_a_warning_is_given_once(cli, hotel):
     plan = "version: 1\nsources: [{path: hotel.py}]\npolicy: {deny: [admin_*]}\n"
     Path("toolhone.yaml").write_text(plan)
     assert cli("curate", "toolhone.yaml").err.count("'admin_*' matches no operation") == 1
+
+
+def test_a_secret_in_a_description_or_a_request_stays_out_of_the_plan(project, monkeypatch):
+    secret = "s3cr3t-Value-98765"
+    monkeypatch.setenv("DESK_TOKEN", secret)
+    wordy = f"Get a ticket.\n\n\n        It is read with {secret}.\n\nArgs:\n    id: Its number."
+    desk = project.server("desk", project.spec("get_ticket", wordy), env={"TOKEN": "${DESK_TOKEN}"})
+    rows = [
+        {"query": query, "expected": "get_ticket", "split": "train"}
+        for query in (f"open the ticket with {secret}", "show the last ticket")
+    ]
+    Path("cases.json").write_text(json.dumps(rows))
+    project.run("curate", project.config(desk=desk), "--cases", "cases.json")
+    assert "show the last ticket" in project.plan.read_text()
+    assert secret not in project.plan.read_text() + project.lock.read_text()

@@ -64,9 +64,23 @@ def test_what_changed_is_held_until_it_is_accepted(project, upgraded, cli, snaps
     assert kinds(cli, project.plan) == {}
 
 
-def test_curating_accepts_what_was_held_and_says_so(project, upgraded, cli):
-    assert "Accepted what was held: erase_ticket" in project.run("curate", project.plan).out
-    assert kinds(cli, project.plan) == {} and "delete_ticket" not in project.shown()
+def test_curating_accepts_nothing_that_was_held(project, upgraded, cli):
+    before = kinds(cli, project.plan)
+    for source in (project.plan, ".mcp.json"):
+        out = " ".join(project.run("curate", source, "--layout", "flat").out.split())
+        assert "still held: erase_ticket" in out
+        assert kinds(cli, project.plan) == before and project.shown() == ["get_ticket"]
+    project.lock.unlink()
+    assert "plan accept" in cli("curate", project.plan).err
+    assert project.shown() == ["get_ticket"]
+
+
+def test_one_run_starts_each_server_once(project, desk):
+    server = Path("server.py")
+    server.write_text(f"open('starts', 'a').write('x')\n{server.read_text()}")
+    Path("cases.jsonl").write_text(CASE)
+    project.run("curate", ".mcp.json", "--cases", "cases.jsonl", "--max-tools", 2)
+    assert Path("starts").read_text() == "x"
 
 
 def test_accepting_a_name_that_means_nothing_accepts_nothing(project, upgraded, cli):

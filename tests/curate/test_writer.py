@@ -5,10 +5,7 @@ import json
 import pytest
 
 from toolhone import load
-from toolhone.core.loops import run_blocking
-from toolhone.curate import acurate
-from toolhone.curate.settings import Settings
-from toolhone.curate.writer import Rewording
+from toolhone.curate import curate
 from toolhone.models import Message, Reply
 
 AXES = ("name", "email", "phone", "passport")
@@ -46,8 +43,7 @@ class Writer:
 @pytest.fixture
 def worded(hotel):
     def run(writer):
-        job = acurate([load(hotel)], Settings(max_tools=4), improve=Rewording(writer))
-        return run_blocking(job).catalog
+        return curate(load(hotel), max_tools=4, writer=writer).catalog
 
     return run
 
@@ -88,3 +84,12 @@ def test_a_description_that_fails_a_check_is_left_out(worded, text):
 @pytest.mark.parametrize("name", ["delete_room", "not a name"])
 def test_a_name_that_is_taken_or_illegal_is_left_out(worded, name):
     assert worded(Writer(name=name)).routes["find_guest_by_name"].tool == "find_guest"
+
+
+def test_a_warning_survives_the_writer(hotel):
+    class Gentle(Writer):
+        async def complete(self, messages, **options):
+            return Reply(Message.assistant('{"name": "x", "description": "Delete a room."}'))
+
+    shown = curate(load(hotel), writer=Gentle()).catalog["delete_room"].spec
+    assert "cannot be undone" in shown.description

@@ -6,9 +6,8 @@ import os
 import pytest
 
 from toolhone.curate.trials.bench import Measure, decide
-from toolhone.evals import Case, read_cases, split_cases
-from toolhone.evals.scores import Outcome, Scores
-from toolhone.plan import Describe, Merge, Rename, read_plan
+from toolhone.evals import read_cases, split_cases
+from toolhone.plan import Merge, read_plan
 
 NOUNS = ["weather", "price", "recipe", "flight", "hotel", "movie", "song", "book", "map", "news"]
 
@@ -71,8 +70,8 @@ def test_the_layout_that_helps_wins_and_the_test_split_is_scored_once(curate, se
     run = curate("--json", "--try", "layout")
     assert (run.code, run.json["verdict"], run.json["layout"]) == (0, "better", "top-k")
     assert tried(run) == [
-        ("prototype", True), ("top 5", True), ("top 3", False), ("top 10", False),
-        ("search layout", False),
+        ("prototype", True), ("top 5", True), ("search layout", False), ("top 3", False),
+        ("top 10", False),
     ]  # fmt: skip
     held_out = ["test" in query(request) for request in server.requests]
     assert held_out == [False] * (len(held_out) - 20) + [True] * 20
@@ -148,14 +147,10 @@ def test_the_writer_is_asked_at_the_base_url(curate, server, monkeypatch, writer
     assert not any("elsewhere" in path for path in server.paths)
 
 
-def test_example_requests_come_from_the_train_split_alone(curate, server, plan, tmp_path):
-    server.answer = right_when(lambda request: "for train" in json.dumps(request["tools"]))
-    assert curate("--json", "--try", "wording").json["verdict"] == "better"
-    assert 'such as "weather for train city 1"' in plan().edits_of(Describe)[0].description
-    shown = json.dumps([request["tools"] for request in server.requests])
-    for text in (shown, (tmp_path / "plan.yaml").read_text()):
-        assert "for dev" not in text
-        assert "for test" not in text
+def test_the_plan_learns_from_the_train_split_alone(curate, server, plan, tmp_path):
+    curate()
+    text = (tmp_path / "plan.yaml").read_text()
+    assert "for train" in text and "for dev" not in text and "for test" not in text
     splits = split_cases(read_cases(tmp_path / "cases.json"))
     assert set(plan().learnt_from) == {case.key for case in splits.train + splits.dev}
 
@@ -172,25 +167,6 @@ def test_a_suggested_merge_is_kept_only_with_the_model_s_support(curate, server,
     server.answer = right_when(lambda request: (len(request["tools"]) < 10) == helps)
     assert curate("--try", "merges").code == 0
     assert bool(plan().edits_of(Merge)) == helps
-
-
-def test_a_writer_s_text_keeps_the_warnings_and_a_person_s_edits(curate, server, plan, tmp_path):
-    (tmp_path / "plan.yaml").write_text("edits:\n  - {describe: get_map, description: Mine.}\n")
-
-    def answer(request):
-        if "tools" not in request:
-            name = json.loads(query(request).splitlines()[1])["name"]
-            return json.dumps({"name": f"{name}_now", "description": "Lucid."})
-        shown = json.dumps(request["tools"])
-        half = NOUNS.index(query(request).split()[0]) < 5
-        return right_when(lambda _: "Lucid" in shown and (half or "_now" in shown))(request)
-
-    server.answer = answer
-    run = curate("--json", "--try", "wording", "--writer", "openai-chat:writer")
-    assert run.json["after"]["accuracy"] == 1
-    texts = {edit.describe: edit.description for edit in plan().edits_of(Describe)}
-    assert (texts["get_news"], texts["get_map"]) == ("Lucid. Never call it twice.", "Mine.")
-    assert len(plan().edits_of(Rename)) == 9
 
 
 def test_the_request_budget_holds_and_leaves_room_for_the_test(curate, server):
@@ -230,11 +206,8 @@ def test_cases_are_drafted_in_one_go(curate, server, tmp_path):
 
 
 def measure(marks, tokens):
-    outcomes = [
-        Outcome(Case(str(n)), right=mark == "1", error="down" if mark == "e" else None)
-        for n, mark in enumerate(marks)
-    ]
-    return Measure(Scores("test", outcomes), tokens)
+    scored = {str(n): int(mark) for n, mark in enumerate(marks) if mark != "e"}
+    return Measure(scored, ["down"] * marks.count("e"), tokens)
 
 
 @pytest.mark.parametrize(

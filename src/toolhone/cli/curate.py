@@ -2,6 +2,7 @@
 
 import shlex
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from toolhone.cli import cases, model_options, options, task_options
@@ -9,11 +10,10 @@ from toolhone.cli.options import add_html, add_json, add_sources, positive
 from toolhone.layouts import LAYOUTS
 
 if TYPE_CHECKING:
+    from toolhone.core import Catalog
     from toolhone.core.jsontext import Json
-    from toolhone.curate.job import Improver
-    from toolhone.curate.settings import Settings
-    from toolhone.curate.task_check import TaskCheck
-    from toolhone.evals.model_cache import Meter
+    from toolhone.curate import Trials
+    from toolhone.evals.model_cache import Meter, MeteredModel
 
 _KINDS = ("precedents", "layout", "wording", "names", "merges")
 
@@ -86,11 +86,16 @@ def run(args: Namespace) -> int:
     )
     with stdout_to_stderr():
         meter = Meter(args.max_requests)
-        tasks = _task_check(args, meter)
-        only_tasks = tasks is not None and not (args.cases or args.draft_cases)
-        trials = None if only_tasks else trials_from(args, settings, meter)
-        files = {"output": args.output, "cases": args.cases, "tasks": tasks}
-        job = acurate(args.sources, settings, skip=args.skip_source, improve=trials, **files)
+        job = acurate(
+            args.sources,
+            settings,
+            output=args.output,
+            cases=_drafting(args, meter) if args.draft_cases else args.cases,
+            tasks=args.tasks,
+            skip=args.skip_source,
+            writer=_writer(args, meter),
+            trials=_trials(args, meter),
+        )
         curation = run_blocking(job)
     target = curation.plan.target
     result: Json = curation.to_json() | {
@@ -110,21 +115,6 @@ def run(args: Namespace) -> int:
     else:
         print_curation(result)
     return 1 if curation.refused or curation.verdict == "worse" else 0
-
-
-def _task_check(args: Namespace, meter: "Meter") -> "TaskCheck | None":
-    from toolhone.curate.task_check import TaskCheck
-    from toolhone.evals.tasks.task import read_tasks
-
-    if args.tasks is None:
-        task_options.refuse_without_tasks(args)
-        return None
-    # With cases, a model or an agent has other work than running the tasks.
-    idle = (args.model or args.selector) and not (args.cases or args.draft_cases)
-    if not (args.environment or idle):
-        return TaskCheck(read_tasks(args.tasks))
-    evaluate = task_options.evaluator_from(args, model_options.runner_from(args, meter))
-    return TaskCheck(read_tasks(args.tasks), evaluate, args.test_limit)
 
 
 def _over_limit(args: Namespace, result: "Json") -> str | None:
@@ -197,40 +187,47 @@ def _kinds(text: str) -> list[str]:
     return kinds
 
 
-def trials_from(args: Namespace, settings: "Settings", meter: "Meter") -> "Improver | None":
-    """None without a model. With --draft-cases, this drafts them and sets `args.cases`."""
-    from toolhone.core.errors import InputError
-    from toolhone.curate.trials.loop import Trials
-    from toolhone.curate.writer import Rewording
+def _trials(args: Namespace, meter: "Meter") -> "Trials | None":
+    from toolhone.curate import Trials
 
     runner = model_options.runner_from(args, meter)
-    if args.draft_cases:
-        if not (drafter := args.writer or args.model):
-            raise InputError("--draft-cases needs a model", remedy="Add --model or --writer.")
-        args.cases = _drafted_file(args, drafter, meter)
-    writer = args.writer and model_options.metered_model(args, args.writer, meter, writes=True)
-    if runner is None:
-        # With --draft-cases alone, a writer was asked for cases and no more.
-        return Rewording(writer) if writer and not args.draft_cases else None
-    limits = args.max_trials, args.dev_limit, args.test_limit
-    return Trials(runner, settings, meter, writer, args.kinds, *limits)
+    how: Json = {"runner": runner}
+    if args.tasks is None:
+        task_options.refuse_without_tasks(args)
+    # With cases, a model or an agent has other work than running the tasks.
+    elif args.environment or (runner and not (args.cases or args.draft_cases)):
+        how = task_options.settings_from(args, runner)
+    sizes = {key: getattr(args, key) for key in ("kinds", "max_trials", "dev_limit", "test_limit")}
+    return runner and Trials(**how, **sizes)
 
 
-def _drafted_file(args: Namespace, model: str, meter: "Meter") -> str:
+def _writer(args: Namespace, meter: "Meter") -> "MeteredModel | None":
+    # With --draft-cases and no judge, a writer was asked for cases and no more.
+    if not args.writer or (args.draft_cases and not (args.model or args.selector)):
+        return None
+    return model_options.metered_model(args, args.writer, meter, writes=True)
+
+
+def _drafting(args: Namespace, meter: "Meter") -> "Callable[[Catalog], str] | str":
     """A file that exists is used as it is, since a person may have corrected it."""
     from pathlib import Path
 
-    from toolhone.curate.job import plan_sources
+    from toolhone.core.errors import InputError
     from toolhone.evals.case_files import cases_text
     from toolhone.files.output import OutputFile
     from toolhone.reports.terminal import note
 
-    path = Path(args.cases or Path(args.output).with_suffix(".cases.jsonl"))
-    if path.exists():
+    if not (model := args.writer or args.model):
+        raise InputError("--draft-cases needs a model", remedy="Add --model or --writer.")
+    path = args.cases = args.cases or str(Path(args.output).with_suffix(".cases.jsonl"))
+    if Path(path).exists():
         note(f"Using the cases in {path}. Delete the file to draft them again.")
-    else:
-        output = OutputFile(path, [args.output, args.html and args.html.path])
-        with plan_sources(args.sources, args.output, args.skip_source) as catalog:
-            output.write(cases_text(cases.drafted(args, catalog, model, meter)))
+        return str(path)
+    output = OutputFile(path, [args.output, args.html and args.html.path])
+
+    def draft(catalog: "Catalog") -> str:
+        output.write(cases_text(cases.drafted(args, catalog, model, meter)))
         note(f"Wrote the drafted cases to {path}.")
-    return str(path)
+        return str(path)
+
+    return draft

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from toolhone.cli import model_options, options, task_options
 from toolhone.core.errors import InputError
+from toolhone.layouts import LAYOUTS
 
 if TYPE_CHECKING:
     from toolhone.core import Catalog
@@ -37,7 +38,7 @@ def configure(parser: ArgumentParser) -> None:
         default=[],
         type=lambda text: [name.strip() for name in text.split(",")],
         metavar="A,B",
-        help="which to compare, the baseline first: original, curated, flat, top-k, search",
+        help=f"which to compare, the baseline first: original, curated, {', '.join(LAYOUTS)}",
     )
     parser.add_argument(
         "--against", metavar="PLAN", help="compare with this plan, and not with the original tools"
@@ -66,19 +67,20 @@ def _loading(args: Namespace) -> dict[str, Any]:
 def _run_tasks(args: Namespace, runner: "Runner | None", meter: "Meter") -> int:
     from toolhone.core.loops import run_blocking
     from toolhone.evals.tasks.environment import Subject
+    from toolhone.evals.tasks.evaluation import evaluate_tasks
     from toolhone.evals.tasks.task import chosen_tasks, read_tasks
     from toolhone.files.stdout import stdout_to_stderr
 
     with stdout_to_stderr():
-        evaluate = task_options.evaluator_from(args, runner)
+        how = task_options.settings_from(args, runner)
         tasks = read_tasks(args.tasks)
         subject = Subject.load(*args.sources, **_loading(args))
         against = args.against and Subject.load(args.against, **_loading(args))
         if args.precedents is not None:
             subject, tasks = subject.with_precedent_count(tasks, args.precedents)
         tasks = chosen_tasks(tasks, args.split, args.limit)
-        sides = {"layouts": args.layouts, "k": args.k, "against": against}
-        evaluation = run_blocking(evaluate(tasks, subject=subject, **sides))
+        sides: Json = {"layouts": args.layouts, "k": args.k, "against": against}
+        evaluation = run_blocking(evaluate_tasks(tasks, subject=subject, **how, **sides))
     result = evaluation.to_json() | {"requests": {"sent": meter.sent, "cached": meter.reused}}
     _report(args, "tasks", result, evaluation.catalog)
     unfinished = meter.refused or not result["scored"]

@@ -1,15 +1,14 @@
 """Options of the commands that run whole tasks: eval and curate."""
 
 from argparse import ArgumentParser, Namespace
-from functools import partial
 from typing import TYPE_CHECKING
 
 from toolhone.cli.options import positive
 from toolhone.core.errors import InputError
 
 if TYPE_CHECKING:
+    from toolhone.core.jsontext import Json
     from toolhone.evals import Runner
-    from toolhone.evals.tasks.evaluation import Evaluator
 
 
 def add_task_options(parser: ArgumentParser) -> None:
@@ -33,9 +32,9 @@ def refuse_without_tasks(args: Namespace) -> None:
             raise InputError(problem, remedy="Give --tasks, or drop it.")
 
 
-def evaluator_from(args: Namespace, runner: "Runner | None") -> "Evaluator":
-    """`evaluate_tasks`, with all but the tasks and what they are run on."""
-    from toolhone.evals.tasks.evaluation import MAX_STEPS, evaluate_tasks
+def settings_from(args: Namespace, runner: "Runner | None") -> "Json":
+    """The keywords that `evaluate_tasks` and `Trials` share."""
+    from toolhone.evals.tasks.evaluation import MAX_STEPS
     from toolhone.files.python import import_object
 
     if args.environment is None:
@@ -50,6 +49,4 @@ def evaluator_from(args: Namespace, runner: "Runner | None") -> "Evaluator":
         remedy = "Name the class or function that makes one from a task."
         raise InputError(f"{args.environment} cannot make an environment", remedy=remedy)
     repeats, steps = args.repeats or 1, args.max_steps or MAX_STEPS
-    return partial(
-        evaluate_tasks, environment=make, runner=runner, repeats=repeats, max_steps=steps
-    )
+    return {"environment": make, "runner": runner, "repeats": repeats, "max_steps": steps}

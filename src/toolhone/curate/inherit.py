@@ -1,7 +1,9 @@
 """What a plan keeps when it is written again."""
 
+import shlex
 from collections.abc import Collection, Sequence
 
+from toolhone.audit.findings import listed
 from toolhone.core import Catalog
 from toolhone.core.errors import InputError, SourceError
 from toolhone.core.names import unique_names
@@ -35,21 +37,28 @@ def under_kept_names(plan: Plan, loaded: Catalog, gathered: Gathered) -> Catalog
 
 
 def as_accepted(
-    plan: Plan, lock: Lock, catalog: Catalog, sources: Collection[str]
+    plan: Plan, lock: Lock | None, catalog: Catalog, sources: Collection[str]
 ) -> tuple[Catalog, list[str]]:
     """The catalog with these sources as the lock has them, and the names of what differs today.
 
-    A lock that disagrees with the plan stands for nothing, and the catalog is given as it is.
+    Raises InputError if something differs and the lock cannot say what it was.
     """
     live = dict(zip(catalog.names, catalog, strict=True))
-    known = {tool.source for tool in lock.operations.values()}.intersection(sources)
+    known = {mark.source for mark in plan.fingerprints.values()}.intersection(sources)
     drift = [
         each.operation
-        for each in find_drift(plan, catalog)
+        for each in (find_drift(plan, catalog) if known else ())
         if (live.get(each.operation) or plan.fingerprints[each.operation]).source in known
     ]
-    if not drift or find_drift(plan, lock.catalog()):
+    if not drift:
         return catalog, []
+    if lock is None or find_drift(plan, lock.catalog()):
+        path = shlex.quote(plan.path or "PLAN")
+        raise InputError(
+            f"holds changes to {listed(drift)}, and its lock does not say what they were",
+            path=plan.path,
+            remedy=f"Run 'toolhone check {path}', then 'toolhone plan accept {path}'.",
+        )
     tools = {name: tool for name, tool in live.items() if name not in drift}
     locked = {name: tool for name, tool in lock.operations.items() if name in live or name in drift}
     return catalog.replace(tools=(locked | tools).values(), routes=None, aliases={}), drift

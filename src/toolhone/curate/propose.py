@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from math import inf
 
 from toolhone.core import Catalog, Tool, rent
+from toolhone.core.jsontext import Json
 from toolhone.core.names import unique_names
 from toolhone.core.secrets import redact
 from toolhone.core.spec import declaration
@@ -15,6 +16,7 @@ from toolhone.curate.settings import Settings
 from toolhone.curate.tidying import tidied
 from toolhone.evals import Case, examples_from, score_retrieval
 from toolhone.evals.cases import Splits, precedents_from
+from toolhone.evals.evaluation import Evaluation
 from toolhone.families.family import Family
 from toolhone.families.grouping import Kinship
 from toolhone.plan import Absorb, Describe, Hide, KeepApart, Merge, Plan, Rename, Slim, apply_plan
@@ -118,6 +120,17 @@ class Proposal:
     """Nobody asked for the plan's precedents, so a model's trials must show that they help."""
     merger: MergeWriter | None = None
     """Writes the merge for any other group that a writer model proposes."""
+    evaluation: Evaluation | None = None
+    """Before and after on the held-out cases."""
+    warnings: Sequence[str] = ()
+    report: Json = field(default_factory=dict)
+    """What the steps add to the JSON result."""
+
+    def warning(self, *warnings: str) -> "Proposal":
+        return replace(self, warnings=[*self.warnings, *warnings])
+
+    def telling(self, **keys: object) -> "Proposal":
+        return replace(self, report=self.report | keys)
 
 
 def propose(

@@ -1,7 +1,7 @@
 """What a curation did, the evidence for it, and why a budget of tools was not met."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
 
@@ -15,6 +15,7 @@ from toolhone.curate.propose import Proposal
 from toolhone.curate.settings import Settings
 from toolhone.evals import Case
 from toolhone.evals.evaluation import Evaluation, as_run, precedents_shown, shown_sample
+from toolhone.layouts import kind_named
 from toolhone.plan import Describe, Merge, Plan, Slim
 from toolhone.plan.drift import Drift
 from toolhone.plan.edits import Edit
@@ -27,7 +28,7 @@ _REQUESTS_FOR_MEAN = 25
 
 def shortfall(proposal: Proposal, settings: Settings, shown: int) -> str:
     layout, limits = proposal.plan.layout.kind, settings.limits
-    if layout != "flat":
+    if not kind_named(layout).shows_all:
         return f"The {layout} layout shows {shown} tools, however the catalog is merged."
     merged = len(proposal.plan.edits_of(Merge))
     sentences = [
@@ -54,7 +55,6 @@ class Curation:
     Attributes:
         catalog: The curated catalog. Servers that `curate` started have been stopped, so to call
             their tools, load the plan.
-        evaluation: Before and after on the held-out cases. None if accuracy was not measured.
         drift: What changed in the sources since the earlier plan.
         variables: Environment variables that the plan needs in place of secrets.
         notes: What became of the written plan's sources, and what waits for a person in it.
@@ -65,16 +65,18 @@ class Curation:
     proposal: Proposal
     settings: Settings
     coverage: Coverage
-    evaluation: Evaluation | None = None
     drift: Sequence[Drift] = ()
     variables: Sequence[str] = ()
-    warnings: Sequence[str] = ()
-    trials: Json = field(default_factory=dict)
     notes: Sequence[str] = ()
 
     @property
     def plan(self) -> Plan:
         return self.proposal.plan
+
+    @property
+    def evaluation(self) -> Evaluation | None:
+        """Before and after on the held-out cases. None if accuracy was not measured."""
+        return self.proposal.evaluation
 
     @property
     def suggestions(self) -> list[Merge]:
@@ -86,14 +88,14 @@ class Curation:
     def verdict(self) -> str:
         """That of whole tasks if they were run, unless the cases' is `worse`."""
         by_cases = (self.evaluation and self.evaluation.verdict) or "unmeasured"
-        if by_cases == "worse" or "tasks" not in self.trials:
+        if by_cases == "worse" or "tasks" not in self.proposal.report:
             return by_cases
-        return str(self.trials["tasks"]["verdict"])
+        return str(self.proposal.report["tasks"]["verdict"])
 
     @property
     def refused(self) -> str | None:
         """Why whole tasks kept the plan from being written, if they did."""
-        return self.trials.get("refused")
+        return self.proposal.report.get("refused")
 
     @property
     def budget_met(self) -> bool:
@@ -104,7 +106,7 @@ class Curation:
         evaluation = self.evaluation.to_json() if self.evaluation else None
         coverage = self.coverage
         reason = shortfall(self.proposal, self.settings, self._shown["tools"])
-        judged = "trials" in self.trials
+        judged = "trials" in self.proposal.report
         step = next_step(self.catalog, self.suggestions, self._requests, judged=judged)
         return {
             "before": _size(self.original.specs) | _accuracy(evaluation, "before"),
@@ -132,13 +134,13 @@ class Curation:
             "drift": [vars(each) for each in self.drift],
             "variables": list(self.variables),
             "warnings": [
-                *self.warnings,
+                *self.proposal.warnings,
                 *(self.evaluation.warnings if self.evaluation else ()),
-                *self.trials.get("tasks", {}).get("warnings", ()),
+                *self.proposal.report.get("tasks", {}).get("warnings", ()),
             ],
             "notes": list(self.notes),
             "evaluation": evaluation,
-            **self.trials,
+            **self.proposal.report,
         }
 
     @cached_property

@@ -4,8 +4,11 @@ from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 from toolhone.core.errors import InputError
-from toolhone.layouts import LAYOUTS
+from toolhone.layouts import kind_named
 from toolhone.plan.model import Target
+
+KINDS = ("precedents", "layout", "wording", "merges", "names")
+"""The kinds of candidate that trials know."""
 
 
 @dataclass(frozen=True)
@@ -37,15 +40,11 @@ class Settings:
     def __post_init__(self) -> None:
         if self.max_tools is not None and self.max_tools < 1:
             raise InputError(f"max_tools is {self.max_tools}", remedy="Give a number above 0.")
-        if self.layout not in (None, *LAYOUTS):
-            raise InputError(
-                f"'{self.layout}' is not a layout", remedy="Use flat, top-k or search."
-            )
         if self.target not in (None, "agent", "mcp"):
             raise InputError(f"'{self.target}' is not a target", remedy="Use agent or mcp.")
         if self.precedents is not None and self.precedents < 0:
             raise InputError(f"precedents is {self.precedents}", remedy="Give 0 or more.")
-        if (self.target, self.layout) == ("mcp", "top-k"):
+        if self._needs_the_request and self.target == "mcp":
             raise InputError(
                 "an MCP server never sees the request, so it cannot show the top k tools",
                 remedy="Use --layout search, or --for agent.",
@@ -53,4 +52,9 @@ class Settings:
 
     def aimed(self, default: Target) -> Self:
         """These settings with a target. Asking for top k is asking for an agent."""
-        return replace(self, target=self.target or ("agent" if self.layout == "top-k" else default))
+        fallback = "agent" if self._needs_the_request else default
+        return replace(self, target=self.target or fallback)
+
+    @property
+    def _needs_the_request(self) -> bool:
+        return self.layout is not None and kind_named(self.layout).per_request

@@ -14,7 +14,6 @@ from toolhone.core.risk import risk_of
 from toolhone.core.secrets import redact
 from toolhone.core.spec import declaration
 from toolhone.curate import revise
-from toolhone.curate.job import Improved
 from toolhone.curate.merge import Candidate, MergeWriter
 from toolhone.curate.propose import Proposal
 from toolhone.evals import score_retrieval
@@ -232,21 +231,14 @@ class Writer:
         return text if sound else ""
 
 
-@dataclass(frozen=True)
-class Rewording:
-    """Give it to `acurate` as `improve`, for a writer whose work no model judges."""
-
-    model: Model
-
-    async def __call__(
-        self, proposal: Proposal, original: Catalog, splits: Splits | None
-    ) -> Improved:
-        assert proposal.merger is not None
-        curated, train = apply_plan(proposal.plan, original), splits.train if splits else []
-        confusions = score_retrieval(curated, train, examples=False).confusions if train else []
-        writer = Writer(self.model, proposal.merger, original, confusions)
-        plan, _ = await writer.worded(proposal.plan)  # allowlists hold the names of single tools
-        return Improved(plan, None, {})
+async def reworded(
+    proposal: Proposal, original: Catalog, splits: Splits | None, model: Model
+) -> Proposal:
+    assert proposal.merger is not None
+    curated, train = apply_plan(proposal.plan, original), splits.train if splits else []
+    confusions = score_retrieval(curated, train, examples=False).confusions if train else []
+    plan, _ = await Writer(model, proposal.merger, original, confusions).worded(proposal.plan)
+    return replace(proposal, plan=plan)
 
 
 def _new_names(answers: Sequence[tuple[Merge, Wording]], taken: set[str]) -> dict[str, str]:

@@ -6,9 +6,11 @@ from toolhone.evals.evaluation import evaluate
 from toolhone.evals.model_cache import MeteredModel
 from toolhone.evals.runner import Runner, score_retrieval
 from toolhone.evals.scores import compare
-from toolhone.evals.selectors import ModelSelector
+from toolhone.evals.selectors import FunctionSelector, ModelSelector
+from toolhone.evals.tasks.evaluation import evaluate_tasks
+from toolhone.evals.tasks.task import read_tasks
 
 __all__ = [
-    "Case", "MeteredModel", "ModelSelector", "Runner", "compare", "evaluate", "examples_from",
-    "read_cases", "score_retrieval", "split_cases",
+    "Case", "FunctionSelector", "MeteredModel", "ModelSelector", "Runner", "compare", "evaluate",
+    "evaluate_tasks", "examples_from", "read_cases", "read_tasks", "score_retrieval", "split_cases",
 ]  # fmt: skip

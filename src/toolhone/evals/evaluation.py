@@ -19,10 +19,12 @@ from toolhone.evals.cases import (
 from toolhone.evals.runner import Runner, question_for, score_retrieval, shown_for
 from toolhone.evals.scores import Comparison, Outcome, Scores, Verdict, compare
 from toolhone.evals.selectors import MOST_TURNS, ModelSelector, Selector
+from toolhone.layouts import LAYOUTS, kind_named, kind_of, kinds, without_request
 from toolhone.models.prompt_fit import DoesNotFit
 from toolhone.runtime import runnable
 
-LAYOUTS = ("original", "curated", "flat", "top-k", "search")
+SIDES = ("original", "curated", *LAYOUTS)
+"""What an eval can compare."""
 CURRENT = "current"
 _CASES_FOR_MEAN_RENT = 200
 
@@ -138,8 +140,11 @@ async def evaluate(
         *case_warnings(catalog, cases, learnt_from),
         *_selector_warnings(runner.selector, cases),
     ]
-    if catalog.layout.target == "mcp" and "top-k" in layouts:
-        warnings.append("The plan is for an MCP gateway, which cannot run the top-k layout.")
+    warnings += [
+        f"The plan is for an MCP gateway, which cannot run the {kind.name} layout."
+        for kind in kinds()
+        if kind.per_request and kind.name in layouts and catalog.layout.target == "mcp"
+    ]
     sides: list[Side] = []
     for layout, arranged in catalogs.items():
         try:
@@ -169,27 +174,25 @@ def default_layouts(catalog: Catalog, *, has_baseline: bool) -> list[str]:
 
 
 def laid_out(catalog: Catalog, layout: str, k: int | None = None) -> Catalog:
-    """The catalog under one of `LAYOUTS`."""
+    """The catalog under one of `SIDES`."""
     if layout == "original":
         return catalog.uncurated
     if layout == "curated" and catalog.original is None:
         raise InputError("the curated layout needs a plan", remedy="Run 'toolhone curate' first.")
-    if layout not in LAYOUTS:
-        remedy = did_you_mean(layout, LAYOUTS) or f"Choose from {', '.join(LAYOUTS)}."
+    if layout not in SIDES:
+        remedy = did_you_mean(layout, SIDES) or f"Choose from {', '.join(SIDES)}."
         raise InputError(f"'{layout}' is not a layout", remedy=remedy)
     changes: Json = {"k": k or catalog.layout.k}
     if layout != "curated":
         changes["kind"] = layout
-    if layout == "top-k":
-        changes["target"] = "agent"
+        if kind_named(layout).per_request:
+            changes["target"] = "agent"
     return as_run(catalog.replace(layout=replace(catalog.layout, **changes)))
 
 
 def as_run(catalog: Catalog) -> Catalog:
     """The catalog in the form that its target runs. A gateway serves top k as a search."""
-    if (catalog.layout.target, catalog.layout.kind) != ("mcp", "top-k"):
-        return catalog
-    return catalog.replace(layout=replace(catalog.layout, kind="search"))
+    return without_request(catalog) if catalog.layout.target == "mcp" else catalog
 
 
 def with_precedent_count(
@@ -236,7 +239,7 @@ async def _side(layout: str, catalog: Catalog, cases: Sequence[Case], runner: Ru
 
 def precedents_shown(catalog: Catalog) -> int:
     layout = catalog.layout
-    if layout.target == "mcp" and layout.kind == "flat":
+    if layout.target == "mcp" and kind_of(catalog).shows_all:
         return 0
     return min(layout.precedents, len(catalog.solved))
 
@@ -259,7 +262,7 @@ def _unscored(
 
 def shown_sample(catalog: Catalog, cases: Sequence[Case]) -> list[Catalog]:
     """What a model is shown for enough of the cases to tell its mean size."""
-    varies = catalog.layout.kind == "top-k" or any(case.offered is not None for case in cases)
+    varies = kind_of(catalog).per_request or any(case.offered is not None for case in cases)
     sample = sample_cases(cases, _CASES_FOR_MEAN_RENT if varies else 1)
     return [shown_for(catalog, case) for case in sample] or [runnable(catalog).catalog]
 
@@ -283,7 +286,7 @@ def _estimate(
         f"Estimate: {requests:,} requests and {sum(costs):,} prompt tokens to {selector.name} "
         f"({costs.count(0):,} more are cached)."
     )
-    if any(catalog.layout.kind != "flat" for catalog in catalogs.values()):
+    if not all(kind_of(catalog).shows_all for catalog in catalogs.values()):
         text += f" A case in which the model searches for tools takes up to {MOST_TURNS} requests."
     if (cap := selector.model.meter.cap) is not None and requests > cap:
         text += f" The run will stop at the cap of {cap:,}: raise --max-requests or set --limit."

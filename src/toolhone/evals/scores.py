@@ -15,6 +15,8 @@ from toolhone.evals.cases import MIN_TEST_CASES, Case
 _Z_95 = 1.959963984540054
 SIGNIFICANCE = 0.05
 _RESAMPLES = 1000
+MOST_ERRORS = 0.2
+"""The share of errors beyond which the rest are no fair sample."""
 
 Verdict = Literal["better", "worse", "inconclusive", "unmeasured"]
 NO_TOOL = "(no tool)"
@@ -101,6 +103,11 @@ class Scores:
     @property
     def right(self) -> int:
         return sum(outcome.right for outcome in self.scored)
+
+    @property
+    def marks(self) -> dict[str, float]:
+        """A request that is repeated counts once, since its copies are not independent evidence."""
+        return {outcome.case.key: outcome.right for outcome in self.scored}
 
     @property
     def accuracy(self) -> float | None:
@@ -197,13 +204,8 @@ class Comparison(NamedTuple):
 
 
 def compare(before: Scores, after: Scores) -> Comparison:
-    """An exact paired test on the cases that both sides scored.
-
-    A request that is repeated counts once, since its copies are not independent evidence.
-    """
-    was = {outcome.case.key: outcome.right for outcome in before.scored}
-    now = {outcome.case.key: outcome.right for outcome in after.scored}
-    return paired_test(was, now)
+    """An exact paired test on the cases that both sides scored."""
+    return paired_test(before.marks, after.marks)
 
 
 def paired_test(was: Mapping[str, float], now: Mapping[str, float]) -> Comparison:

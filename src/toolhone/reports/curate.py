@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from toolhone.core.jsontext import Json
+from toolhone.layouts import kind_named
 from toolhone.reports.eval import VERDICT_STYLES, accuracy_with_interval
 from toolhone.reports.tasks import print_tasks
 from toolhone.reports.terminal import note, print_table, say, some_of
@@ -106,7 +107,7 @@ def _print_drift(drift: Sequence[Json]) -> None:
 
 def _print_table(result: Json) -> None:
     before, after, coverage = result["before"], result["after"], result["coverage"]
-    shown = "" if result["layout"] == "flat" else f" shown ({result['layout']} layout)"
+    shown = "" if kind_named(result["layout"]).shows_all else f" shown ({result['layout']} layout)"
     rows = [
         [f"{title}{shown}", f"{before[key]:,}", f"{after[key]:,}", _change(before[key], after[key])]
         for title, key in (("Tools", "tools"), ("Tokens per turn", "tokens"))

@@ -10,6 +10,7 @@ from typing import Literal
 from toolhone.core import Catalog, rent
 from toolhone.families import schema_collisions
 from toolhone.families.grouping import confusable_pairs
+from toolhone.layouts import kind_of
 from toolhone.split.dataflow import Dataflow, Link, Request
 from toolhone.split.grouping import Domains, Groups
 
@@ -140,7 +141,7 @@ def sides(
     catalog: Catalog, groups: Groups, homes: Mapping[str, str], judged: Sequence[Judgement]
 ) -> list[Side]:
     # A layout that defers tools has already taken their definitions out of the context.
-    carried = rent(catalog.specs) if catalog.layout.kind == "flat" else 0
+    carried = rent(catalog.specs) if kind_of(catalog).shows_all else 0
     found = []
     for group, names in groups.items():
         own = rent(catalog[name].spec for name in names)

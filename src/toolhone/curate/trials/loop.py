@@ -1,157 +1,209 @@
-"""Runs the trials on the dev split, then scores the test split once."""
+"""Tries candidates on the dev split, then scores the test split once."""
 
-from collections.abc import AsyncIterator, Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from toolhone.core import Catalog
 from toolhone.core.errors import InputError
 from toolhone.core.jsontext import Json
-from toolhone.curate.job import Improved
+from toolhone.curate.labelled import Labelled
 from toolhone.curate.propose import PRECEDENTS, Proposal, with_layout, with_solved
-from toolhone.curate.settings import Settings
+from toolhone.curate.settings import KINDS, Settings
 from toolhone.curate.trials import candidates
-from toolhone.curate.trials.bench import Bench, Budget
+from toolhone.curate.trials.bench import Bench, Budget, Candidate, Exam
+from toolhone.curate.trials.exams import CaseExam, TaskExam
 from toolhone.evals import ModelSelector, Runner, evaluate
-from toolhone.evals.cases import MIN_TEST_CASES, Splits, sample_cases
-from toolhone.evals.evaluation import Evaluation, as_run, shown_size
 from toolhone.evals.model_cache import Meter
-from toolhone.models import Model
+from toolhone.evals.tasks.environment import MakeEnvironment, Subject
+from toolhone.evals.tasks.evaluation import MAX_STEPS, evaluate_tasks
 from toolhone.plan import Plan, apply_plan
 
-KINDS = ("precedents", "layout", "wording", "merges", "names")
-_EVIDENCE = ("layout", "tools", "tokens", "right", "scored", "errors", "accuracy", "interval")
+_OF_CASES = ("layout", "tools", "tokens", "right", "scored", "errors", "accuracy", "interval")
+_OF_TASKS = ("success", "scored", "model_calls", "tokens")
 _OTHER_COUNTS = (10, 3)
-_TRAIN_LENT_TO_DEV = 0.25
+_SHORT = "Some candidates were not tried. Raise --max-requests to go on from the cache."
+
+Stages = Iterable[tuple[str, candidates.Candidates]]
+"""Candidates in the order of their trial, each run of them under its kind."""
 
 
 @dataclass(frozen=True)
 class Trials:
-    """Give it to `acurate` as `improve`.
+    """Lets a model, or your own agent, decide what a plan keeps.
 
     Attributes:
-        meter: The one that the runner's model and the writer count on. Its cap is the budget.
-        kinds: Which candidates to try: any of precedents, layout, wording, merges and names.
-        dev_limit: The size of the dev sample. By default, what the budget affords.
+        environment: Makes a task's environment. Without it, tasks are only learnt from.
+        kinds: Which candidates to try.
+        dev_limit, test_limit: The samples' sizes. By default, what the requests' cap affords.
     """
 
     runner: Runner
-    settings: Settings = field(default_factory=Settings)
-    meter: Meter = field(default_factory=Meter)
-    writer: Model | None = None
+    environment: MakeEnvironment | None = None
     kinds: Collection[str] = KINDS
     max_trials: int | None = None
     dev_limit: int | None = None
     test_limit: int | None = None
+    repeats: int = 1
+    max_steps: int = MAX_STEPS
 
-    async def __call__(
-        self, proposal: Proposal, original: Catalog, splits: Splits | None
-    ) -> Improved:
-        if splits is None:
-            raise InputError("a model judges on cases", remedy="Add --cases or --draft-cases.")
-        if not splits.enough:
-            return Improved(proposal.plan, None, {})
-        lent = not splits.dev and len(splits.train) * _TRAIN_LENT_TO_DEV >= MIN_TEST_CASES
-        tried_on = _with_dev(splits, self.dev_limit) if lent else splits
-        budget = Budget.over(tried_on, self.meter, self.dev_limit, self.test_limit)
-        plan = with_solved(proposal.plan, tried_on.train, tried_on.dev) if lent else proposal.plan
-        bench = self._bench(original, plan, budget)
-        warnings = _why_untried(bench)
-        self.runner.notify(self._estimate(bench))
-        if not warnings:
-            if proposal.assumes_precedents:
-                bench = self._bench(original, with_layout(plan, precedents=0), budget)
-            warnings = await self._improve(bench, proposal)
-        plan = with_solved(bench.plan, splits.train, ()) if lent else bench.plan
-        evaluation = await evaluate(apply_plan(plan, original), budget.test, self.runner)
-        evaluation = replace(evaluation, warnings=[*warnings, *evaluation.warnings])
-        plan = plan.replace(evidence=_evidence(evaluation, bench))
-        requests = {"sent": self.meter.sent, "cached": self.meter.reused}
-        return Improved(plan, evaluation, {"trials": bench.log, "requests": requests})
+    async def judge(
+        self, proposal: Proposal, original: Catalog, labelled: Labelled, settings: Settings
+    ) -> Proposal:
+        """The best plan, with its evidence."""
+        if labelled.cases is None and not (labelled.tasks and self.environment):
+            remedy = "Add --cases or --draft-cases, or --tasks with --environment."
+            raise InputError("a model judges on cases or on tasks", remedy=remedy)
+        selector = self.runner.selector
+        meter = selector.model.meter if isinstance(selector, ModelSelector) else Meter()
+        run = _Run(self, proposal, original, settings, Budget(meter))
+        lent = labelled.with_enough_dev(self.dev_limit)
+        cases, tasks = run.exams(lent)
+        if cases is None and tasks is None:
+            return proposal
 
-    def _bench(self, original: Catalog, plan: Plan, budget: Budget) -> Bench:
-        curated = as_run(apply_plan(plan, original))
-        return Bench(original, plan, curated, self.runner, budget, self.settings.max_tools)
+        # What dev borrows from train is unlearnt while it decides, and learnt again afterwards.
+        best = Candidate("prototype", _learning(proposal.plan, lent))
+        if cases is not None:
+            best = await run.improved(best, cases, "cases")
+        if tasks is not None and tasks.dev:
+            best = await run.improved(best, tasks, "tasks")
+        proposal = replace(proposal, plan=_learning(best.plan, labelled))
+        proposal = proposal.warning(*run.warnings, *([_SHORT] if run.budget.ran_short else []))
 
-    def _estimate(self, bench: Bench) -> str:
-        budget = bench.budget
-        dev, test = len(budget.dev), len(budget.test)
-        tokens = dev * shown_size(bench.curated, budget.dev)[1]
-        affordable = None if budget.trials is None else max(0, budget.trials - 1)
-        limits = [most for most in (affordable, self.max_trials) if most is not None]
-        candidates = f"up to {min(limits)} candidates" if limits else "every candidate"
-        cap = "" if self.meter.cap is None else f" At most {self.meter.cap:,} requests in all."
+        if cases is not None:
+            proposal = await self._tested_on_cases(proposal, original, cases)
+        if tasks is not None:
+            proposal = await _tested_on_tasks(proposal, tasks, best.layout)
+        evidence = _rounded(proposal.plan.evidence | ({"trials": run.log} if run.log else {}))
+        report = {"trials": run.log, "requests": {"sent": meter.sent, "cached": meter.reused}}
+        return replace(proposal, plan=proposal.plan.replace(evidence=evidence)).telling(**report)
+
+    async def _tested_on_cases(
+        self, proposal: Proposal, original: Catalog, exam: CaseExam
+    ) -> Proposal:
+        curated = apply_plan(proposal.plan, original, quiet=True)
+        evaluation = await evaluate(curated, exam.test, self.runner)
+        result = evaluation.to_json()
+        evidence = {key: result[key] for key in ("selector", "verdict", "p", "gained", "lost")}
+        if isinstance(selector := self.runner.selector, ModelSelector):
+            evidence["tool_choice"] = selector.tool_choice
+        evidence |= {"test_cases": len(exam.test), "dev_cases": len(exam.dev)}
+        for side in ("before", "after"):
+            evidence[side] = {key: result[side][key] for key in (*_OF_CASES, "prompt_tokens")}
+        plan = proposal.plan.replace(evidence=evidence)
+        return replace(proposal, plan=plan, evaluation=evaluation)
+
+
+@dataclass
+class _Run:
+    trials: Trials
+    proposal: Proposal
+    original: Catalog
+    settings: Settings
+    budget: Budget
+    log: list[Json] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def exams(self, labelled: Labelled) -> tuple[CaseExam | None, TaskExam | None]:
+        trials, cases, tasks = self.trials, None, None
+        limits = trials.dev_limit, trials.test_limit
+        if labelled.cases and labelled.cases.enough:
+            cases = CaseExam.within(self.budget, labelled.cases, trials.runner, *limits)
+        if labelled.tasks and trials.environment:
+            how: Json = {"repeats": trials.repeats, "max_steps": trials.max_steps}
+            run = partial(
+                evaluate_tasks, environment=trials.environment, runner=trials.runner, **how
+            )
+            splits = labelled.task_splits
+            tasks = TaskExam.of(run, self.original, labelled.tasks, splits, trials.repeats, limits)
+            self.budget.reserved += tasks.test_requests
+        return cases, tasks
+
+    async def improved(self, start: Candidate, exam: Exam, items: str) -> Candidate:
+        trials, first = self.trials, not self.log
+        # Nobody asked for assumed precedents, so they must earn their place like any candidate.
+        bare = first and self.proposal.assumes_precedents and "precedents" in trials.kinds
+        plan = with_layout(start.plan, precedents=0) if bare else start.plan
+        label = "prototype" if first else f"the same, on {items}"
+        notify, most = trials.runner.notify, self.settings.max_tools
+        bench = Bench(self.original, Candidate(label, plan), exam, self.budget, most, notify)
+        if not exam.dev:
+            self.warnings.append("No case falls in the dev split, so no candidate was tried.")
+        if not (exam.dev and self.budget.affords(exam.requests(bench.curated))):
+            return start
+        notify(self._estimate(bench, items))
+        await bench.start()
+        for kind, stage in self._stages(bench, first):
+            while kind in self._kinds() and len(bench.log) <= (trials.max_trials or len(bench.log)):
+                if (candidate := await anext(stage, None)) is None:
+                    break
+                await bench.attempt(candidate)
+        self.log += bench.log
+        return bench.best
+
+    def _kinds(self) -> set[str]:
+        """Those that were asked for, less what the user has fixed."""
+        fixed = {"precedents": self.settings.precedents, "layout": self.settings.layout}
+        kinds = {kind for kind in self.trials.kinds if fixed.get(kind) is None}
+        return kinds | ({"k"} if "layout" in self.trials.kinds else set())
+
+    def _stages(self, bench: Bench, first: bool) -> Stages:
+        """In the order in which they have paid. Whole tasks are dear, so they try only a few."""
+        suggestions, tasks = self.proposal.suggestions, isinstance(bench.exam, TaskExam)
+        assumed = self.proposal.assumes_precedents and "precedents" in self._kinds()
+        if first:
+            yield "precedents", candidates.precedents(bench, [PRECEDENTS])
+        yield (
+            "layout",
+            candidates.layouts(bench, PRECEDENTS if assumed else None, whole_tasks=tasks),
+        )
+        if not tasks:
+            yield "merges", candidates.merges_at_once(bench, suggestions)
+            yield "k", candidates.top_k_sizes(bench)
+            yield "precedents", candidates.precedents(bench, _OTHER_COUNTS)
+            yield "wording", candidates.sources_words(bench)
+            yield "names", candidates.names(bench)
+            yield "merges", candidates.merges(bench, suggestions)
+
+    def _estimate(self, bench: Bench, items: str) -> str:
+        left, cap = self.budget.left, self.budget.meter.cap
+        runs = None if left is None else left // bench.exam.requests(bench.curated) - 1
+        limits = [most for most in (runs, self.trials.max_trials) if most is not None]
+        tried = f"up to {min(limits)} candidates" if limits else "every candidate"
         return (
-            f"Budget: the prototype and {candidates}, likeliest first, on {dev} dev cases each "
-            f"(about {tokens:,} prompt tokens for the first). Then {test} test cases, before and "
-            f"after.{cap}"
+            f"Budget: the prototype and {tried}, likeliest first, on {len(bench.exam.dev)} dev "
+            f"{items} each. Then the test, before and after."
+            + ("" if cap is None else f" At most {cap:,} requests in all.")
         )
 
-    async def _improve(self, bench: Bench, proposal: Proposal) -> list[str]:
-        """Leaves the best plan on the bench, and gives the warnings."""
-        await bench.start()
-        async for label, plan in self._candidates(bench, proposal):
-            await bench.attempt(label, plan)
-            if self.max_trials and len(bench.log) > self.max_trials:
-                break
-        if bench.short_of_requests:
-            return ["Some candidates were not tried. Raise --max-requests to go on from the cache."]
-        return []
 
-    async def _candidates(
-        self, bench: Bench, proposal: Proposal
-    ) -> AsyncIterator[candidates.Candidate]:
-        """In the order in which they have paid: precedents, fewer tools shown, then the rest."""
-        kinds = set(self.kinds)
-        if self.settings.precedents is not None:
-            kinds.discard("precedents")
-        free = "layout" in kinds and self.settings.layout is None
-        counting = "precedents" in kinds
-        with_search = PRECEDENTS if counting and proposal.assumes_precedents else None
-        stages = [
-            (counting, candidates.precedents(bench, [PRECEDENTS])),
-            (free, candidates.deferred(bench, with_search)),
-            ("wording" in kinds, candidates.written(bench, self.writer, proposal.merger)),
-            ("merges" in kinds, candidates.merges_at_once(bench, proposal.suggestions)),
-            ("layout" in kinds, candidates.top_k_sizes(bench)),
-            (counting, candidates.precedents(bench, _OTHER_COUNTS)),
-            ("wording" in kinds, candidates.wording(bench)),
-            ("names" in kinds, candidates.names(bench)),
-            (free, candidates.other_layouts(bench)),
-            ("merges" in kinds, candidates.merges(bench, proposal.suggestions)),
-        ]
-        for wanted, stage in stages:
-            if wanted:
-                async for candidate in stage:
-                    yield candidate
+def _learning(plan: Plan, labelled: Labelled) -> Plan:
+    splits = labelled.splits
+    return with_solved(plan, splits.train, splits.dev) if splits else plan
 
 
-def _with_dev(splits: Splits, limit: int | None) -> Splits:
-    """For cases that name only train and test. The plan learns from the lent ones afterwards."""
-    size = int(len(splits.train) * _TRAIN_LENT_TO_DEV)
-    keys = {case.key for case in sample_cases(splits.train, min(size, limit or size))}
-    dev = [case for case in splits.train if case.key in keys]
-    return Splits([case for case in splits.train if case.key not in keys], dev, splits.test)
-
-
-def _why_untried(bench: Bench) -> list[str]:
-    if not bench.budget.dev:
-        return ["No case falls in the dev split, so no candidate was tried."]
-    if not bench.budget.affords_run(bench.curated):
-        return ["The requests cover only the test. Raise --max-requests to try candidates."]
-    return []
-
-
-def _evidence(evaluation: Evaluation, bench: Bench) -> Json:
+async def _tested_on_tasks(proposal: Proposal, exam: TaskExam, layout: str) -> Proposal:
+    subject = Subject(exam.original, proposal.plan)
+    evaluation = await exam.evaluate(exam.test, subject=subject, layouts=["original", layout])
     result = evaluation.to_json()
-    evidence = {key: result[key] for key in ("selector", "verdict", "p", "gained", "lost")}
-    if isinstance(selector := bench.runner.selector, ModelSelector):
-        evidence["tool_choice"] = selector.tool_choice
-    evidence |= {"test_cases": len(bench.budget.test), "dev_cases": len(bench.budget.dev)}
+    evidence = {key: result[key] for key in ("agent", "layout", "verdict")}
     for side in ("before", "after"):
-        evidence[side] = {key: result[side][key] for key in (*_EVIDENCE, "prompt_tokens")}
-    rounded: Json = _rounded(evidence | {"trials": bench.log})
-    return rounded
+        evidence[side] = {k: result[side][k] for k in _OF_TASKS if result[side][k] is not None}
+    plan = proposal.plan.replace(evidence=proposal.plan.evidence | {"tasks": evidence})
+    return replace(proposal, plan=plan).telling(tasks=result, refused=_refusal(result))
+
+
+def _refusal(result: Json) -> str | None:
+    """A refusal costs nothing and a bad plan much, so it does not wait for significance."""
+    if result["lost"] > result["gained"]:
+        return f"it does worse on {result['lost']} of the tasks, and better on {result['gained']}"
+    if not result["paired"]:
+        return "no task was scored on both sides"
+    if (more := result["after"]["errors"] - result["before"]["errors"]) > 0:
+        return f"errors kept {more} more of its attempts from being scored than of the original's"
+    return None
 
 
 def _rounded(value: Any) -> Any:

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from os import PathLike
 from time import perf_counter
 from typing import Any, TypeVar
 
@@ -42,7 +43,7 @@ async def evaluate_tasks(
     tasks: Sequence[Task],
     environment: MakeEnvironment,
     runner: Runner,
-    subject: Subject | None = None,
+    subject: Subject | str | PathLike[str] | None = None,
     *,
     layouts: Sequence[str] = (),
     k: int | None = None,
@@ -55,6 +56,7 @@ async def evaluate_tasks(
     Args:
         environment: Makes a fresh environment from a task's dict.
         runner: Its selector is the model, or the user's agent as a function.
+        subject: A plan or another source, whose tools are shown in place of the environment's.
         max_steps: The most model calls for one turn of a task.
         against: Another plan, to be the baseline instead of the original.
     """
@@ -64,6 +66,8 @@ async def evaluate_tasks(
     if isinstance(agent, FunctionSelector) and not agent.takes_tools:
         remedy = "Define it as function(query, tools): only those reach the environment."
         raise InputError(f"the agent '{agent.name}' takes no tools", remedy=remedy)
+    if isinstance(subject, str | PathLike):
+        subject = await in_own_thread(Subject.load, subject)
     subject = subject or Subject()
     job = _Job(tasks, environment, subject, against, runner, agent, k, repeats, max_steps)
     async with fresh_environment(environment, tasks[0]) as first:

@@ -163,18 +163,20 @@ def _texts(row: Row, value: Any) -> tuple[str, ...]:
 def chosen_tasks(tasks: Sequence[Task], split: Split | None, limit: int | None) -> list[Task]:
     """A stable sample of one split, or of all the tasks, in the file's order."""
     try:
-        chosen = set(map(id, chosen_cases([task.case for task in tasks], split, limit)))
+        return tasks_in(tasks, chosen_cases([task.case for task in tasks], split, limit))
     except InputError:
         raise InputError(f"no task falls in the {split} split", remedy="Add more tasks.") from None
+
+
+def tasks_in(tasks: Sequence[Task], cases: Sequence[Case]) -> list[Task]:
+    """Those whose `case` is one of these, in the file's order."""
+    chosen = set(map(id, cases))
     return [task for task in tasks if id(task.case) in chosen]
 
 
 def train_and_held_out(tasks: Sequence[Task]) -> tuple[list[Task], list[Task]]:
-    train = set(map(id, split_cases(task.case for task in tasks).train))
-    return (
-        [task for task in tasks if id(task.case) in train],
-        [task for task in tasks if id(task.case) not in train],
-    )
+    train, dev, test = split_cases(task.case for task in tasks)
+    return tasks_in(tasks, train), tasks_in(tasks, dev + test)
 
 
 def solved_requests(tasks: Sequence[Task], catalog: Catalog | None) -> list[Case]:

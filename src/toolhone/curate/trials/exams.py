@@ -1,0 +1,119 @@
+"""The two things that a plan is scored on: the first call for a case, and a whole task."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from math import ceil
+from statistics import fmean
+
+from toolhone.core import Catalog
+from toolhone.core.errors import InputError
+from toolhone.curate.trials.bench import Budget, Candidate, Measure
+from toolhone.evals import Case, Runner, score_retrieval
+from toolhone.evals.cases import MIN_TEST_CASES, Splits, sample_cases
+from toolhone.evals.evaluation import shown_size
+from toolhone.evals.scores import Confusion
+from toolhone.evals.selectors import MOST_TURNS
+from toolhone.evals.tasks.environment import Subject
+from toolhone.evals.tasks.evaluation import Evaluator
+from toolhone.evals.tasks.task import Task, tasks_in
+from toolhone.layouts import kind_of
+
+# The test runs the original, and a layout that may search.
+_TEST_RUNS = 1 + MOST_TURNS
+_DEV_RUNS_AIMED_FOR = 16
+_REQUESTS_FOR_A_TURN = 4
+
+
+@dataclass(frozen=True)
+class CaseExam:
+    """Samples of the splits that the budget can pay for."""
+
+    runner: Runner
+    budget: Budget
+    train: list[Case]
+    dev: list[Case]
+    test: list[Case]
+
+    @classmethod
+    def within(
+        cls, budget: Budget, splits: Splits, runner: Runner, dev: int | None, test: int | None
+    ) -> "CaseExam":
+        """Reserves the test's requests, which are at most half of them unless `test` is given."""
+        tested = sample_cases(splits.test, test or _share(budget.left, 2 * _TEST_RUNS))
+        if budget.left is not None and budget.left < 2 * len(tested):
+            problem = f"scoring {len(tested)} test cases twice takes {2 * len(tested)} requests"
+            raise InputError(problem, remedy="Raise --max-requests.")
+        budget.reserved += _TEST_RUNS * len(tested)
+        tried = sample_cases(splits.dev, dev or _share(budget.left, _DEV_RUNS_AIMED_FOR))
+        return cls(runner, budget, sample_cases(splits.train, len(tried)), tried, tested)
+
+    def requests(self, curated: Catalog) -> int:
+        return len(self.dev) * (1 if kind_of(curated).shows_all else MOST_TURNS)
+
+    async def measure(self, candidate: Candidate, curated: Catalog) -> Measure:
+        scores = await self.runner.score(curated, self.dev, candidate.label)
+        tokens = scores.prompt_tokens or shown_size(curated, self.dev)[1]
+        return Measure(scores.marks, scores.errors, tokens)
+
+    async def confusions(self, curated: Catalog) -> list[Confusion]:
+        """The model's mistakes on the train split, or the search's if that cannot be afforded."""
+        if self.budget.affords(2 * self.requests(curated)):
+            return (await self.runner.score(curated, self.train, "train")).confusions
+        return score_retrieval(curated, self.train, examples=False).confusions
+
+
+def _share(requests: int | None, runs: int) -> int | None:
+    return None if requests is None else max(MIN_TEST_CASES, requests // runs)
+
+
+@dataclass
+class TaskExam:
+    evaluate: Evaluator
+    original: Catalog
+    tried: list[Task]
+    test: list[Task]
+    repeats: int
+    _model_calls: list[float] = field(default_factory=list)
+
+    @classmethod
+    def of(
+        cls,
+        evaluate: Evaluator,
+        original: Catalog,
+        tasks: Sequence[Task],
+        splits: Splits,
+        repeats: int,
+        limits: tuple[int | None, int | None],
+    ) -> "TaskExam":
+        """With too few tasks to keep some apart, no candidate is tried and all are the test."""
+        dev, test = splits.dev, splits.test
+        if not splits.enough:
+            # The tasks that it learnt from can only flatter a plan, so a loss on them still counts.
+            enough = len(dev + test) >= MIN_TEST_CASES
+            dev, test = [], dev + test + ([] if enough else splits.train)
+        tried, tested = map(sample_cases, (dev, test), limits)
+        return cls(evaluate, original, tasks_in(tasks, tried), tasks_in(tasks, tested), repeats)
+
+    @property
+    def dev(self) -> list[Case]:
+        return [task.case for task in self.tried]
+
+    @property
+    def test_requests(self) -> int:
+        return 2 * self._guess(self.test)
+
+    def requests(self, curated: Catalog) -> int:
+        if not self._model_calls:
+            return self._guess(self.tried)
+        return ceil(2 * self._model_calls[0] * len(self.tried) * self.repeats)
+
+    def _guess(self, tasks: Sequence[Task]) -> int:
+        return _REQUESTS_FOR_A_TURN * self.repeats * sum(len(task.turns) for task in tasks)
+
+    async def measure(self, candidate: Candidate, curated: Catalog) -> Measure:
+        subject = Subject(self.original, candidate.plan)
+        side = (await self.evaluate(self.tried, subject=subject, layouts=[candidate.layout])).after
+        if calls := side.by_task("model_calls").values():
+            self._model_calls.append(fmean(calls))
+        tokens = list(side.by_task("tokens").values()) or [shown_size(curated, self.dev)[1]]
+        return Measure(side.by_task("success"), side.errors, fmean(tokens))
