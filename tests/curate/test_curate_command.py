@@ -127,9 +127,10 @@ def test_a_secret_in_a_description_or_a_request_stays_out_of_the_plan(project, m
     desk = project.server("desk", project.spec("get_ticket", wordy), env={"TOKEN": "${DESK_TOKEN}"})
     rows = [
         {"query": query, "expected": "get_ticket", "split": "train"}
-        for query in (f"open the ticket with {secret}", "show the last ticket")
+        for query in (f"open the ticket with {secret}", "show the last ticket", "by ana@x.org")
     ]
     Path("cases.json").write_text(json.dumps(rows))
     project.run("curate", project.config(desk=desk), "--cases", "cases.json")
     assert "show the last ticket" in project.plan.read_text()
+    assert "ana@" not in project.plan.read_text()
     assert secret not in project.plan.read_text() + project.lock.read_text()

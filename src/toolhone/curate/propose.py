@@ -27,6 +27,7 @@ from toolhone.plan.operations import edited
 from toolhone.schema import slim
 from toolhone.search.finder import finder_of
 from toolhone.search.multilingual_model import MULTILINGUAL_MODEL
+from toolhone.usage.masking import masked
 
 MOST_EXAMPLES = 30
 _MOST_PRECEDENTS = 300
@@ -153,7 +154,7 @@ def propose(
     plan = _with(plan, slimming(plan, catalog))
     plan = _with(plan, tidying(plan, catalog))
     if splits is not None:
-        plan = with_solved(plan, splits.train, splits.dev)
+        plan = with_solved(plan, catalog, splits)
     tidy = apply_plan(plan, catalog)
     tools = _free_tools(plan, catalog, tidy)
     kinship = Kinship(tools.values())
@@ -265,10 +266,10 @@ def _mistaken(tidy: Catalog, train: Sequence[Case]) -> list[tuple[str, str, str]
     ]
 
 
-def with_solved(plan: Plan, train: Sequence[Case], dev: Sequence[Case]) -> Plan:
-    """The plan with the `train` requests in place of those it learnt before. A person's stay."""
+def with_solved(plan: Plan, catalog: Catalog, splits: Splits) -> Plan:
+    """The plan with the train requests in place of those it learnt before. A person's stay."""
     learnt = set(plan.learnt_from)
-    train = [case for case in train if redact(case.query) == case.query]
+    train = [_without_personal_values(case, catalog) for case in splits.train]
     examples = {
         name: [query for query in queries if Case(query).key not in learnt]
         for name, queries in plan.examples.items()
@@ -284,8 +285,13 @@ def with_solved(plan: Plan, train: Sequence[Case], dev: Sequence[Case]) -> Plan:
     return plan.replace(
         examples={name: queries for name, queries in examples.items() if queries},
         precedents=[*own, *new[:_MOST_PRECEDENTS]],
-        learnt_from=sorted({case.key for case in (*train, *dev)}),
+        learnt_from=sorted({case.key for case in (*train, *splits.train, *splits.dev)}),
     )
+
+
+def _without_personal_values(case: Case, catalog: Catalog) -> Case:
+    calls = [(call.operation, dict(call.accepted)) for call in case.arguments]
+    return replace(case, query=masked(case.query, calls, catalog))
 
 
 def _is_persons(precedent: SolvedRequest, learnt: Collection[str]) -> bool:

@@ -406,7 +406,7 @@ def test_curate_learns_sequences_from_train_tasks_only(cli, folder):
     plan = read_plan(output)
     assert (plan.examples, plan.layout.precedents) == ({}, 5)
     assert plan.to_document()["precedents"] == [
-        {"request": "Top up the tea", "calls": [{"name": "count_stock"}, {"name": "add_stock"}]}
+        {"request": "Top up the <item>", "calls": [{"name": "count_stock"}, {"name": "add_stock"}]}
     ]
 
 

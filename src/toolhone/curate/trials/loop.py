@@ -181,7 +181,7 @@ class _Run:
 
 def _learning(plan: Plan, labelled: Labelled) -> Plan:
     splits = labelled.splits
-    return with_solved(plan, splits.train, splits.dev) if splits else plan
+    return with_solved(plan, labelled.catalog, splits) if splits else plan
 
 
 async def _tested_on_tasks(proposal: Proposal, exam: TaskExam, layout: str) -> Proposal:

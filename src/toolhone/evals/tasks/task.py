@@ -14,7 +14,7 @@ from toolhone.core.errors import ArgumentError, InputError
 from toolhone.core.jsontext import Json
 from toolhone.core.names import without_accents
 from toolhone.evals.case_files import Row, check_version, operation_named, split_named
-from toolhone.evals.cases import Case, Split, chosen_cases, split_cases
+from toolhone.evals.cases import Case, ExpectedCall, Split, chosen_cases, split_cases
 from toolhone.files.document import find_key, read_document
 from toolhone.text.words import key_words
 
@@ -180,10 +180,7 @@ def train_and_held_out(tasks: Sequence[Task]) -> tuple[list[Task], list[Task]]:
 
 
 def solved_requests(tasks: Sequence[Task], catalog: Catalog | None) -> list[Case]:
-    """Each request that can be read alone, with the operations that answer it in order.
-
-    Arguments are left out: they are one user's data, and a model tends to copy them.
-    """
+    """Each request that can be read alone, with the operations that answer it in order."""
     cases = []
     for task in tasks:
         for at, turn in enumerate(task.turns):
@@ -191,5 +188,9 @@ def solved_requests(tasks: Sequence[Task], catalog: Catalog | None) -> list[Case
             stands_alone = not at or len(key_words(turn.query)) >= _WORDS_THAT_STAND_ALONE
             if names and stands_alone:
                 steps = tuple(name for name, _ in groupby(names))
-                cases.append(Case(turn.query, steps, split="train"))
+                values = (
+                    ExpectedCall(name, {key: [value] for key, value in arguments.items()})
+                    for name, (_, arguments) in zip(names, turn.calls, strict=True)
+                )
+                cases.append(Case(turn.query, steps, arguments=tuple(values), split="train"))
     return cases
