@@ -67,7 +67,7 @@ def right_when(condition):
 
 def test_the_layout_that_helps_wins_and_the_test_split_is_scored_once(curate, server, plan):
     server.answer = right_when(lambda request: len(request["tools"]) == 7)
-    run = curate("--json", "--try", "layout")
+    run = curate("--json", "--try", "layout", "--precedents", 0)
     assert (run.code, run.json["verdict"], run.json["layout"]) == (0, "better", "top-k")
     assert tried(run) == [
         ("prototype", True), ("top 5", True), ("search layout", False), ("top 3", False),
@@ -113,7 +113,7 @@ def test_for_a_gateway_only_what_it_can_run_is_tried(curate, server, plan):
 
 
 def test_curate_and_eval_agree_on_what_is_shown(cli, curate, server, tmp_path):
-    after = curate("--json", "--layout", "top-k", "--try", "names").json["after"]
+    after = curate("--json", "--layout", "top-k", "--precedents", 0, "--try", "names").json["after"]
     scored = ("eval", tmp_path / "plan.yaml", "--cases", tmp_path / "cases.json", "--split", "test")
     for selector in ((), server.options):
         side = cli(*scored, *selector, "--json").json["after"]

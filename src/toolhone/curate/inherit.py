@@ -15,6 +15,7 @@ from toolhone.plan.drift import (
     Drift,
     find_drift,
     fingerprints_of,
+    held,
     under_planned_names,
     with_fingerprints,
 )
@@ -46,9 +47,9 @@ def as_accepted(
     live = dict(zip(catalog.names, catalog, strict=True))
     known = {mark.source for mark in plan.fingerprints.values()}.intersection(sources)
     drift = [
-        each.operation
-        for each in (find_drift(plan, catalog) if known else ())
-        if (live.get(each.operation) or plan.fingerprints[each.operation]).source in known
+        name
+        for name in (held(plan, catalog) if known else ())
+        if (live.get(name) or plan.fingerprints[name]).source in known
     ]
     if not drift:
         return catalog, []

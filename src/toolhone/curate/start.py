@@ -16,7 +16,7 @@ from toolhone.layouts import kind_named
 from toolhone.mcp.config import instructions_of
 from toolhone.plan import Plan, read_plan
 from toolhone.plan.file import is_plan
-from toolhone.plan.lock import Lock, instructions_key, read_lock, updated_lock
+from toolhone.plan.lock import Lock, has_accepted, instructions_key, read_lock, updated_lock
 from toolhone.plan.model import Target
 from toolhone.plan.output import PlanOutput
 from toolhone.plan.policy import with_named_edits_kept
@@ -61,7 +61,8 @@ class Start:
             remedy = "Check them with 'toolhone export'."
             raise InputError("the sources have no tools", remedy=remedy)
         catalog = under_kept_names(earlier, loaded, start.gathered)
-        start.catalog, start.held = as_accepted(earlier, start.lock, catalog, start._holding)
+        known = names_of(start.gathered.known)
+        start.catalog, start.held = as_accepted(earlier, start.lock, catalog, known)
         start.target = _default_target(earlier, sources, start.gathered)
         return start
 
@@ -72,8 +73,9 @@ class Start:
 
     @property
     def _holding(self) -> set[str]:
-        """The sources whose changes only `plan accept` may take."""
-        return names_of(self.gathered.known) if self.earlier.new_tools == "hold" else set()
+        """The sources whose instructions only `plan accept` may take."""
+        marks = self.earlier.fingerprints.values()
+        return {mark.source for mark in marks} if self.earlier.new_tools == "hold" else set()
 
     def write(self, plan: Plan, file: PlanOutput) -> Plan:
         """Writes the plan and its lock, and gives the plan as it was written."""
@@ -81,18 +83,17 @@ class Start:
         if self.earlier.path is None:
             plan = plan.replace(new_tools="hold")
         sources = {tool.source for tool in self.catalog} - self._holding
-        accepted = {*self.catalog.names, *map(instructions_key, sources)}
+        accepted = {*self.catalog.names, *map(instructions_key, sources)} - set(self.held)
         lock = updated_lock(self.lock, plan, self.catalog, self.instructions, accepted)
         file.write(plan, lock, self.template)
         return plan
 
     def notes(self) -> Iterator[str]:
         """What became of the sources."""
-        before = self.lock.instructions if self.lock else {}
         waiting = [*self.held] + [
             instructions_key(source)
             for source, text in self.instructions.items()
-            if source in self._holding and text != before.get(source, text)
+            if source in self._holding and not has_accepted(self.earlier, self.lock, source, text)
         ]
         if waiting:
             yield (

@@ -10,7 +10,6 @@ from toolhone.plan import Describe, Merge
 
 Candidates = AsyncIterator[Candidate]
 
-_K_WITH_PRECEDENTS = 8
 # With no more tools than top k shows, a deferred layout saves nothing.
 _WAY_OUT = 2
 
@@ -29,15 +28,12 @@ async def layouts(bench: Bench, with_search: int | None, *, whole_tasks: bool) -
     """
     gateway = bench.plan.target == "mcp"
     for kind in kinds():
-        layout = bench.plan.layout
-        # The precedents' tools take some of the places.
-        more = kind.per_request and layout.precedents and kind.name != layout.kind
-        changes = {"k": _K_WITH_PRECEDENTS if more else layout.k}
+        k, changes = bench.plan.layout.k, {}
         if gateway and with_search is not None and not kind.shows_all:
             changes["precedents"] = with_search
-        pays = kind.shows_all or len(bench.curated) > changes["k"] + _WAY_OUT
+        pays = kind.shows_all or len(bench.curated) > k + _WAY_OUT
         if pays and not (gateway and kind.per_request):
-            label = f"top {changes['k']}" if kind.per_request else f"{kind.name} layout"
+            label = f"top {k}" if kind.per_request else f"{kind.name} layout"
             yield Candidate(label, with_layout(bench.plan, kind=kind.name, **changes))
 
 
