@@ -17,7 +17,8 @@ def folder(tmp_path, tmp_path_factory, monkeypatch):
     """An empty current folder. What a test imports or registers as secret is forgotten."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
-    monkeypatch.delenv("CLAUDE_CONFIG_DIR", raising=False)
+    for name in ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME", "XDG_CONFIG_HOME"):
+        monkeypatch.delenv(name, raising=False)
     for name in filter(servers._OF_A_PLATFORM.fullmatch, list(os.environ)):
         monkeypatch.delenv(name)
     monkeypatch.setattr(sys, "path", list(sys.path))
@@ -34,7 +35,7 @@ def write(folder):
     """Writes text as it is, less its indentation, and anything else as JSON."""
 
     def file(name, content):
-        path = folder / name
+        path = folder / os.path.expanduser(name)
         path.parent.mkdir(parents=True, exist_ok=True)
         is_text = isinstance(content, str)
         path.write_text(dedent(content).lstrip("\n") if is_text else json.dumps(content), "utf-8")

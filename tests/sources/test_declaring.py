@@ -6,10 +6,10 @@ import pytest
 
 from toolhone import InputError, load
 from toolhone.core.secrets import redact
+from toolhone.keeping.declare import declare
 from toolhone.plan import Plan
 from toolhone.plan.output import PlanOutput
-from toolhone.sources.declaration import declare
-from toolhone.sources.snippet import client_snippet
+from toolhone.serving.entries import client_snippet
 
 WORD = "hunter2x"
 RANDOM = "q7Zr4KpX9wLm2VbT8sNc"
@@ -177,7 +177,7 @@ def test_a_path_in_a_home_folder_gets_a_warning(write, caplog):
         (".cursor/mcp.json", "mcpServers", {"env": {"KEY": "${env:KEY}"}}),
         (".vscode/mcp.json", "servers", {"type": "stdio", "env": {"KEY": "${env:KEY}"}}),
         ("claude_desktop_config.json", "mcpServers", {"env": {"KEY": "<the value of KEY>"}}),
-        ("config.toml", "mcp_servers", {"env_vars": ["KEY"]}),
+        ("config.toml", "mcp_servers", {"env_vars": ["KEY"], "required": True}),
     ],
 )
 def test_the_snippet_is_in_the_clients_dialect(folder, source, section, passed):

@@ -12,10 +12,10 @@ from pathlib import Path
 import pytest
 
 from toolhone import load
+from toolhone.keeping.declare import declare
 from toolhone.plan import Plan
 from toolhone.plan.output import PlanOutput
-from toolhone.sources.declaration import declare
-from toolhone.sources.snippet import client_snippet
+from toolhone.serving.entries import client_snippet
 
 FILES = {
     "claude-code": ".mcp.json",

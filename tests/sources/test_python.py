@@ -5,8 +5,8 @@ import pytest
 
 from toolhone import Catalog, InputError, aload, load, tool
 from toolhone.core.loops import run_blocking
-from toolhone.sources.clients import target_of
-from toolhone.sources.snippet import client_snippet
+from toolhone.serving.entries import client_snippet
+from toolhone.sources.given import target_of
 
 TOOLS = """
     from toolhone import BaseTool, tool

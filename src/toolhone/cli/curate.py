@@ -78,7 +78,7 @@ def run(args: Namespace) -> int:
     from toolhone.files.stdout import stdout_to_stderr
     from toolhone.reports.curate import print_curation
     from toolhone.reports.terminal import print_json
-    from toolhone.sources.snippet import client_snippet
+    from toolhone.serving.entries import client_snippet
 
     limits = Limits(args.max_operations, args.max_parameters, args.max_description)
     settings = Settings(
@@ -119,8 +119,9 @@ def run(args: Namespace) -> int:
 
 def _over_limit(args: Namespace, result: "Json") -> str | None:
     """What to say if the plan lists more tools than a client or a provider takes."""
+    from toolhone.clients import CLIENTS
     from toolhone.schema.limits import TOOL_LIMITS
-    from toolhone.sources.clients import CLIENTS, client_of
+    from toolhone.sources.given import client_of
 
     if result["target"] == "mcp":
         own = client_of(args.sources)

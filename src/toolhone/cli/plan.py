@@ -5,7 +5,7 @@ from argparse import SUPPRESS, ArgumentParser, Namespace
 from collections.abc import Callable
 
 from toolhone.cli.options import add_skip
-from toolhone.sources.clients import CLIENTS
+from toolhone.clients import CLIENTS
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -75,13 +75,14 @@ def _print_config(args: Namespace) -> int:
     from pathlib import Path
 
     from toolhone.reports.terminal import note
-    from toolhone.sources.ejection import eject, plan_file
-    from toolhone.sources.snippet import gateway_entry, shared_folder
+    from toolhone.serving.ejection import eject
+    from toolhone.serving.entries import gateway_entry, shared_folder
+    from toolhone.sources.find import plan_file
 
     plan = plan_file(Path(args.plan)).path
     write = eject if args.config == "eject" else gateway_entry
     config = write(plan, CLIENTS[args.client], None if args.user else shared_folder(plan))
-    sys.stdout.buffer.write(f"{config.text()}\n".encode())  # a config is UTF-8 in any locale
+    sys.stdout.buffer.write(f"{config.dumps()}\n".encode())  # a config is UTF-8 in any locale
     sys.stdout.flush()
     for line in (*config.notes, *config.unkept):
         note(line)

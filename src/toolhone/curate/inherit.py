@@ -10,6 +10,7 @@ from toolhone.core.names import unique_names
 from toolhone.curate.offers import is_offer
 from toolhone.curate.propose import placed_by
 from toolhone.evals import Case
+from toolhone.keeping.gather import Gathered, names_of
 from toolhone.plan import Plan
 from toolhone.plan.drift import (
     Drift,
@@ -20,7 +21,6 @@ from toolhone.plan.drift import (
     with_fingerprints,
 )
 from toolhone.plan.lock import Lock
-from toolhone.sources.keeping import Gathered, names_of
 
 _BY_HAND = ("policy", "profiles", "pipelines", "resilience", "results")
 

@@ -12,6 +12,8 @@ from toolhone.core import Catalog
 from toolhone.core.errors import InputError
 from toolhone.curate.inherit import as_accepted, refuse_to_replace, under_kept_names
 from toolhone.files.text import read_text
+from toolhone.keeping.declare import declare
+from toolhone.keeping.gather import Gathered, gather, names_of, sources_of
 from toolhone.layouts import kind_named
 from toolhone.mcp.config import instructions_of
 from toolhone.plan import Plan, read_plan
@@ -21,10 +23,8 @@ from toolhone.plan.model import Target
 from toolhone.plan.output import PlanOutput
 from toolhone.plan.policy import with_named_edits_kept
 from toolhone.sources import aload
-from toolhone.sources.clients import given_files, target_of
-from toolhone.sources.declaration import declare
 from toolhone.sources.find import find_sources
-from toolhone.sources.keeping import Gathered, gather, names_of, sources_of
+from toolhone.sources.given import given_files, target_of
 from toolhone.sources.servers import Server
 from toolhone.sources.source import each_source
 

@@ -19,6 +19,7 @@ from toolhone.core.jsontext import Json
 from toolhone.curate.constraints import lost_constraints
 from toolhone.curate.inherit import under_kept_names, without_learnt
 from toolhone.curate.offers import is_offer, offers_note, with_offers
+from toolhone.keeping.gather import Gathered, entry_index, gather, names_of, source_named
 from toolhone.mcp.config import instructions_of
 from toolhone.plan import Annotate, Describe, Merge, Plan, Rename, Slim, apply_plan, check_lossless
 from toolhone.plan.differences import Difference, differences
@@ -29,7 +30,6 @@ from toolhone.plan.merging.wording import description_of
 from toolhone.plan.output import PlanOutput
 from toolhone.plan.policy import mistakes_in, with_named_edits_kept
 from toolhone.sources import aload
-from toolhone.sources.keeping import Gathered, entry_index, gather, names_of, source_named
 from toolhone.text.language import language_of
 
 PlanPath = str | PathLike[str]

@@ -5,10 +5,10 @@ from difflib import unified_diff
 
 from toolhone.core.errors import InputError
 from toolhone.files.text import read_text
+from toolhone.keeping.declare import declare
 from toolhone.plan import Plan
 from toolhone.plan.file import plan_text
 from toolhone.plan.output import PlanOutput
-from toolhone.sources.declaration import declare
 
 
 class PlanChange:

@@ -19,7 +19,7 @@ from toolhone.learn.sequences import Sequences
 from toolhone.learn.usage import Usage
 from toolhone.plan import Plan, apply_plan
 from toolhone.sources import load
-from toolhone.sources.ejection import plan_file
+from toolhone.sources.find import plan_file
 
 PathLike = str | os.PathLike[str]
 MIN_TIMES = 3

@@ -94,3 +94,12 @@ def instructions_of(catalog: Catalog) -> dict[str, str]:
         for server in catalog.upstreams
         if (text := getattr(server, "instructions", None)) is not None
     }
+
+
+def offers_of(catalog: Catalog) -> dict[str, dict[str, bool]]:
+    """By live server, whether it has prompts and resources. A kind that it lacks is left out."""
+    return {
+        getattr(server, "name", ""): offers
+        for server in catalog.upstreams
+        if (offers := getattr(server, "offers", None)) is not None
+    }

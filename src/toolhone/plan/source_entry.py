@@ -55,6 +55,8 @@ class SourceEntry(Section):
     disabled_tools: list[str] = Field(default_factory=list)
     inputs: dict[str, Json] = Field(default_factory=dict)
     """By variable, the prompt with which VS Code asks for it."""
+    client_settings: dict[str, Json] = Field(default_factory=dict)
+    """By client, the keys of its entry that only the client acts on, such as an approval mode."""
     copied: str | None = None
     """A hash of the server as a config gave it, which tells who has changed it since."""
 

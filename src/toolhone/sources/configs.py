@@ -6,11 +6,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from toolhone.clients import client_of_config, project_of
+from toolhone.clients.claude_code import ClaudeCode
+from toolhone.clients.config import Setting, servers_in, servers_section
+from toolhone.clients.restrictions import restrictions_of
+from toolhone.clients.settings import read_all, settings_files
 from toolhone.core.errors import InputError, did_you_mean
 from toolhone.core.jsontext import Json
 from toolhone.files.document import Document
-from toolhone.sources.clients import CLIENT_FOLDERS, client_of_config, servers_section
-from toolhone.sources.restrictions import Setting, client_settings, restrictions_of
 from toolhone.sources.servers import Server, variables_left_behind
 from toolhone.sources.source import Broken, Reference, Skipped, Source
 
@@ -26,11 +29,11 @@ def find(reference: Reference) -> list[Source] | None:
 
 def read_config(document: Document, selector: str = "") -> list[Source]:
     """The enabled servers. `selector` picks one of them, or a project of `~/.claude.json`."""
-    root = Setting(document, (), document.value)
-    listed, folder, settings = _listed(root), project_of(document.path) or Path.cwd(), []
+    root = Setting.of(document)
+    listed, folder, settings = servers_in(root), project_of(document.path) or Path.cwd(), []
     if project := _chosen_project(document, selector, bool(listed)):
         settings = [root.at("projects", project)]
-        listed |= _listed(settings[0])
+        listed |= servers_in(settings[0])
         folder = Path(project) if Path(project).is_dir() else folder
     if selector and not (project and selector not in listed and _is_path(selector)):
         if selector not in listed:
@@ -61,21 +64,6 @@ def _note_variables(document: Document, sources: list[Source]) -> None:
         )
         for server in filter(missed.get, local):
             server.notes = [*server.notes, note]
-
-
-def _listed(holder: Setting) -> _Listed:
-    if (steps := servers_section(holder.value)) is None:
-        return {}
-    listed: _Listed = {}
-    for server in holder.at(*steps).members():
-        key = server.steps[-1]
-        # Continue keeps a list, in which each server names itself.
-        name = key if isinstance(key, str) else str(server.at("name").value or f"server{key + 1}")
-        if name.strip() in listed:
-            raise server.error(f"has two servers named '{name.strip()}'", "Rename one.")
-        if not name.startswith(("//", "$")):
-            listed[name.strip()] = server
-    return listed
 
 
 def _projects(value: Any) -> dict[str, Json]:
@@ -111,31 +99,28 @@ def _chosen_project(document: Document, selector: str, has_own_servers: bool) ->
     return None
 
 
-def project_of(config: Path) -> Path | None:
-    """The folder of the project that a config is part of. A user's own config has none."""
-    folder = config.absolute().parent
-    folder = folder.parent if folder.parts[-2:] == (".continue", "mcpServers") else folder
-    folder = folder.parent if folder.name in CLIENT_FOLDERS else folder
-    is_personal = folder in (Path.home(), Path.home() / ".config/opencode")
-    is_personal |= folder.name in ("Claude", "User")
-    return None if is_personal or not config.is_file() else folder
-
-
 def _servers(
     document: Document, listed: _Listed, folder: Path, project: list[Setting]
 ) -> Iterator[Source]:
-    from toolhone.sources.dialects import ServerReader
+    from toolhone.clients.reader import ServerReader
 
-    client = client_of_config(document.path, document.value)
-    settings = client_settings(document, client, folder)
-    settings += [setting for setting in project if setting not in settings]
+    known = client_of_config(document.path, document.value)
+    # Clients that are not known here mostly write as Claude Code does.
+    client, files = known or ClaudeCode(), settings_files(known, [folder]) if known else []
+    others = [file for file in files if file.resolve() != document.path.resolve()]
+    roots, unread = read_all(others, [folder])
+    for rule in unread:
+        if rule.setting.document.path.suffix != ".md":
+            raise rule.setting.value
+    roots += [Setting.of(document), *project]
+    rules = list(client.rules(roots))
     for name, given in listed.items():
         if not isinstance(given.value, dict):
             remedy = "Give it a 'command' or a 'url'."
             error = document.error("this is not a server", *given.steps, remedy=remedy)
             yield Broken(name, error, origin=document.path)
             continue
-        limits = restrictions_of(name, given, settings, client)
+        limits = restrictions_of(name, given, client, roots, rules)
         if limits.excluded:
             yield Skipped(name, origin=document.path, notes=[str(limits.excluded)])
             continue
@@ -147,12 +132,14 @@ def _servers(
             continue
         if entry is not None:
             start = _start_folder([entry.command or "", *entry.args], folder)
+            for enabled, disabled in limits.lists:
+                entry = entry.restricted(enabled, disabled)
             yield Server(
                 name,
                 folder if entry.cwd else start,
                 folder,
                 origin=document.path,
-                entry=entry.restricted(limits.enabled, limits.disabled),
+                entry=entry,
                 restrictions=limits,
                 notes=list(map(str, reader.notes + limits.notes)),
             )

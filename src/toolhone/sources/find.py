@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING, Any
 
 from toolhone.core.errors import InputError, did_you_mean, nearest
 from toolhone.files.document import Document
-from toolhone.sources.clients import path_and_selector
+from toolhone.files.variables import Expander
+from toolhone.sources.given import path_and_selector
 from toolhone.sources.kinds import KINDS
 from toolhone.sources.openapi.source import entry_for
 from toolhone.sources.plans import PlanFile
 from toolhone.sources.python import Given
 from toolhone.sources.servers import Server, served_by, serves, started_this_process
 from toolhone.sources.source import Broken, Reference, Skipped, Source, distinguish
-from toolhone.sources.variables import Expander
 
 if TYPE_CHECKING:
     from toolhone.plan.source_entry import SourceEntry
@@ -67,6 +67,15 @@ def find_sources(
         if not finder.unread:
             raise InputError(f"there is no source named '{unknown[0]}' to skip", remedy=remedy)
     return sources
+
+
+def plan_file(path: Path) -> PlanFile:
+    first = find_sources([path])[0]
+    if isinstance(first, Broken) and first.origin is None:
+        raise first.error
+    if not isinstance(first, PlanFile):
+        raise InputError("is not a plan", path=path, remedy="'toolhone curate' writes one.")
+    return first
 
 
 def _flat(given: Iterable[object]) -> list[object]:
@@ -174,11 +183,14 @@ class _Finder:
     def _listed(self, source: Source, chain: Chain) -> list[Source]:
         url = source.entry and source.entry.url
         is_skipped = self._skips(source.name, *([url] if url else []))
-        if self._writing and isinstance(source, Server) and serves(source, self._writing):
+        if not isinstance(source, Server):
+            return [Skipped(source.name) if is_skipped else source]
+        if self._writing and serves(source, self._writing):
             return self._behind_gateway(source, self._writing)
         if is_skipped:
             return [Skipped(source.name)]
-        if isinstance(source, Server) and source.entry.command:
+        source.stays_in_client = self._writing is not None
+        if source.entry.command:
             self._refuse_loop(source, chain)
         return [source]
 

@@ -151,7 +151,7 @@ class Loading:
         absent = [
             self._failed.get(each) or SourceError("is skipped", source=each.name)
             for each in each_source(source.sources)
-            if each in self._failed or isinstance(each, Skipped)
+            if each in self._failed or each.is_skipped
         ]
         if self._locked:
             skipped = {error.source for error in absent}
@@ -189,7 +189,7 @@ def _narrowed(source: Source, profile: str | None, locked: bool) -> Source:
     """A plan with only the sources that have to be opened."""
     if isinstance(source, Broken):
         raise source.error
-    if isinstance(source, Skipped):
+    if source.is_skipped:
         return source
     if not isinstance(source, PlanFile):
         # Beside a plan, it would be served whole under a profile that reads as a restriction.
@@ -197,7 +197,7 @@ def _narrowed(source: Source, profile: str | None, locked: bool) -> Source:
         problem = f"'{source.name or 'a source'}' is not a plan, so it has no {what}"
         raise InputError(problem, remedy="Name only the plan that 'toolhone curate' writes.")
     if locked:
-        skipped = [each for each in each_source(source.sources) if isinstance(each, Skipped)]
+        skipped = [each for each in each_source(source.sources) if each.is_skipped]
         return replace(source, sources=list(skipped))
     wanted = source.plan.profile(profile).sources
 

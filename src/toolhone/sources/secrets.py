@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from toolhone.core.names import split_words
 from toolhone.core.secrets import is_secret_name
-from toolhone.sources.variables import PLACES, VARIABLE, variable_name, variables_in
+from toolhone.files.variables import PLACES, VARIABLE, variable_name, variables_in
 
 if TYPE_CHECKING:
     from toolhone.plan.source_entry import SourceEntry

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import re
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from hashlib import sha256
 from itertools import pairwise
@@ -13,15 +14,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
+from toolhone.clients.restrictions import Restrictions
 from toolhone.core.catalog import is_glob
 from toolhone.core.errors import InputError, SourceError
 from toolhone.core.jsontext import Json
 from toolhone.core.secrets import register_secret
+from toolhone.files.variables import VARIABLE, WORKSPACE, Expander, read_dotenv, variables_in
 from toolhone.mcp.config import ServerConfig
-from toolhone.sources.restrictions import Restrictions
 from toolhone.sources.secrets import in_argument, in_setting
 from toolhone.sources.source import Reference, Source, written_from
-from toolhone.sources.variables import VARIABLE, WORKSPACE, Expander, read_dotenv, variables_in
 
 if TYPE_CHECKING:
     from toolhone.plan.source_entry import SourceEntry
@@ -42,6 +43,8 @@ _OF_A_PLATFORM = re.compile(
 _TOO_COMMON = {"MCP", "NODE", "NPM", "PIP", "PYTHON", "SERVER", "SSL", "TOOLHONE", "HTTP", "HTTPS"}
 _SOURCE_FILES = (".py", ".json", ".jsonc", ".yaml", ".yml", ".toml")
 
+logger = logging.getLogger("toolhone")
+
 
 def find(reference: Reference) -> list[Source] | None:
     if reference.entry and (reference.entry.command or reference.entry.url):
@@ -51,12 +54,16 @@ def find(reference: Reference) -> list[Source] | None:
 
 @dataclass(eq=False)
 class Server(Source):
+    is_server = True
+
     entry: SourceEntry = field(kw_only=True, repr=False)
     folder: Path
     """Where it starts, and what a relative `cwd` is relative to."""
     workspace: Path
     """What `${workspaceFolder}` stands for."""
     restrictions: Restrictions = field(default_factory=Restrictions)
+    stays_in_client: bool = False
+    """It is read for a plan, whose entries leave the client's rules in force."""
 
     @property
     def identity(self) -> Hashable:
@@ -68,7 +75,13 @@ class Server(Source):
     def open(self) -> ServerConfig:
         if self.restrictions.refusal:
             raise self.restrictions.refusal
-        return _server_config(self)
+        asked = {} if self.stays_in_client else self.restrictions.asked
+        if "*" in asked:
+            remedy = f"Leave it out with --skip-source {self.name}, or curate it into a plan."
+            raise asked["*"].error("asks before each call, and nobody is here to ask", remedy)
+        for tool, rule in asked.items():
+            logger.warning("%s", rule.error(f"asks before '{tool}', so it is left out"))
+        return _server_config(replace(self, entry=self.entry.restricted(None, list(asked))))
 
     def written(self, folder: Path) -> Json:
         if self.restrictions.unkept:

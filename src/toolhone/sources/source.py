@@ -8,14 +8,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, count
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from toolhone.core import Catalog, Tool
 from toolhone.core.errors import InputError, SourceError
 from toolhone.core.jsontext import Json
 from toolhone.files.document import Document, parse_document
 from toolhone.files.text import read_text
-from toolhone.sources.variables import escaped
+from toolhone.files.variables import escaped
 
 if TYPE_CHECKING:
     from toolhone.mcp.config import ServerConfig
@@ -58,6 +58,9 @@ class Reference:
 
 @dataclass(eq=False)
 class Source:
+    is_server: ClassVar[bool] = False
+    is_skipped: ClassVar[bool] = False
+
     name: str
     origin: Path | None = field(default=None, kw_only=True)
     """The config or plan that lists it."""
@@ -75,6 +78,11 @@ class Source:
     def inner(self) -> Sequence[Source]:
         """The sources that it lists."""
         return ()
+
+    @property
+    def file(self) -> Path | None:
+        """The file that it is, if it is one."""
+        return None
 
     def open(self) -> Catalog | list[Tool] | ServerConfig:
         """Its tools, or the server that has them. It may block.
@@ -97,6 +105,10 @@ class FileSource(Source):
     def identity(self) -> Hashable:
         return self.path.resolve(), self.selector
 
+    @property
+    def file(self) -> Path:
+        return self.path
+
     def written(self, folder: Path) -> Json:
         return {"path": f"{written_from(folder, self.path)}:{self.selector}".removesuffix(":")}
 
@@ -115,7 +127,7 @@ class Broken(Source):
 
 
 class Skipped(Source):
-    pass
+    is_skipped = True
 
 
 def each_source(sources: Iterable[Source]) -> Iterator[Source]:
@@ -132,7 +144,7 @@ def distinguish(sources: Sequence[Source]) -> list[Source]:
         distinct.setdefault(source.identity, source)
     namesakes = defaultdict(list)
     for source in distinct.values():
-        if source.name and not isinstance(source, Skipped):
+        if source.name and not source.is_skipped:
             namesakes[source.name].append(source)
     used = {name for name, group in namesakes.items() if len(group) == 1}
     for name, group in [(name, group) for name, group in namesakes.items() if len(group) > 1]:
@@ -150,7 +162,7 @@ def distinguish(sources: Sequence[Source]) -> list[Source]:
 
 def _qualifiers(source: Source) -> tuple[str, str, str]:
     """What may tell it from a namesake, best first: its file, its folder, the name in the file."""
-    file = (source.path if isinstance(source, FileSource) else source.origin or Path()).resolve()
+    file = (source.file or source.origin or Path()).resolve()
     return file.stem, file.parent.name, getattr(source, "selector", "")
 
 

@@ -27,6 +27,14 @@ from toolhone.mcp.wire import on_wire
 _RELIST_SECONDS = 10.0
 _RELIST_PAUSE = 0.2
 _RELISTEN_PAUSE = 5.0
+_GLANCE_SECONDS = 2.0
+_LISTS = {
+    "prompts": [("prompts/list", "prompts")],
+    "resources": [
+        ("resources/list", "resources"),
+        ("resources/templates/list", "resourceTemplates"),
+    ],
+}
 
 logger = logging.getLogger("toolhone.mcp")
 
@@ -153,6 +161,24 @@ class Connection:
                 raise
             tools = []
         self.tools = {tool["name"]: tool for tool in tools if self._config.offers(tool["name"])}
+
+    async def offers(self) -> dict[str, bool]:
+        """Of prompts and resources, the kinds that it declares, and whether it may list any."""
+
+        async def lists_any(method: str, key: str) -> bool:
+            try:
+                page = await self.exchange.request(self.session, method, {}, _GLANCE_SECONDS)
+            except MCPError as error:
+                return error.code != types.METHOD_NOT_FOUND
+            except (TimeoutError, ValidationError):
+                return True
+            return bool(page.get(key) or page.get("nextCursor"))
+
+        return {
+            kind: any(await asyncio.gather(*(lists_any(*each) for each in lists)))
+            for kind, lists in _LISTS.items()
+            if getattr(self.capabilities, kind) is not None
+        }
 
     async def _keep_listed(self) -> None:
         while await self._stale.wait():

@@ -7,12 +7,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from functools import partial
 from types import TracebackType
 from typing import Any, Protocol, Self
 
 from mcp import ClientSession, MCPError, types
-from mcp.client._input_required import InputRequiredRoundsExceededError, run_input_required_driver
 from pydantic import TypeAdapter, ValidationError
 
 from toolhone.core.tool import ProgressSink, progress_sink
@@ -24,6 +22,7 @@ Questions = Mapping[str, types.InputRequest]
 Answers = Mapping[str, types.InputResponse]
 
 _MAX_ROUNDS = 50
+_POLL_SECONDS = 0.1
 # The session has checked the result against the protocol revision; typed models would add nothing.
 _AS_IS: TypeAdapter[Any] = TypeAdapter(Any)
 _Request = types.Request[dict[str, Any], str]
@@ -151,7 +150,7 @@ class Exchange:
             params = {**params, "_meta": call.caller.meta}
 
         async def send(
-            answers: types.InputResponses | None = None, state: str | None = None
+            answers: Answers | None = None, state: str | None = None
         ) -> dict[str, Any] | types.InputRequiredResult:
             sent = dict(params)
             if answers is not None:
@@ -170,31 +169,26 @@ class Exchange:
         try:
             async with call.deadline:
                 result = await send()
-                if isinstance(result, types.InputRequiredResult):
-                    result = await run_input_required_driver(
-                        result,
-                        dispatch=partial(self._answer, call),
-                        retry=send,
-                        max_rounds=_MAX_ROUNDS,
-                    )
-                async with call.forwarding:
-                    return result
-        except InputRequiredRoundsExceededError:
+                for _ in range(_MAX_ROUNDS):
+                    if not isinstance(result, types.InputRequiredResult):
+                        async with call.forwarding:
+                            return result
+                    answers = await self._answers(call, result.input_requests or {})
+                    result = await send(answers or None, result.request_state)
             problem = f"it still asked for input after {_MAX_ROUNDS} rounds"
-            raise MCPError(types.INTERNAL_ERROR, problem) from None
+            raise MCPError(types.INTERNAL_ERROR, problem)
         finally:
             del self._calls[call]
 
-    async def _answer(
-        self, call: _Call, key: str, question: types.InputRequest
-    ) -> types.InputResponse | types.ErrorData:
+    async def _answers(self, call: _Call, questions: Questions) -> Answers:
+        if not questions:  # The server only wants to be asked again later.
+            await asyncio.sleep(_POLL_SECONDS)
+            return {}
         try:
             with call.deadline.paused():
-                return (await (call.caller or self._host).ask({key: question}))[key]
-        except MCPError as error:
-            return error.error
+                return await (call.caller or self._host).ask(questions)
         except ValidationError:
-            return types.ErrorData(code=types.INVALID_PARAMS, message="the answer was malformed")
+            raise MCPError(types.INVALID_PARAMS, "the answer was malformed") from None
 
     @contextmanager
     def paused(self) -> Iterator[None]:

@@ -89,9 +89,11 @@ class _OwnClient(oauth.OAuthSteps):
 
 def _settings(options: Mapping[str, str | int]) -> oauth.ServerSettings:
     settings = oauth.ServerSettings(scopes=str(options.get("scope", "")).split() or None)
-    if port := options.get("callback_port"):
+    if options.get("callback_port") or options.get("redirect_uri"):
         # The address that people register for Claude Code, whose configs have this key.
-        uri = f"http://localhost:{port}/callback"
+        uri = str(
+            options.get("redirect_uri") or f"http://localhost:{options['callback_port']}/callback"
+        )
         settings = replace(settings, redirect_uri=uri, allow_fixed_redirect_uri=True)
     return settings
 

@@ -37,6 +37,7 @@ async def connect(config: ServerConfig) -> Catalog:
     upstream = Upstream(config, Host(), background_loop())
     try:
         connection = await run_on(upstream.loop, upstream.start())
+        upstream.offers = await run_on(upstream.loop, connection.offers())
     except BaseException:
         await upstream.aclose()
         raise

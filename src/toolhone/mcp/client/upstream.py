@@ -100,6 +100,8 @@ class Upstream:
         self.latest: Connection | None = None
         """The last connection that opened. It may have ended."""
         self.start_error: StartError | None = None
+        self.offers: dict[str, bool] | None = None
+        """What `Connection.offers` gave, if it was asked."""
         self._watched: set[str] = set()
         self._host = host
         self._redact = redactor(

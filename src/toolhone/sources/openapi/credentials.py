@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from toolhone.core.errors import InputError, did_you_mean
 from toolhone.core.secrets import register_secret
+from toolhone.files.variables import variable_name
 from toolhone.sources.openapi.documents import Documents, Inexpressible, Node
 from toolhone.sources.openapi.requests import encoded
-from toolhone.sources.variables import variable_name
 
 
 class Credential(NamedTuple):

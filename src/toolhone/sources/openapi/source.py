@@ -13,9 +13,9 @@ from toolhone.core import Catalog
 from toolhone.core.errors import InputError
 from toolhone.core.jsontext import Json
 from toolhone.core.secrets import redactor
+from toolhone.files.variables import Expander
 from toolhone.sources.openapi.documents import ENDINGS, Documents, Node, fetch, version_of
 from toolhone.sources.source import FileSource, Reference, Source
-from toolhone.sources.variables import Expander
 
 if TYPE_CHECKING:
     from toolhone.plan.source_entry import SourceEntry

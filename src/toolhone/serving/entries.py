@@ -7,27 +7,21 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from shutil import which
 
+from toolhone.clients import CLIENTS, client_named, client_of_config, project_of
+from toolhone.clients.client import GATEWAY, Client
+from toolhone.clients.config import servers_section
+from toolhone.clients.writer import ConfigWriter
+from toolhone.files.variables import escaped, variables_in
 from toolhone.mcp.config import DEFAULT_CALL_TIMEOUT
 from toolhone.plan.file import is_plan
 from toolhone.plan.source_entry import SourceEntry
-from toolhone.sources.clients import (
-    CLIENTS,
-    GATEWAY,
-    Client,
-    client_named,
-    client_of,
-    client_of_config,
-    given_files,
-    servers_section,
-)
-from toolhone.sources.config_writer import ConfigWriter
-from toolhone.sources.configs import project_of
+from toolhone.serving.placing import placed
 from toolhone.sources.find import find_sources
+from toolhone.sources.given import client_of, given_files
 from toolhone.sources.python import framework_of
 from toolhone.sources.secrets import variables_to_set
 from toolhone.sources.servers import Server
 from toolhone.sources.source import Source, each_source
-from toolhone.sources.variables import escaped, variables_in
 
 # By framework: what to import, and what makes its agent.
 _AGENTS = {
@@ -76,7 +70,7 @@ def client_snippet(
     project = project_of(configs[0]) if configs else None
     if not configs and any(is_plan(value) for _, value in given_files(given)):
         project = shared_folder(Path(plan_path))
-    return gateway_entry(Path(plan_path), chosen, project, variables).text()
+    return gateway_entry(Path(plan_path), chosen, project, variables).dumps()
 
 
 def shared_folder(plan_path: Path) -> Path | None:
@@ -100,7 +94,9 @@ def gateway_entry(
     """A config with the gateway alone, which is given what each of the plan's servers needs."""
     plan = plan_path.resolve()
     project = project and project.resolve()
-    writer = ConfigWriter(client, project if project and plan.is_relative_to(project) else None)
+    writer = ConfigWriter(
+        client, project if project and plan.is_relative_to(project) else None, is_gateway=True
+    )
     entries = [source.entry for source in _sources_of(plan_path) if source.entry]
     needed = [*variables, *(name for entry in entries for name in variables_to_set(entry))]
     read = [name for entry in entries for text in entry.texts() for name, _ in variables_in(text)]
@@ -118,7 +114,7 @@ def gateway_entry(
         call_timeout=_longest([entry.call_timeout for entry in entries]),
     )
     folder = writer.project or Path.cwd()
-    writer.add(Server(GATEWAY, folder, folder, entry=gateway))
+    writer.add(placed(Server(GATEWAY, folder, folder, entry=gateway), writer))
     return writer
 
 

@@ -4,8 +4,9 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from toolhone.clients.client import Client
+from toolhone.clients.writer import ConfigWriter
 from toolhone.core.catalog import is_glob
-from toolhone.core.errors import InputError
 from toolhone.plan import Plan, apply_plan
 from toolhone.plan.drift import recorded
 from toolhone.plan.globs import expanded, hidden_by
@@ -14,29 +15,19 @@ from toolhone.plan.model import PolicySettings
 from toolhone.plan.operations import pinned_arguments
 from toolhone.plan.policy import policy_of
 from toolhone.plan.source_entry import SourceEntry
-from toolhone.sources.clients import Client
-from toolhone.sources.config_writer import ConfigWriter
-from toolhone.sources.find import find_sources
+from toolhone.serving.placing import placed
+from toolhone.sources.find import plan_file
 from toolhone.sources.plans import PlanFile
 from toolhone.sources.servers import Server
-from toolhone.sources.source import Broken, Skipped, Source
+from toolhone.sources.source import Broken, Source
 
 
 def eject(plan_path: Path, client: Client, project: Path | None) -> ConfigWriter:
     """Each server keeps its own restrictions, and gains those of the plan's policy."""
-    writer = ConfigWriter(client, project and project.resolve())
+    writer = ConfigWriter(client, project)
     for server in _servers(plan_file(plan_path), writer):
-        writer.add(server)
+        writer.add(placed(server, writer))
     return writer
-
-
-def plan_file(path: Path) -> PlanFile:
-    first = find_sources([path])[0]
-    if isinstance(first, Broken) and first.origin is None:
-        raise first.error
-    if not isinstance(first, PlanFile):
-        raise InputError("is not a plan", path=path, remedy="'toolhone curate' writes one.")
-    return first
 
 
 def _servers(source: Source, writer: ConfigWriter) -> list[Server]:
@@ -46,7 +37,7 @@ def _servers(source: Source, writer: ConfigWriter) -> list[Server]:
         writer.unkept += map(str, source.restrictions.unkept)
         return [source]
     if not isinstance(source, PlanFile):
-        if not isinstance(source, Skipped):
+        if not source.is_skipped:
             writer.notes.append(f"'{source.name}' is not a server of a config, so it is left out.")
         return []
     servers = [server for each in source.sources for server in _servers(each, writer)]
@@ -116,8 +107,7 @@ def _limited(
     entry = server.entry.restricted(None, refused)
     specs = lock and lock.specs_of(server.name)
     has_globs = any(map(is_glob, [*(entry.enabled_tools or ()), *entry.disabled_tools]))
-    # These two take whole names only.
-    if specs and has_globs and writer.client.name in ("codex", "gemini"):
+    if specs and has_globs and not writer.client.takes_globs:
         names = [spec.name for spec in specs if entry.offers(spec.name)]
         return entry.model_copy(update={"enabled_tools": names, "disabled_tools": []})
     return entry

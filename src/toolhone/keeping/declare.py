@@ -13,7 +13,7 @@ from toolhone.sources.find import Loop, find_sources
 from toolhone.sources.plans import PlanFile
 from toolhone.sources.secrets import variables_to_set, without_secrets
 from toolhone.sources.servers import Server
-from toolhone.sources.source import Broken, Skipped, Source, each_source
+from toolhone.sources.source import Broken, Source, each_source
 
 
 class Declared(NamedTuple):
@@ -40,7 +40,7 @@ def declare(
     """
     given, skipped, target = list(sources), list(skip), Path(plan_path).resolve()
     found = _sources_of_plan(given, skipped, target)
-    kept = [source for source in found if not isinstance(source, Skipped)]
+    kept = [source for source in found if not source.is_skipped]
     entries = {source: _entry(source, target.parent) for source in kept}
     # What a person wrote into the plan itself is their choice; nothing is being copied.
     own = [each for each in kept if each.origin and each.origin.resolve() == target]

@@ -12,15 +12,15 @@ from pathlib import Path
 
 from toolhone.core.errors import InputError, did_you_mean
 from toolhone.core.jsontext import Json
+from toolhone.keeping.declare import declare
 from toolhone.plan import Plan
 from toolhone.plan.source_entry import SourceEntry
-from toolhone.sources.clients import path_and_selector
-from toolhone.sources.declaration import declare
 from toolhone.sources.find import find_sources
+from toolhone.sources.given import path_and_selector
 from toolhone.sources.plans import PlanFile
 from toolhone.sources.secrets import variables_to_set
 from toolhone.sources.servers import Server
-from toolhone.sources.source import Broken, FileSource, Skipped, Source, distinguish, each_source
+from toolhone.sources.source import Broken, Source, distinguish, each_source
 
 # What says which server it is. The other keys say how it is used, and are the plan's to decide.
 _DEFINITION = ("command", "args", "env", "env_file", "cwd", "url", "transport", "headers", "oauth")
@@ -44,7 +44,7 @@ class Gathered:
     @property
     def added(self) -> list[str]:
         """The names of the sources that the plan gains."""
-        return [source.name for source in self.new if not isinstance(source, Skipped)]
+        return [source.name for source in self.new if not source.is_skipped]
 
     @property
     def variables(self) -> list[str]:
@@ -89,7 +89,7 @@ def gather(
     listed = sources_of(plan)
     own_skips = names_of(listed).intersection(skip) if given else set(skip)
     known = sources_of(plan, own_skips) if own_skips else listed
-    opened = [each for each in each_source(known) if not isinstance(each, Skipped)]
+    opened = [each for each in each_source(known) if not each.is_skipped]
     away = names_of(listed) - {each.name for each in opened}
     gathered = Gathered(list(plan.sources), list(known), away=away)
     if given:
@@ -104,8 +104,7 @@ def _is_file(given: object, path: Path) -> bool:
 
 def _not_listed(found: list[Source], listed: list[Source], skip: set[str]) -> list[Source]:
     def key(source: Source) -> object:
-        is_server = isinstance(source, Server)
-        return source.identity, is_server and source.origin and source.origin.resolve()
+        return source.identity, source.is_server and source.origin and source.origin.resolve()
 
     there = set(map(key, listed))
     rest = [each for each in found if key(each) not in there]
@@ -126,7 +125,7 @@ class _Joining:
     def join(self, candidates: list[Source], found: list[Source]) -> None:
         gathered = self._gathered
         # People switch a server off in the client once the gateway has it, so the plan's stays.
-        present = [each for each in (*found, *candidates) if not isinstance(each, Skipped)]
+        present = [each for each in (*found, *candidates) if not each.is_skipped]
         named = names_of(present)
         taken = names_of(gathered.known) | gathered.away
         namesakes = [each for each in candidates if each in present and each.name in self._own]
@@ -138,7 +137,7 @@ class _Joining:
                 if self._update:
                     self._reconcile(twin, source, entry)
         for source in candidates:
-            if source.name in taken and not isinstance(source, Skipped):
+            if source.name in taken and not source.is_skipped:
                 numbered = (f"{source.name}{number}" for number in count(2))
                 name = next(each for each in numbered if each not in taken | named)
                 gathered.notes.append(f"The plan has another '{source.name}', so this is '{name}'.")
@@ -153,7 +152,7 @@ class _Joining:
         gathered.entries += self._declared(candidates, gathered.entries)
 
     def _declared(self, sources: list[Source], beside: list[SourceEntry]) -> list[SourceEntry]:
-        present = [each for each in sources if not isinstance(each, Skipped)]
+        present = [each for each in sources if not each.is_skipped]
         entries = declare(present, self._path, beside=beside).entries if present else []
         return [
             entry.model_copy(update={"copied": _mark(entry)}) if _is_copy(source) else entry
@@ -163,10 +162,8 @@ class _Joining:
     def _twin(self, source: Source, entry: SourceEntry, named: set[str]) -> Source | None:
         """The plan's source that this one is a version of."""
         namesake = self._own[source.name]
-        if not isinstance(source, Server):
-            files = [
-                each.path.resolve() for each in (source, namesake) if isinstance(each, FileSource)
-            ]
+        if not source.is_server:
+            files = [each.file.resolve() for each in (source, namesake) if each.file]
             modules = {(e.module or "").partition(":")[0] for e in (entry, namesake.entry) if e}
             same = len(files) == 2 and files[0] == files[1]
             same = same or (len(modules) == 1 and "" not in modules)
@@ -178,9 +175,7 @@ class _Joining:
         for own in (namesake, *others):
             if own.entry and (own.entry.copied == _mark(entry) or _is_alike(own.entry, entry)):
                 return own
-        return (
-            namesake if self._update and _is_copy(source) and isinstance(namesake, Server) else None
-        )
+        return namesake if self._update and _is_copy(source) and namesake.is_server else None
 
     def _reconcile(self, own: Source, source: Source, fresh: SourceEntry) -> None:
         gathered = self._gathered
@@ -231,7 +226,7 @@ class _Joining:
     def _keep_the_rest(self, named: set[str], identities: set[object]) -> None:
         gathered, kept = self._gathered, []
         for source in list(gathered.known):
-            if source.name in named or source.identity in identities or isinstance(source, Skipped):
+            if source.name in named or source.identity in identities or source.is_skipped:
                 continue
             if self._is_gone(source):
                 del gathered.entries[entry_index(gathered.entries, source)]
@@ -274,7 +269,7 @@ def source_named(plan: Plan, name: str) -> Source:
 
 
 def _is_copy(source: Source) -> bool:
-    return isinstance(source, Server) and source.origin is not None
+    return source.is_server and source.origin is not None
 
 
 def _definition(entry: SourceEntry) -> Json:

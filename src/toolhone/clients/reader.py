@@ -7,14 +7,13 @@ import shlex
 from pathlib import Path
 from typing import Any
 
+from toolhone.clients.client import Client
+from toolhone.clients.config import Setting
 from toolhone.core.errors import InputError, nearest
 from toolhone.core.jsontext import Json
 from toolhone.files.document import fold_key
-from toolhone.files.text import read_text
+from toolhone.files.variables import WORKSPACE, variable_name
 from toolhone.plan.source_entry import SourceEntry
-from toolhone.sources.clients import Client
-from toolhone.sources.restrictions import Setting
-from toolhone.sources.variables import WORKSPACE, escaped, variable_name
 
 # Each field under all the names that clients give it.
 _KEYS = {
@@ -48,11 +47,10 @@ _OAUTH_KEYS = {
     "scope": "scope",
     "scopes": "scope",
     "callbackport": "callback_port",
+    "redirecturi": "redirect_uri",
 }
 _PLACEHOLDER = re.compile(r"(?<!\$)\$\{([^{}]*)\}")
-_BARE_VARIABLE = re.compile(r"(?<!\$)\$([A-Za-z_]\w*)", re.ASCII)
 _CONTINUES = re.compile(r"\$\{\{\s*(?:secrets|inputs|env)\.(\w+)\s*\}\}", re.ASCII)
-_OPENCODES = re.compile(r"(?<!\$)\{(env|file):([^{}]+)\}")
 _PLACES = {
     **dict.fromkeys(("workspaceFolder", "workspaceRoot", "cwd", "CLAUDE_PROJECT_DIR"), WORKSPACE),
     **dict.fromkeys(("pathSeparator", "/"), "/"),
@@ -62,9 +60,9 @@ _PLACES = {
 class ServerReader:
     """Reads one server of a config whose project is in `workspace`."""
 
-    def __init__(self, server: Setting, workspace: Path, client: Client | None) -> None:
+    def __init__(self, server: Setting, workspace: Path, client: Client) -> None:
         self._document, self._steps, self._given = server.document, server.steps, server.value
-        self._workspace, self._client = workspace, client.name if client else ""
+        self._workspace, self._client = workspace, client
         self._fields: Json = {}
         self._spelt: dict[str, str] = {}
         self._inputs: dict[str, Json] = {}
@@ -82,6 +80,7 @@ class ServerReader:
         url = self._text("url").strip()
         if bool(command) == bool(url):
             raise self._error("", "a server needs a 'command' or a 'url', and not both")
+        kept = {key: self._given[key] for key in self._client.entry_keys if key in self._given}
         return SourceEntry(
             name=name,
             command=command or None,
@@ -100,12 +99,15 @@ class ServerReader:
             enabled_tools=self._list("enabled_tools") if "enabled_tools" in self._fields else None,
             disabled_tools=self._list("disabled_tools"),
             inputs=self._inputs,
+            client_settings={self._client.name: kept} if kept else {},
         )
 
     def _take(self, given: Json) -> None:
         for key, value in given.items():
             if (field := _KEYS.get(fold_key(key))) is not None and value is not None:
                 self._fields[field], self._spelt[field] = value, key
+            elif key in self._client.entry_keys:
+                continue
             elif field is None and (close := nearest(fold_key(key), _KEYS, 1, cutoff=0.75)):
                 advice = f"Did you mean '{_KEYS[close[0]]}'?"
                 error = self._document.error(
@@ -133,25 +135,11 @@ class ServerReader:
         if isinstance(value, dict | list):
             raise self._error(field, f"'{self._spelt[field]}' must hold text", "Put it in quotes.")
         text = json.dumps(value) if isinstance(value, bool) else str(value)
-        # Codex expands nothing, so there `${x}` in an argument is meant for a shell.
-        if field == "args" and self._client == "codex":
-            return escaped(text)
-        text = _CONTINUES.sub(r"${\1}", text)
-        if self._client == "opencode":
-            text = _OPENCODES.sub(self._opencodes, text)
-        elif self._client == "gemini":
-            # In a script, a name that is not set is the script's own.
-            is_script = field == "args" and " " in text
-            text = _BARE_VARIABLE.sub(r"${\1:-$\1}" if is_script else r"${\1}", text)
-        elif field in ("env", "headers") and (bare := re.search(r"(?:^| )\$([A-Z_]{2}\w*)$", text)):
+        text = self._client.read_text(_CONTINUES.sub(r"${\1}", text), field, self._document.path)
+        if field in ("env", "headers") and (bare := re.search(r"(?:^| )\$([A-Z_]{2}\w*)$", text)):
             remedy = f"To use the variable, write ${{{bare[1]}}}."
             self.notes.append(self._error(field, f"${bare[1]} is passed on as it is", remedy))
         return _PLACEHOLDER.sub(lambda match: self._translated(field, match), text)
-
-    def _opencodes(self, match: re.Match[str]) -> str:
-        if match[1] == "env":
-            return f"${{{match[2].strip()}}}"
-        return escaped(read_text(self._document.path.parent / os.path.expanduser(match[2])).strip())
 
     def _text(self, field: str) -> str:
         return self._scalar(field, self._typed(field, str, "text"))
@@ -211,8 +199,12 @@ class ServerReader:
         # Cursor takes a whole command line here, but a path may have spaces too.
         if args or not re.match(r"[\w.-]+\s", command) or os.path.exists(self._workspace / command):
             return command, args
+        words = shlex.shlex(command, posix=True)
+        words.whitespace_split, words.commenters = True, ""
+        if re.search(r"\\[^\s\"']", command):  # a Windows path, in which nothing is escaped
+            words.escape = ""
         try:
-            command, *args = shlex.split(command)
+            command, *args = words
         except ValueError as error:
             raise self._error("command", f"the command cannot be split ({error})") from None
         return command, args

@@ -1,0 +1,1 @@
+"""Writes down the sources that a plan keeps."""
