@@ -26,6 +26,7 @@ from toolhone.core.spec import ToolSpec
 from toolhone.core.tool import Tool
 from toolhone.files.json import json_line, parse_json
 from toolhone.files.text import read_text
+from toolhone.mcp.config import offers_of
 from toolhone.plan.drift import drift_of, find_drift, instructions_hash, masked
 from toolhone.plan.model import Plan
 from toolhone.schema.validate import SchemaTool
@@ -264,7 +265,8 @@ def updated_lock(
         if name in operations
         and drift_of(earlier.operations[name], plan.fingerprints[name]) in (None, "reworded")
     }
-    offers = {source: each for source, each in earlier.offers.items() if source in sources}
+    heard = earlier.offers | offers_of(live)
+    offers = {source: each for source, each in heard.items() if source in sources}
     return Lock(operations, texts, results, offers)
 
 
