@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
+from uuid import uuid4
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from toolhone.core import ToolCall, ToolResult, ToolSpec
 from toolhone.core.errors import Failure, InputError
 from toolhone.core.jsontext import Json, to_json
+from toolhone.execution.journal import Written
 from toolhone.files.text import read_text, write_atomic
 from toolhone.models import Message
 from toolhone.models.protocol import Native
@@ -33,6 +35,10 @@ class Conversation:
     tools: tuple[ToolSpec, ...] = ()
     system: str | None = None
     agent: str = ""
+    id: str = field(default_factory=lambda: uuid4().hex, compare=False)
+    """Ties its requests together in a trace and a cache. A stored one gets another."""
+    unrepaired: Sequence[Written] = field(default=(), compare=False, repr=False)
+    """What the failed scripts of its last request wrote."""
 
     @property
     def request(self) -> str | None:
@@ -114,7 +120,8 @@ class _Document(_Stored):
 
 
 def dump(conversation: Conversation) -> str:
-    document = _Document.model_validate({"version": VERSION, **vars(conversation)})
+    stored = {name: getattr(conversation, name, VERSION) for name in _Document.model_fields}
+    document = _Document.model_validate(stored)
     plain = json.loads(to_json(document.model_dump(exclude_defaults=True)))
     return json.dumps(plain, ensure_ascii=False, indent=1)
 

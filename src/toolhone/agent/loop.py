@@ -24,9 +24,10 @@ from toolhone.agent.scope import OpenScopes, RepeatWatch, Stop
 from toolhone.core import ToolCall, ToolResult, ToolSpec
 from toolhone.core.errors import ToolError
 from toolhone.core.jsontext import Json
-from toolhone.core.tool import current_invocation
+from toolhone.core.tool import conversation_id, current_invocation
+from toolhone.execution.journal import FINISHED, Make, ScriptHost, script_host
 from toolhone.execution.tracing.span import Span
-from toolhone.execution.tracing.tracer import agent_span
+from toolhone.execution.tracing.tracer import agent_span, tokens_in
 from toolhone.models import Message, Model, ModelError, Reply, Usage
 from toolhone.models.prompt_fit import CutWatch
 from toolhone.models.protocol import OnText
@@ -58,19 +59,36 @@ class Loop:
         self._cuts = CutWatch(model.name, self._opening.tools, self._opening.system)
         self._caller = None if current_invocation.outlived() else current_loop.get()
         self._nested: list[AgentRun] = []
+        self._scripts = ScriptHost(self._opening.unrepaired, self._for_script)
+        self._call_limit: Stop | None = None
         self._text = ""
         self._usage = Usage()
         self._model_calls = self._tool_calls = self._errors = 0
         self._started = perf_counter()
 
     async def run(self) -> AgentRun:
-        with agent_span(self._name, self._opening.request, self._executor.middleware) as span:
+        opening, layers = self._opening, self._executor.middleware
+        said = [(each.role, each.text) for each in opening.messages]
+        last = max((at for at, (role, _) in enumerate(said) if role == "user"), default=0)
+        with agent_span(
+            self._name, opening.request, layers, conversation=opening.id, history=said[:last]
+        ) as span:
             run = await self._until_stop(span)
             span.failure = None if run.ok else run.stop
+            if span.span_id:
+                span.usage = {
+                    "model": self.model.name,
+                    "system": tokens_in(opening.system or ""),
+                    "answer": tokens_in(run.text),
+                    "input": run.usage.input_tokens,
+                    "output": run.usage.output_tokens,
+                    "cached": run.usage.cached_tokens,
+                }
         return run
 
     async def _until_stop(self, span: Span) -> AgentRun:
-        token = current_loop.set(self)
+        token, scripts = current_loop.set(self), script_host.set(self._scripts)
+        conversation = conversation_id.set(conversation_id.get() or self._opening.id)
         try:
             stop = None
             while stop is None:
@@ -83,6 +101,8 @@ class Loop:
             self._finish(_CANCELLED)
             raise
         finally:
+            conversation_id.reset(conversation)
+            script_host.reset(scripts)
             current_loop.reset(token)
         return self._finish(stop)
 
@@ -128,8 +148,13 @@ class Loop:
             ]
             self._messages.append(Message.results(results))
             self._errors += sum(result.is_error for result in results[:granted])
-        if self.ending or stop:
-            return self.ending[0] if self.ending else stop
+        if self.ending or stop or self._call_limit:
+            return self.ending[0] if self.ending else stop or self._call_limit
+        if len(results) == 1 and FINISHED in (results[0].meta or ()):
+            self._text = results[0].text
+            self._messages.append(Message("assistant", self._text))
+            self._on_text(self._text)
+            return _ANSWERED
         if stuck := self._watch.stuck_on(calls, results):
             error = results[calls.index(stuck)].text[:200]
             return Stop("repeated_failure", f"The same call to {stuck.name} kept failing: {error}")
@@ -137,27 +162,38 @@ class Loop:
 
     async def _run_calls(self, calls: Sequence[ToolCall], done: dict[int, ToolResult]) -> None:
         dispatch, parent = self._executor.dispatch, current_invocation.get()
-        watched, take = bool(self.scopes.listeners), self._executor.turns(len(calls))
+        take = self._executor.turns(len(calls))
 
         async def run(at: int, call: ToolCall) -> None:
-            if watched:
-                self.scopes.emit(CallStarted(self._name, call))
-            started = perf_counter()
-            try:
-                result = await take(
-                    partial(dispatch, call.name, call.arguments, call_id=call.id, parent=parent)
-                )
-            except Exception as error:
-                result = ToolResult.from_exception(error, call.id, call.name)
-            done[at] = result
-            if watched:
-                self.scopes.emit(CallFinished(self._name, call, result, perf_counter() - started))
+            make = partial(dispatch, call.name, call.arguments, call_id=call.id, parent=parent)
+            done[at] = await self._watched(call, partial(take, make))
 
         # With return_exceptions, a cancelled gather waits for every call to end.
         outcomes = await asyncio.gather(*map(run, range(len(calls)), calls), return_exceptions=True)
         for outcome in outcomes:
             if isinstance(outcome, Exception):  # from a listener, or a framework's pause
                 raise outcome
+
+    async def _watched(self, call: ToolCall, make: Make) -> ToolResult:
+        if self.scopes.listeners:
+            self.scopes.emit(CallStarted(self._name, call))
+        started = perf_counter()
+        try:
+            result = await make()
+        except Exception as error:
+            result = ToolResult.from_exception(error, call.id, call.name)
+        if self.scopes.listeners:
+            self.scopes.emit(CallFinished(self._name, call, result, perf_counter() - started))
+        return result
+
+    async def _for_script(self, call: ToolCall, make: Make) -> ToolResult:
+        """The model asked for a script's calls too, so they count and are shown like its own."""
+        granted, stop = self.scopes.take_calls(1)
+        if not granted:
+            self._call_limit = stop
+            return _unfinished(call, stop)
+        self._tool_calls += 1
+        return await self._watched(call, make)
 
     def _on_text(self, text: str) -> None:
         self.scopes.emit(TextDelta(self._name, text))
@@ -170,7 +206,11 @@ class Loop:
             stop=stop.kind,
             reason=stop.reason,
             value=self.ending[1] if self.ending else None,
-            conversation=replace(self._opening, messages=(*said, *self._messages[len(said) :])),
+            conversation=replace(
+                self._opening,
+                messages=(*said, *self._messages[len(said) :]),
+                unrepaired=self._scripts.unrepaired,
+            ),
             model_calls=self._model_calls,
             tool_calls=self._tool_calls,
             errors=self._errors,

@@ -5,20 +5,17 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple, cast
 
 from toolhone.agent.conversation import Conversation
-from toolhone.core import Catalog, ToolSpec
+from toolhone.core import Catalog
 from toolhone.core.tool import Middleware
 from toolhone.execution import Executor
 from toolhone.layouts import kind_of
 from toolhone.models import Message, Model
 from toolhone.models.deferral import Deferral
-from toolhone.runtime import runnable
+from toolhone.runtime import ranks, runnable
 
 if TYPE_CHECKING:
     from toolhone.layouts.conversation import Said
     from toolhone.models.adapter import Adapter
-
-# A list that has grown to this many times a new selection starts again from that selection.
-_MOST_GROWTH = 2
 
 
 class Opening(NamedTuple):
@@ -34,22 +31,23 @@ def open_run(
 ) -> Opening:
     """Continue `earlier` with `fresh`. It blocks while it ranks."""
     messages = [*earlier.messages, *fresh.messages]
-    selects = kind_of(catalog).per_request
     query, in_use = None, tuple[str, ...]()
-    if selects:
+    if kind_of(catalog).per_request:
         from toolhone.layouts.conversation import select_by
 
-        query, in_use = select_by(catalog, _said(catalog, messages))
+        query, in_use = select_by(catalog, _said(messages))
     ready = runnable(catalog, query=query, in_use=in_use, middleware=middleware)
     tools = ready.catalog.specs
     same_agent = (earlier.agent, earlier.system) == (fresh.agent, fresh.system)
     if same_agent and earlier.tools and all(spec.name in ready.catalog for spec in earlier.tools):
-        tools = _grown(earlier.tools, tools) if selects and fresh.messages else earlier.tools
+        tools = earlier.tools
     if earlier.system != fresh.system or earlier.tools != tools:
         # Reasoning that was signed under another prompt or tool list would be refused.
         messages = [message.without_native() for message in messages]
-    shown = _with_precedents(catalog, messages) if catalog.layout.precedents else messages
-    return Opening(replace(fresh, messages=messages, tools=tools), shown, ready.executor)
+    shown = _with_precedents(catalog, messages) if ranks(catalog) else messages
+    unrepaired = () if fresh.messages else earlier.unrepaired
+    whole = replace(fresh, messages=messages, tools=tools, id=earlier.id, unrepaired=unrepaired)
+    return Opening(whole, shown, ready.executor)
 
 
 def deferring(model: Model, shown: Catalog) -> Model:
@@ -67,24 +65,17 @@ def deferring(model: Model, shown: Catalog) -> Model:
     return model
 
 
-def _grown(earlier: tuple[ToolSpec, ...], selected: tuple[ToolSpec, ...]) -> tuple[ToolSpec, ...]:
-    """New tools go last, and none leaves without need, so that a cached prompt holds."""
-    listed = {spec.name for spec in earlier}
-    grown = (*earlier, *(spec for spec in selected if spec.name not in listed))
-    return grown if len(grown) <= max(len(earlier), _MOST_GROWTH * len(selected)) else selected
+def _said(messages: Sequence[Message]) -> "list[Said]":
+    from toolhone.layouts.conversation import Said
 
-
-def _said(catalog: Catalog, messages: Sequence[Message]) -> "list[Said]":
-    from toolhone.layouts.conversation import said_with_calls
-
-    return [said_with_calls(catalog, each.role, each.text, each.calls) for each in messages]
+    return [Said(each.role, each.text) for each in messages]
 
 
 def _with_precedents(catalog: Catalog, messages: Sequence[Message]) -> list[Message]:
     """They are not stored with the conversation: a later policy may hide their operations."""
     from toolhone.layouts.conversation import requests_as_shown
 
-    shown = requests_as_shown(catalog, _said(catalog, messages))
+    shown = requests_as_shown(catalog, _said(messages))
     return [
         replace(each, text=shown[at]) if at in shown else each for at, each in enumerate(messages)
     ]

@@ -42,7 +42,7 @@ def learn_types(
     for name, text in results:
         shape, data = shapes.setdefault(name, {}), parse_data(text)
         if data is not None:
-            _add(shape, data, 0, "error" if _reports_error(data) else "")
+            _add(shape, data, 0, "error" if reports_error(data) else "")
         elif text.strip() in ("null", "true", "false") or _is_number(text):
             # A log does not tell the number 7 from the text "7".
             shape.setdefault(_KINDS[type(json.loads(text))], {})["or_text"] = True
@@ -95,7 +95,7 @@ def sounds_failed(data: Any) -> bool:
         return any(isinstance(each, dict) and sounds_failed(each) for each in data)
     if not isinstance(data, dict):
         return data is False or (isinstance(data, str) and bool(_ALARM.search(data[:200])))
-    return _reports_error(data) or any(
+    return reports_error(data) or any(
         sounds_failed(value)
         for key, value in data.items()
         if key.lower().endswith((*_VERDICTS, "ok", "success", "succeeded"))
@@ -188,7 +188,7 @@ def _kind(data: Any) -> str:
     return _KINDS.get(type(data)) or ("dict" if isinstance(data, dict) else "list")
 
 
-def _reports_error(data: Any) -> bool:
+def reports_error(data: Any) -> bool:
     return isinstance(data, dict) and any(
         value for key, value in data.items() if key.lower() in ("error", "errors", "errores")
     )

@@ -6,13 +6,14 @@ resumes it, in this process or in another.
 """
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import datetime
 from hashlib import sha256
 from typing import NamedTuple
 
-from toolhone.core.call import ToolResult
+from toolhone.core.call import ToolCall, ToolResult
 from toolhone.core.errors import NotSent
 from toolhone.core.jsontext import Json, to_json
 from toolhone.core.risk import Risk, risk_of
@@ -26,6 +27,7 @@ FINISHED = "toolhone/finished"
 REMARK = "toolhone/remark"
 """In a recorded result's `meta`: what someone added to it, such as that they edited the call."""
 
+EDITED = "The user changed its arguments."
 NO_FALLBACK = "Its fallback was not called, since this call may have taken effect. Check first."
 
 STEP, READ, WRITE = "p", "r", "w"
@@ -68,6 +70,7 @@ class Journal:
         wanted: The calls to make next, once `Unanswered` has been raised.
         in_order: They must be made one by one, and each only while the program still asks for it.
         looks_ahead: The program may ask for its later writes too, so that they are shown together.
+        rehearses: Without it, a script asks for nothing but its very next call.
     """
 
     started: datetime = field(default_factory=lambda: datetime.now().astimezone())
@@ -76,12 +79,32 @@ class Journal:
     wanted: list[Wanted] = field(default_factory=list)
     in_order: bool = False
     looks_ahead: bool = True
+    rehearses: bool = True
 
     def answer(self, call: Wanted) -> ToolResult:
         if (recorded := self.answers.get(call.place)) is None:
             self.wanted.append(call)
             raise Unanswered
         return recorded
+
+
+Make = Callable[[], Awaitable[ToolResult]]
+
+
+@dataclass
+class ScriptHost:
+    """What the scripts of one request share.
+
+    Attributes:
+        unrepaired: What the failed ones wrote.
+        around: Makes each call, for a host that counts or shows them.
+    """
+
+    unrepaired: Sequence[Written] = ()
+    around: Callable[[ToolCall, Make], Awaitable[ToolResult]] = lambda call, make: make()
+
+
+script_host: ContextVar[ScriptHost | None] = ContextVar("toolhone_scripts", default=None)
 
 
 class Program(SchemaTool):

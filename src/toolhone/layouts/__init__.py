@@ -13,6 +13,7 @@ LAYOUTS = {
     "flat": "toolhone.layouts.flat",
     "top-k": "toolhone.layouts.top_k",
     "search": "toolhone.layouts.search",
+    "code": "toolhone.layouts.code",
 }
 
 

@@ -153,6 +153,10 @@ class LeanResults:
         self._has_handles = any(each.rule.handles for each in self._treatments.values())
         self._has_page_tool = has_page_tool
 
+    def parameters_for(self, operation: Tool) -> tuple[str, ...]:
+        """Those that it added to the operation's own, and takes out of each call."""
+        return tuple(filter(None, self._treatments.get(id(operation.base), _UNTREATED)[2:]))
+
     async def __call__(self, invocation: Invocation, proceed: Proceed) -> ToolResult:
         parent, arguments = invocation.parent, invocation.arguments
         # An agent inside a tool has an executor of its own, and a model reads its results.
