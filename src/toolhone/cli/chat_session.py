@@ -18,6 +18,7 @@ from toolhone.cli.process import nobody_reads
 from toolhone.core.loops import background_loop
 from toolhone.core.risk import Risk
 from toolhone.execution import ApprovalRequest
+from toolhone.execution.approval import Answer, for_all
 from toolhone.files.output import OutputFile
 from toolhone.reports.chat import ChatView, approval_question
 from toolhone.reports.terminal import note
@@ -84,12 +85,14 @@ class ChatSession:
             elif item.answer.set_running_or_notify_cancel():
                 item.answer.set_result(self._confirm(item.request))
 
-    async def _approve(self, request: ApprovalRequest) -> bool:
-        if self._ask == "never" or (self._ask != "writes" and request.risk != Risk.DESTRUCTIVE):
+    async def _approve(self, request: ApprovalRequest) -> Answer:
+        risks = [each.risk for each in request.together or [request]]
+        if self._ask == "never" or (self._ask != "writes" and Risk.DESTRUCTIVE not in risks):
             return True
         question = _Question(request, Future())
         self._inbox.put(question)
-        return await asyncio.wrap_future(question.answer)
+        agreed = await asyncio.wrap_future(question.answer)
+        return for_all(request, agreed)
 
     def _confirm(self, request: ApprovalRequest) -> bool:
         reply = _read(approval_question(request))

@@ -15,6 +15,7 @@ from toolhone.core.loops import in_thread
 from toolhone.core.risk import Risk, risk_of
 from toolhone.core.router import Router, Target
 from toolhone.core.tool import Dispatcher, Invocation, Middleware, Proceed, Stage, Tool, stage_of
+from toolhone.execution.policy import Policy
 
 
 @dataclass(frozen=True)
@@ -83,10 +84,13 @@ class AskedAhead:
     _given: list[tuple[Approval, str, Json, Mapping[str, Any]]] = field(default_factory=list)
 
     async def ask(
-        self, approvals: Sequence[Middleware], writes: Sequence[Target], tool: str, call_id: str
+        self, layers: Sequence[Middleware], writes: Sequence[Target], tool: str, call_id: str
     ) -> None:
         """Ask about those that have no answer yet. Raises ToolError if one is refused."""
-        for approval in (each for each in approvals if isinstance(each, Approval)):
+        for policy in (each for each in layers if isinstance(each, Policy)):
+            for write in writes:
+                policy.require(write.tool)
+        for approval in (each for each in layers if isinstance(each, Approval)):
             unused = [(name, given) for by, name, given, _ in self._given if by is approval]
             new = []
             for write in filter(lambda each: _needs_approval(each.tool), writes):
@@ -117,6 +121,13 @@ class AskedAhead:
 
 
 asked_ahead: ContextVar[AskedAhead | None] = ContextVar("toolhone_asked", default=None)
+
+
+def for_all(request: ApprovalRequest, answer: Answer) -> Answer:
+    """A plain answer as the answer for every write that is asked about together."""
+    if len(request.together) < 2 or (isinstance(answer, Mapping) and "decisions" in answer):
+        return answer
+    return {"decisions": [_decision(answer)] * len(request.together)}
 
 
 def _needs_approval(tool: Tool) -> bool:

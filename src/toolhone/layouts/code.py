@@ -19,16 +19,17 @@ from toolhone.search.finder import finder_of
 RUN_SCRIPT = "run_script"
 _MOST_STUB_TOKENS = 10_000
 _MOST_NAMES = 300
-_RULES = """\
-Run a Python script that calls the functions below. Do the whole task in one script where you can: \
-look things up, decide, and act.
-- Call them with keyword arguments, and no import or await. Results are plain dicts and lists. A \
-call that fails raises.
-- You read what the script prints. Variables do not last from one script to the next.
-- If the script can word the answer, end it with finish(text). The user is given that text, and you \
-are asked again only if something went wrong.
-- It can import json, re, math, datetime, collections, itertools and statistics. It has no files or \
-network."""
+_RULES = (
+    "Run a Python script that calls the functions below. Do the whole task in one script where "
+    "you can: look things up, decide, and act.\n"
+    "- Call them with keyword arguments, and no import or await. Results are plain data, and "
+    "JSON in a text arrives parsed. A call that fails raises.\n"
+    "- You read what the script prints. Variables do not last from one script to the next.\n"
+    "- If the script can word the answer, end it with finish(text). The user is given that text, "
+    "and you are asked again only if something went wrong.\n"
+    "- It can import json, re, math, datetime, collections, itertools and statistics. It has no "
+    "files or network."
+)
 
 
 class Code(LayoutKind):
@@ -73,7 +74,7 @@ def _script_tools(catalog: Catalog, functions: dict[str, Function]) -> list[Tool
 
 
 def _much_used(catalog: Catalog, functions: Sequence[Function]) -> list[Function]:
-    """All, if they fit. Otherwise the pinned ones, and those that were seen in use while they fit."""
+    """All, if they fit. Otherwise the pinned ones, or without pins those that were seen in use."""
     if sum(len(each.stub) for each in functions) <= _MOST_STUB_TOKENS:
         return list(functions)
     if count_tokens("\n".join(each.stub for each in functions)) <= _MOST_STUB_TOKENS:

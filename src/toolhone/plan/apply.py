@@ -82,6 +82,7 @@ def apply_plan(
         reserved=[*original.reserved, *original.names, *plan.fingerprints, *disabled_in(plan)],
         middleware=(*_for_nested_calls(plan, original, selected, every), *original.middleware),
         upstreams=original.upstreams,
+        result_types=catalog.result_types,
         original=original,
     )
     for rule in idle_rules(plan, curated, [profile] if profile else []):

@@ -197,6 +197,14 @@ def read_lock(plan: Plan) -> Lock | None:
     return replace(lock, operations=ordered | lock.operations, instructions=texts)
 
 
+def learnt_results(plan: Plan) -> dict[str, Json]:
+    """The result types in the plan's lock. They only guide scripts, so a damaged lock has none."""
+    with suppress(InputError, OSError):
+        if plan.path and b'"result": {' in lock_path(plan.path).read_bytes():
+            return (read_lock(plan) or Lock()).results
+    return {}
+
+
 def has_accepted(plan: Plan, lock: Lock | None, source: str, text: str) -> bool:
     """Whether these are a server's accepted instructions. Without a hash, the lock says."""
     if source in plan.instructions:

@@ -48,8 +48,15 @@ class ChatView:
 
 def approval_question(request: ApprovalRequest) -> str:
     """The arguments are shown whole: a yes must cover all that will be sent."""
+    if len(request.together) < 2:
+        return f"Run {_described(request)}? [y/N] "
+    listed = "".join(f"  {_described(each)}\n" for each in request.together)
+    return f"{listed}Run these {len(request.together)} calls? [y/N] "
+
+
+def _described(request: ApprovalRequest) -> str:
     risk = f"{request.risk}, going by its name" if request.inferred else request.risk
-    return printable(f"Run {request.operation} {to_json(request.arguments)} ({risk})? [y/N] ")
+    return printable(f"{request.operation} {to_json(request.arguments)} ({risk})")
 
 
 def _preview(text: str) -> str:

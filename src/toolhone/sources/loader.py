@@ -145,7 +145,7 @@ class Loading:
 
     def _curated(self, source: PlanFile) -> Catalog:
         from toolhone.plan import apply_plan
-        from toolhone.plan.lock import require_lock
+        from toolhone.plan.lock import learnt_results, require_lock
 
         # The tools of a source that is down or skipped have not drifted.
         absent = [
@@ -160,7 +160,8 @@ class Loading:
         else:
             tools = self._combined(source.sources)
         profile = self._profile if source in self._sources else None
-        return apply_plan(source.plan, tools.replace(failures=absent), profile=profile)
+        tools = tools.replace(failures=absent, result_types=learnt_results(source.plan))
+        return apply_plan(source.plan, tools, profile=profile)
 
     def _fail(self, source: Source, error: Exception) -> None:
         if not isinstance(error, SourceError) or error.source != source.name:

@@ -114,7 +114,8 @@ class _Calls:
         try:
             if self._running and self.approvals:
                 name, call_id = self._running.called_as, self._running.call_id
-                await self._ahead.ask(self.approvals, writes_in(wanted), name, call_id)
+                layers = (*self._running.outer_guards, *getattr(self._executor, "middleware", ()))
+                await self._ahead.ask(layers, writes_in(wanted), name, call_id)
         except ToolError as refusal:
             journal.answers[first.place] = ToolResult.from_exception(refusal)
             return

@@ -1,0 +1,360 @@
+import asyncio
+import json
+import os
+import signal
+from textwrap import dedent
+from typing import Literal
+
+import pytest
+
+from toolhone import Agent, Catalog, ToolCall, ToolError, load, tool
+from toolhone.agent import Limits
+from toolhone.compose.result_types import is_familiar, learn_types, written
+from toolhone.compose.scripts import sandbox
+from toolhone.core.catalog import Layout
+from toolhone.execution import Policy
+from toolhone.execution.tracing import Tracer
+from toolhone.layouts import present
+from toolhone.models import ScriptedModel
+
+REFUND_LATE = """
+total = 0
+for id in [1, 2, 3, 4]:
+    order = get_order(id=id)
+    if order["days_late"] > 2:
+        receipt = refund(id=id, amount=order["total"])
+        total += receipt["amount"]
+        print(f"{receipt['amount']:.2f}")
+finish(f"Refunded {total}.")
+"""
+REFUNDS = [("refund", 2, 20.0), ("refund", 4, 40.0)]
+
+
+class Shop:
+    def __init__(self):
+        self.calls, self.answer, self.at_once, self._running = [], None, 0, 0
+
+        @tool(read_only=True)
+        async def get_order(id: int) -> str:
+            """Get an order.
+
+            Args:
+                id: Its number.
+            """
+            self.calls.append(("get_order", id))
+            self._running += 1
+            self.at_once = max(self.at_once, self._running)
+            await asyncio.sleep(0.001)
+            self._running -= 1
+            refunded = any(call[:2] == ("refund", id) for call in self.calls)
+            late = 0 if id % 2 else 5
+            return json.dumps({"total": id * 10.0, "days_late": late, "refunded": refunded})
+
+        @tool(destructive=True)
+        def refund(id: int, amount: float, to: Literal["card", "cash"] = "card"):
+            """Refund an order."""
+            if id == 13:
+                raise ToolError("Order 13 is closed.")
+            self.calls.append(("refund", id, amount))
+            if id == 99:
+                raise TimeoutError
+            return self.answer or {"receipt": f"R{id}", "amount": amount}
+
+        @tool(read_only=False)
+        def notify(text: str) -> None:
+            """Tell the customer."""
+            self.calls.append(("notify", text))
+
+        types = learn_types([("refund", '{"receipt": "R7", "amount": 1.5}')])
+        self.catalog = Catalog(
+            [get_order, refund, notify], layout=Layout("code"), result_types=types
+        )
+
+    @property
+    def writes(self):
+        return [call for call in self.calls if call[0] != "get_order"]
+
+    def run(self, *scripts, **options):
+        calls = [
+            ToolCall(f"c{n}", "run_script", {"code": dedent(s)}) for n, s in enumerate(scripts)
+        ]
+        run = Agent(ScriptedModel([*calls, "Asked again."]), self.catalog, **options).run("Go")
+        self.told = [m.tool_results[0] for m in run.conversation.messages if m.tool_results]
+        return run
+
+
+@pytest.fixture
+def shop():
+    return Shop()
+
+
+def test_what_the_model_reads(shop, snapshot):
+    shown = present(shop.catalog)
+    assert shown.names == ["run_script", "call_tool"]
+    assert shown["run_script"].spec.description == snapshot
+
+
+def test_a_script_finishes_a_task_in_one_model_call(shop):
+    spans = []
+    run = shop.run(REFUND_LATE, middleware=[Tracer(on_span=spans.append)])
+
+    assert (run.text, run.stop, run.model_calls) == ("Refunded 60.0.", "answered", 1)
+    assert shop.writes == REFUNDS
+    assert run.conversation.messages[-1].text == "Refunded 60.0."
+    script = next(span for span in spans if span.name == "run_script")
+    assert [s.name for s in spans if s.parent_id == script.span_id].count("refund") == 2
+
+
+def test_independent_reads_run_at_once_and_a_read_after_a_write_is_fresh(shop):
+    shop.run("""
+        print([get_order(id=n)["refunded"] for n in range(6)])
+        refund(id=2, amount=1)
+        print(get_order(id=2)["refunded"])
+    """)
+    assert shop.told[0].text == f"{[False] * 6}\nTrue"
+    assert (shop.at_once, len(shop.calls)) == (6, 8)
+
+
+def test_no_read_is_guessed_past_a_condition(shop):
+    shop.run("""
+        n = 1
+        while get_order(id=n)["days_late"] == 0:
+            n += 1
+        if get_order(id=7)["refunded"]:
+            get_order(id=8)
+    """)
+    assert sorted(call[1] for call in shop.calls) == [1, 2, 7]
+
+
+@pytest.mark.parametrize(
+    ("mistake", "told"),
+    [
+        ("refnd(id=1, amount=2)", "'refnd' is not defined. The nearest are: refund"),
+        ("refund(id=1, amont=2)", "amont: no such argument. Did you mean 'amount'?"),
+        ("refund(id=len('a'))", "amount: "),
+        ("refund(id=len('a'), amount=2, to='cheque')", "'card' or 'cash'"),
+        ("way = 'cheque'\nrefund(id=1, amount=2, to=way)", "'card' or 'cash'"),
+        ("for w in ['card', 'iou']: refund(id=1, amount=2, to=w)", "'card' or 'cash'"),
+        ("def later():\n  refund(id='seven', amount=2)", "id: "),
+        ("import requests", "there is no module requests"),
+        ("if True print(1)", "invalid syntax"),
+    ],
+)
+def test_a_mistake_anywhere_fails_before_the_first_call(shop, mistake, told):
+    shop.run(f"notify(text='first')\n{mistake}")
+    assert shop.told[0].is_error and shop.told[0].text.startswith("Nothing was run.\nLine ")
+    assert told in shop.told[0].text
+    assert shop.calls == []
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "import re\nrefund(id=int(re.search(r'\\d', 'a2').group(0)), amount=20)",
+        "await refund(2, 20)",
+        "```python\nrefund(**{'id': 2, 'amount': 20})\n```",
+        "for f in [refund]: f(id=2, amount=20)",
+        "to = 'CARD'.lower()\nrefund(id=2, amount=get_order(id=2)['total'], to=to)",
+    ],
+)
+def test_a_right_script_is_not_refused_whatever_was_learnt(shop, script):
+    shop.catalog = shop.catalog.replace(result_types=learn_types([("get_order", "[1]")]))
+    shop.run(script, approve=lambda request: True)
+    assert shop.writes == REFUNDS[:1], shop.told[0].text
+
+
+def test_the_writes_are_shown_together_before_any_runs(shop):
+    asked = []
+
+    def approve(request):
+        asked.append(([each.arguments for each in request.together], list(shop.writes)))
+        return {"decisions": [{"type": "approve"}] * 2}
+
+    assert shop.run(REFUND_LATE, approve=approve).text == "Refunded 60.0."
+    assert asked == [([{"id": 2, "amount": 20.0}, {"id": 4, "amount": 40.0}], [])]
+    assert shop.writes == REFUNDS
+
+
+def test_if_one_write_is_refused_none_runs_even_if_the_script_goes_on(shop):
+    script = """
+        for id in [2, 4, 6]:
+            try:
+                refund(id=id, amount=1)
+            except Exception:
+                pass
+        finish("All done.")
+    """
+    run = shop.run(script, approve=lambda request: request.arguments["id"] != 4 or "Not 4.")
+    assert (shop.writes, run.text) == ([], "Asked again.")
+    assert "Not 4." in shop.told[0].text
+
+
+def test_a_write_that_differs_from_the_one_shown_is_asked_about_again(shop):
+    asked = []
+    script = """
+        refund(id=2, amount=20)
+        notify(text=f"refunded: {get_order(id=2)['refunded']}")
+    """
+    shop.run(script, approve=lambda request: asked.append(request.arguments) or True)
+    assert [each.get("text") for each in asked] == [None, "refunded: False", "refunded: True"]
+    assert shop.writes == [("refund", 2, 20.0), ("notify", "refunded: True")]
+
+
+def test_a_write_made_of_an_earlier_answer_is_shown_with_its_real_arguments(shop):
+    asked = []
+    script = "r = refund(id=2, amount=20)\nnotify(text='Receipt ' + r['receipt'])"
+    shop.run(script, approve=lambda request: asked.append(request.arguments) or True)
+    assert asked == [{"id": 2, "amount": 20}, {"text": "Receipt R2"}]
+
+
+def test_a_repair_repeats_no_write(shop, snapshot):
+    script = "for id in {}:\n    print(refund(id=id, amount=5)['receipt'])"
+    shop.run(script.format([1, 13, 2]), "print(get_order(id=13))", script.format([1, 2]))
+    assert [call[1] for call in shop.writes] == [1, 2]
+    assert [shop.told[0].text, shop.told[2].text] == snapshot
+
+
+def test_a_write_that_may_have_happened_is_not_sent_again(shop):
+    shop.run(*["refund(id=99, amount=5)"] * 2)
+    assert len(shop.writes) == 1
+    assert all("may have taken effect" in each.text for each in shop.told)
+
+
+def test_the_same_write_in_a_later_script_runs_if_the_first_went_well(shop):
+    shop.run(*["notify(text='hi')"] * 2)
+    assert len(shop.writes) == 2
+
+
+@pytest.mark.parametrize(
+    "answer",
+    ["No such order.", {"error": "closed"}, {"receipt": "R2"}, {"receipt": None, "amount": 0}],
+)
+def test_finish_is_void_if_a_write_answers_in_a_new_way(shop, answer):
+    shop.answer = answer
+    assert shop.run("refund(id=2, amount=5)\nfinish('Refunded.')").text == "Asked again."
+    assert "refund(id=2, amount=5) -> " in shop.told[0].text
+
+
+def test_finish_is_void_after_a_failure_that_the_script_caught_or_an_edit(shop):
+    caught = "try:\n    refund(id=13, amount=5)\nexcept Exception:\n    pass\nfinish('Refunded.')"
+    assert shop.run(caught).text == "Asked again."
+    assert "Order 13 is closed." in shop.told[0].text
+
+    edit = {"type": "edit", "edited_action": {"args": {"id": 2, "amount": 1}}}
+    run = shop.run("refund(id=2, amount=5)\nfinish('Refunded 5.')", approve=lambda request: edit)
+    assert (run.text, shop.writes) == ("Asked again.", [("refund", 2, 1.0)])
+
+
+def test_policy_and_the_agents_limit_hold_for_each_call(shop):
+    shop.run("refund(id=2, amount=5)", middleware=[Policy(deny=["refund"])])
+    assert "refund is not allowed" in shop.told[0].text
+    run = shop.run("for n in range(9): notify(text=str(n))", limits=Limits(calls=3))
+    assert (run.stop, shop.writes) == ("call_limit", [("notify", "0"), ("notify", "1")])
+
+
+@pytest.mark.parametrize(
+    ("script", "told"),
+    [
+        ("open('notes.txt').read()", "no files, network or environment"),
+        ("import os\nos.getenv('HOME')", "no files, network or environment"),
+        ("while True: pass", "limit of 0.2 s"),
+        ("x = 'a' * 10**9", "limit of 128 MB"),
+        ("while True: notify(text='x')", "limit of 200 calls"),
+        ("print('x' * 30_000)", "Print less"),
+    ],
+)
+def test_each_limit_has_a_clear_error(shop, monkeypatch, script, told):
+    monkeypatch.setattr(sandbox, "SECONDS", 0.2 if "pass" in script else 5)
+    shop.run(script, limits=Limits(calls=None))
+    assert told in shop.told[0].text
+
+
+def test_a_crashed_sandbox_loses_no_write(shop, monkeypatch):
+    workers, pool = [], sandbox._pool()
+
+    class Watched:
+        def checkout(self, **options):
+            workers.append(pool.checkout(**options))
+            return workers[-1]
+
+    async def crash(invocation, proceed):
+        if invocation.name == "notify" and len(workers) == 1:
+            os.kill(workers[0].worker_pid, signal.SIGKILL)
+        return await proceed(invocation)
+
+    monkeypatch.setattr(sandbox, "_pool", Watched)
+    shop.run(*["notify(text='a')\nrefund(id=2, amount=20)"] * 2, middleware=[crash])
+    assert "The sandbox stopped" in shop.told[0].text and "notify(text='a')" in shop.told[0].text
+    assert shop.writes == [("notify", "a"), ("refund", 2, 20.0)]
+
+
+def test_scripts_use_the_plans_names_pins_and_learnt_types(tmp_path, cli, monkeypatch):
+    from dataclasses import replace
+
+    from toolhone.plan import read_plan
+    from toolhone.plan.lock import read_lock
+    from toolhone.plan.output import PlanOutput
+
+    (tmp_path / "t.py").write_text(
+        "def get_a(tenant: str, sum: int):\n    'A.'\n    return {'a': [tenant, sum]}\n"
+        "def get_b(sum: int):\n    'B.'\n    return sum\n"
+    )
+    (path := tmp_path / "plan.yaml").write_text(
+        "version: 1\nsources: [t.py]\nlayout: code\nedits:\n"
+        "- {pin: get_a, arguments: {tenant: acme}}\n"
+        "- {merge: look-up, selector: from, members: {a: get_a, b: get_b}}\n"
+    )
+    assert cli("plan", "accept", path).code == 0
+    plan, types = read_plan(path), learn_types([("get_a", '{"a": ["x"]}')])
+    PlanOutput(path).write(plan, replace(read_lock(plan), results=types))
+
+    def run(code):
+        model = ScriptedModel([ToolCall("1", "run_script", {"code": code}), "Done."])
+        return Agent(model, load(path)).run("Go").conversation.messages[2].tool_results[0].text
+
+    stub = "def look_up(from_: 'a' | 'b', sum: int) -> (a: {a: list[str]}; b: Any):"
+    assert stub in present(load(path))["run_script"].spec.description
+    assert run("for x in 'ab': print(look_up(from_=x, sum=1))") == "{'a': ['acme', 1]}\n1"
+    assert "no such argument" in run("look_up(from_='a', sum=1, tenant='other')")
+    assert run("print(1)\nlook_up(from_='c', sum=1)").startswith("Nothing was run.")
+
+
+def test_a_large_catalog_shows_the_pinned_stubs_and_finds_the_rest(monkeypatch):
+    monkeypatch.setenv("TOOLHONE_EMBEDDER", "none")
+    words = "Does one thing of many, at some length. " * 20
+    tools = [tool(lambda n=n: n, name=f"job_{n}", description=words) for n in range(80)]
+    shown = present(Catalog(tools, layout=Layout("code", pinned=("job_3",))))
+
+    assert shown["run_script"].spec.description.count("\ndef ") == 1
+    [first, *_] = shown["search_tools"].invoke({"query": "job_70"})["tools"]
+    assert first["stub"].startswith("def job_70(")
+    assert shown["run_script"].invoke({"code": "job_70()"}) == "70"
+
+
+def test_learnt_types_hold_shapes_and_no_value():
+    events = [{"id": "E1", "who": "ana@example.com", "minutes": 30}] * 5
+    results = [("search", json.dumps(events))] * 3 + [
+        ("search", json.dumps([{"id": "E2", "who": None}])),
+        ("search", "Nobody called Zoe has events."),
+        ("balances", '{"ana@example.com": 1.5, "4111111111111111": 2}'),
+        ("users", '{"Zoe": "U1"}'),
+        ("owners", '{"zoe": {"age": 3}, "bo": {"age": 4}}'),
+    ]
+    types = learn_types(results[3:], learn_types(results[:3]))
+
+    assert {name: written(shape) for name, shape in types.items()} == {
+        "search": "list[{id: str, who: str | None, minutes?: int}] "
+        "(never more than 5 so far) | str",
+        "balances": "dict[str, float]",
+        "users": "dict[str, str]",
+        "owners": "dict[str, {age: int}]",
+    }
+    assert not [v for v in ("ana", "zoe", "4111", "e1") if v in json.dumps(types).lower()]
+
+
+def test_only_a_stock_answer_that_reads_as_a_success_is_familiar():
+    answers = ["Sent to a@b.c.", "Sent to d@e.f.", "Queued.", "User not found.", "User not found."]
+    shape = learn_types(("send", text) for text in answers)["send"]
+    seen = [is_familiar(t, shape, None) for t in ("Sent to g@h.i.", "Queued.", "User not found.")]
+    assert seen == [True, False, False]
+    assert not is_familiar("Sent.", None, {"type": "string"})
