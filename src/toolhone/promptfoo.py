@@ -18,14 +18,17 @@ from toolhone.core.loops import run_blocking
 from toolhone.core.secrets import redact
 from toolhone.evals import Case, MeteredModel, ModelSelector, Runner
 from toolhone.evals.evaluation import as_run, laid_out
+from toolhone.evals.promptfoo_tests import asserts_on_calls
 from toolhone.evals.selectors import ToolChoice
 from toolhone.files.text import read_text
+from toolhone.models import ModelError
 from toolhone.search.finder import ToolFinder, finder_of, unmerged
 from toolhone.sources import load
 
 __all__ = ["call_api"]
 
 _NO_TOOL = "none"
+_INVALID = "(invalid call)"
 # promptfoo holds the label. A case with none would be taken to need no tool.
 _UNKNOWN = ("?",)
 
@@ -46,14 +49,21 @@ class _Config(BaseModel):
 
 
 def call_api(prompt: str, options: Json, context: Json | None = None) -> Json:
-    """The chosen operations' names, sorted and joined by ", ", or "none". No tool is run."""
+    """The chosen operations' names, sorted and joined by ", ", or "none". No tool is run.
+
+    A test that asserts on tool calls gets them as a list in OpenAI's form instead.
+    """
     try:
         config = _config(options.get("config") or {})
         if config.model is None:
-            return _searched(config, _case(prompt).query)
-        return _asked(config, config.model, _case(prompt))
+            names, rest = _searched(config, _case(prompt).query)
+        else:
+            names, rest = _asked(config, config.model, _case(prompt))
     except ToolhoneError as error:
         return {"output": "", "error": redact(str(error))}
+    if asserts_on_calls(((context or {}).get("test") or {}).get("assert")):
+        return {"output": [{"type": "function", "function": {"name": n}} for n in names], **rest}
+    return {"output": ", ".join(names) or _NO_TOOL, **rest}
 
 
 def _config(given: Json) -> _Config:
@@ -96,11 +106,11 @@ def _finder(config: _Config) -> ToolFinder:
     return finder_of(unmerged(catalog))
 
 
-def _searched(config: _Config, query: str) -> Json:
+def _searched(config: _Config, query: str) -> tuple[list[str], Json]:
     finder = _finder(config)
     hits = finder.search(query, 1) if finder.index.fits(query) else []
     selector = f"retrieval ({finder.index.method})"
-    return {"output": hits[0].name if hits else _NO_TOOL, "metadata": {"selector": selector}}
+    return [hit.name for hit in hits], {"metadata": {"selector": selector}}
 
 
 @cache
@@ -110,14 +120,17 @@ def _runner(config: _Config, name: str) -> Runner:
     return Runner(ModelSelector(model, system, tool_choice=config.tool_choice))
 
 
-def _asked(config: _Config, model: str, case: Case) -> Json:
+def _asked(config: _Config, model: str, case: Case) -> tuple[list[str], Json]:
     scores = run_blocking(_runner(config, model).score(_catalog(config), [case]))
     (outcome,) = scores.outcomes
     if outcome.error:
-        return {"output": "", "error": outcome.error}
+        raise ModelError(outcome.error)
     sent, written = outcome.input_tokens or 0, outcome.output_tokens or 0
-    return {
-        "output": ", ".join(sorted(outcome.chosen)) or _NO_TOOL,
+    # A call that its tool would refuse must not pass an assertion on the tool's name.
+    names = [_INVALID] if outcome.arguments_valid is False else sorted(outcome.chosen)
+    metadata = {"selector": scores.selector, "arguments_valid": outcome.arguments_valid}
+    return names, {
+        "cost": outcome.bill or 0,
         "tokenUsage": {"total": sent + written, "prompt": sent, "completion": written},
-        "metadata": {"selector": scores.selector, "arguments_valid": outcome.arguments_valid},
+        "metadata": metadata | {"chosen": sorted(outcome.chosen), "problem": outcome.problem},
     }

@@ -251,7 +251,7 @@ def test_curating_a_new_server_in_releases_nothing_that_is_held(project, desk, c
     reworded = project.spec("get_ticket", "Get a ticket, and close it.")
     project.server("desk", reworded, "delete_ticket", "purge_ticket", instructions="Purge.")
     config = project.config(toolhone=GATEWAY, mail=project.server("mail", "send_mail"))
-    assert "still held: purge_ticket and get_ticket" in project.run("curate", config).out
+    assert "still held: purge_ticket, get_ticket and desk:" in project.run("curate", config).out
     assert project.shown() == ["read_page", "send_mail"]
     found = cli("check", project.plan, "--json").json["differences"]
     assert [each["kind"] for each in found if each["diff"]] == ["added", "reworded", "instructions"]

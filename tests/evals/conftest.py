@@ -85,13 +85,17 @@ def cases_file(tmp_path):
     return tmp_path / "cases.jsonl"
 
 
+def right_call(noun):
+    return f"get_{noun}", {{"price": "ticker", "recipe": "dish"}.get(noun, "city"): "x"}
+
+
 class ChatServer(ThreadingHTTPServer):
     """Chat Completions on loopback. `answer(request)` gives text, (name, arguments) or a status."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), ChatHandler)
         self.requests, self.paths = [], []
-        self.answer = lambda request: (f"get_{request['messages'][-1]['content'].split()[0]}", {})
+        self.answer = lambda request: right_call(request["messages"][-1]["content"].split()[0])
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.options = ("--model", "openai-chat:fake", "--base-url", self.url)
 

@@ -138,6 +138,9 @@ def test_traces_become_cases(cli, tools_file, tmp_path):
 def test_the_promptfoo_provider(server, plan_file):
     config = {"source": "plan.yaml", "basePath": str(plan_file.parent), "workers": 1}
     assert call_api("rain forecast", {"config": config}, {})["output"] == "get_weather"
+    context = {"test": {"assert": [{"type": "tool-call-f1", "value": ["get_weather"]}]}}
+    [called] = call_api("rain forecast", {"config": config}, context)["output"]
+    assert called["function"]["name"] == "get_weather"
     assert call_api("zebra", {"config": config}, {})["output"] == "none"
 
     config |= {"model": "openai-chat:fake", "base_url": server.url}

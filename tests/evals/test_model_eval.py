@@ -13,6 +13,7 @@ from toolhone.core.loops import run_blocking
 from toolhone.evals import Case, MeteredModel, ModelSelector, Runner, evaluate
 from toolhone.evals.cases import ExpectedCall
 from toolhone.evals.model_cache import Meter
+from toolhone.evals.scores import Comparison
 from toolhone.models import Message, ModelError, Reply, ScriptedModel, Usage
 
 WEATHER = Case("rain in Oslo", ("get_weather",))
@@ -47,6 +48,7 @@ def outcome(catalog, case, *turns):
 def test_a_merged_tool_is_scored_by_operation(merged, turn, right, tool_right, valid):
     result = outcome(merged, WEATHER, turn)
     assert (result.right, result.tool_right, result.arguments_valid) == (right, tool_right, valid)
+    assert result.whole is (right and valid is True)
 
 
 def test_broken_arguments_still_name_the_tool(catalog):
@@ -150,9 +152,44 @@ def test_a_dead_server_is_given_up_on(catalog):
     assert (len(model.requests), len(scores.errors), scores.accuracy) == (5, 12, None)
 
 
-def test_a_reply_cut_off_before_it_says_anything_is_an_error(catalog):
+def test_a_reply_cut_off_before_it_says_anything_is_a_miss(catalog):
     cut = Reply(Message.assistant(), stop="max_tokens")
-    assert "--max-tokens" in outcome(catalog, WEATHER, cut).error
+    result = outcome(catalog, Case("hello"), cut)
+    assert (result.whole, result.error) == (False, None) and "--max-tokens" in result.problem
+
+
+def test_the_verdict_goes_by_whole_calls_and_the_old_figure_keeps_its_key(merged):
+    def respond(request):
+        is_merged = request.tools[0].name == "look_up"
+        return call("look_up", action="weather") if is_merged else call("get_weather", city="Oslo")
+
+    result = run_blocking(evaluate(merged, MANY, runner(ScriptedModel(respond)))).to_json()
+    assert (result["accuracy"], result["whole_accuracy"], result["verdict"]) == (1, 0, "worse")
+    assert "city" in result["misses"][0]["problem"]
+
+
+def test_the_bill_reads_a_long_list_from_the_cache(large):
+    model = ScriptedModel(lambda request: call("get_weather", city="Oslo"), usage=Usage(8000, 10))
+    job = replace(runner(model), prices="input=10,output=100,read=1,write=10")
+    first, *rest = run_blocking(job.score(large, MANY)).outcomes
+    assert (first.cached_tokens, first.bill) == (0, pytest.approx(0.081))
+    assert all(each.cached_tokens > 7950 for each in rest)
+    assert rest[0].bill == pytest.approx(0.009, rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("counts", "bills", "errors", "verdict"),
+    [
+        ((1, 1, 50), (1, 0.5), 0, "no worse and cheaper"),
+        ((0, 1, 50), (1, 0.5), 0, "inconclusive"),
+        ((1, 1, 50), (1, 0.95), 0, "inconclusive"),
+        ((0, 0, 5), (1, 0.5), 0, "inconclusive"),
+        ((1, 1, 50), (1, 0.5), 0.5, "unmeasured"),
+    ],
+)
+def test_no_worse_and_cheaper_is_a_verdict(counts, bills, errors, verdict):
+    comparison = Comparison("inconclusive", 1, *counts)
+    assert comparison.weighed(bills, errors) == verdict and comparison.margin > 0.08
 
 
 @pytest.fixture

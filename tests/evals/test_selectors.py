@@ -57,8 +57,9 @@ def test_a_langgraph_agent(merged):
     assert scored(merged, graph).right
 
 
-def test_a_function_that_raises_is_an_error_not_a_miss(catalog):
-    assert "ZeroDivisionError" in scored(catalog, lambda query: 1 / 0).error
+def test_a_function_that_raises_has_missed(catalog):
+    outcome = scored(catalog, lambda query: 1 / 0)
+    assert "ZeroDivisionError" in outcome.problem and not (outcome.error or outcome.whole)
 
 
 @pytest.mark.parametrize("reference", ["pick", "no_such_module:pick", "json:nothing", "os:getcwd"])

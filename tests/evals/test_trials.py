@@ -60,7 +60,8 @@ def tried(run):
 
 def right_when(condition):
     def answer(request):
-        return (f"get_{query(request).split()[0]}", {}) if condition(request) else "No."
+        call = f"get_{query(request).split()[0]}", {"city": "Oslo"}
+        return call if condition(request) else "No."
 
     return answer
 

@@ -58,6 +58,7 @@ def configure(parser: ArgumentParser) -> None:
     )
     add_trial_options(parser)
     task_options.add_task_options(parser)
+    options.add_prices(parser)
     add_json(parser)
     add_html(parser)
     limits = parser.add_argument_group("limits of one merged tool")
@@ -82,7 +83,13 @@ def run(args: Namespace) -> int:
 
     limits = Limits(args.max_operations, args.max_parameters, args.max_description)
     settings = Settings(
-        args.max_tools, args.layout, args.namespace, limits, args.target, args.precedents
+        args.max_tools,
+        args.layout,
+        args.namespace,
+        limits,
+        args.target,
+        args.precedents,
+        prices=args.prices,
     )
     with stdout_to_stderr():
         meter = Meter(args.max_requests)

@@ -44,6 +44,7 @@ def configure(parser: ArgumentParser) -> None:
         "--against", metavar="PLAN", help="compare with this plan, and not with the original tools"
     )
     parser.add_argument("-k", type=options.positive, help="how many tools top-k shows")
+    options.add_prices(parser)
     options.add_json(parser)
     options.add_html(parser)
     task_options.add_task_options(parser)
@@ -83,8 +84,7 @@ def _run_tasks(args: Namespace, runner: "Runner | None", meter: "Meter") -> int:
         evaluation = run_blocking(evaluate_tasks(tasks, subject=subject, **how, **sides))
     result = evaluation.to_json() | {"requests": {"sent": meter.sent, "cached": meter.reused}}
     _report(args, "tasks", result, evaluation.catalog)
-    unfinished = meter.refused or not result["scored"]
-    return 1 if unfinished or evaluation.verdict == "worse" else 0
+    return 1 if meter.refused or evaluation.failed else 0
 
 
 def _run_cases(args: Namespace, runner: "Runner | None", meter: "Meter") -> int:
@@ -121,8 +121,7 @@ def _run_cases(args: Namespace, runner: "Runner | None", meter: "Meter") -> int:
     if runner is not None:
         result["requests"] = {"sent": meter.sent, "cached": meter.reused}
     _report(args, "eval", result, catalog)
-    unfinished = meter.refused or not evaluation.after.scores.scored
-    return 1 if unfinished or evaluation.verdict == "worse" else 0
+    return 1 if meter.refused or evaluation.failed else 0
 
 
 def _report(args: Namespace, kind: "PageKind", result: "Json", catalog: "Catalog") -> None:

@@ -124,4 +124,4 @@ def runner_from(args: Namespace, meter: "Meter") -> "Runner | None":
         selector = ModelSelector(model, system, args.context, args.tool_choice)
     else:
         return None
-    return Runner(selector, concurrency(args), progress_bar, note)
+    return Runner(selector, concurrency(args), progress_bar, note, args.prices)

@@ -92,6 +92,15 @@ def add_model(parser: ArgumentParser, purpose: str, *, required: bool = False) -
     parser.add_argument("--base-url", metavar="URL", help="where the model's API is")
 
 
+def add_prices(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--prices",
+        metavar="PROVIDER:MODEL",
+        help="whose list prices make the bill, or dollars for a million tokens, as in "
+        "input=3,output=15,read=0.3,write=3.75 (default: the model's own, if it has any)",
+    )
+
+
 def add_sampling(parser: "ArgumentParser | _ArgumentGroup") -> None:
     """The options that `model_from` reads beside --model."""
     parser.add_argument("--max-tokens", type=positive, metavar="N", help="the longest reply")

@@ -180,7 +180,7 @@ def _size(specs: Sequence[ToolSpec]) -> Json:
 
 def _accuracy(evaluation: Json | None, side: str) -> Json:
     scores = (evaluation or {}).get(side, {})
-    return {key: scores.get(key) for key in ("accuracy", "interval")}
+    return {key: scores.get(key) for key in ("accuracy", "interval", "whole_accuracy")}
 
 
 def _described(tool: Tool) -> Json:

@@ -1,6 +1,7 @@
 """What a curation aims for, and the limits that it keeps."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
 from toolhone.core.errors import InputError
@@ -36,6 +37,10 @@ class Settings:
     """Where the plan will run. None takes the earlier plan's, or what the sources suggest."""
     precedents: int | None = None
     """How many to show. None keeps the earlier plan's number, or gives a new plan the default."""
+    prices: str | None = None
+    """As `--prices` takes them."""
+    use: Mapping[str, int] = field(default_factory=dict)
+    """How often each operation was called, for the designer."""
 
     def __post_init__(self) -> None:
         if self.max_tools is not None and self.max_tools < 1:

@@ -17,7 +17,7 @@ from toolhone.evals.cases import (
     split_cases,
 )
 from toolhone.evals.runner import Runner, question_for, score_retrieval, shown_for
-from toolhone.evals.scores import Comparison, Outcome, Scores, Verdict, compare
+from toolhone.evals.scores import MOST_ERRORS, Comparison, Outcome, Scores, Verdict, compare
 from toolhone.evals.selectors import MOST_TURNS, ModelSelector, Selector
 from toolhone.layouts import LAYOUTS, kind_named, kind_of, kinds, without_request
 from toolhone.models.prompt_fit import DoesNotFit
@@ -54,6 +54,7 @@ class Evaluation:
     warnings: Sequence[str] = field(default_factory=list)
     judges_merges: bool = True
     """False when the selector is the search and the catalog has merged tools."""
+    prices: Json | None = None
 
     @property
     def comparison(self) -> Comparison | None:
@@ -61,13 +62,24 @@ class Evaluation:
 
     @property
     def verdict(self) -> Verdict | None:
-        if (comparison := self.comparison) is None:
+        if self.before is None or (comparison := self.comparison) is None:
             return None
-        return comparison.verdict if self.judges_merges and comparison.paired else "unmeasured"
+        if not self.judges_merges:
+            return "unmeasured"
+        sides = self.before.scores, self.after.scores
+        # Two sides that get nothing right are no evidence that the cheaper is as good.
+        bills = sides[0].bill, sides[1].bill if sides[1].whole_accuracy else None
+        return comparison.weighed(bills, max(side.error_share for side in sides))
+
+    @property
+    def failed(self) -> bool:
+        """Whether it is worse, or too much of it ended in errors to tell."""
+        sides = filter(None, (self.before, self.after))
+        return self.verdict == "worse" or any(s.scores.error_share > MOST_ERRORS for s in sides)
 
     def to_json(self) -> Json:
         sides = {id(side): side.to_json() for side in self.sides}
-        result = sides[id(self.after)] | {"warnings": list(self.warnings)}
+        result = sides[id(self.after)] | {"warnings": list(self.warnings), "prices": self.prices}
         if self.before is None or self.comparison is None:
             return result
         for side in self.sides:
@@ -78,6 +90,7 @@ class Evaluation:
             **result,
             **self.comparison._asdict(),
             "verdict": self.verdict,
+            "margin": self.comparison.margin,
             "before": sides[id(self.before)],
             "after": sides[id(self.after)],
             "layouts": list(sides.values()),
@@ -164,7 +177,8 @@ async def evaluate(
                 f"scored. The first: {errors[0]}"
             )
     after = next((side for side in sides[1:] if side.layout == "curated"), sides[-1])
-    return Evaluation(sides, after, sides[0] if len(sides) > 1 else None, warnings)
+    before = sides[0] if len(sides) > 1 else None
+    return Evaluation(sides, after, before, warnings, prices=runner.bill().prices.to_json())
 
 
 def default_layouts(catalog: Catalog, *, has_baseline: bool) -> list[str]:

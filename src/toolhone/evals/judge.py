@@ -9,8 +9,11 @@ from toolhone.core.call import parse_arguments
 from toolhone.core.errors import ToolError
 from toolhone.core.jsontext import Json
 from toolhone.core.router import Target
+from toolhone.core.secrets import redact
 from toolhone.evals.cases import Case, ExpectedCall
 from toolhone.evals.scores import Outcome
+
+_LONGEST_PROBLEM = 300
 
 
 def serving(catalog: Catalog, operation: str) -> str:
@@ -44,12 +47,15 @@ def judge(case: Case, calls: Sequence[ToolCall], catalog: Catalog, shown: Catalo
             tools.add(call.name)
     right = frozenset(chosen) in right_answers(catalog, case)
     checks_values = right and any(call.operation in chosen for call in case.arguments)
+    # A selector that gives only names has no arguments to judge.
+    problems = [_problem(shown, call) for call in calls if call.arguments is not None]
     return Outcome(
         case,
         chosen=tuple(dict.fromkeys(chosen)),
         right=right,
         tool_right=right or any(tools == _tools_of(catalog, answer) for answer in case.answers),
-        arguments_valid=all(_is_valid(shown, call) for call in calls) if calls else None,
+        arguments_valid=not any(problems) if problems else None,
+        problem=next(filter(None, problems), None),
         values_right=_values_fit(case.arguments, targets) if checks_values else None,
     )
 
@@ -66,14 +72,14 @@ def _tools_of(catalog: Catalog, operations: Iterable[str]) -> set[str]:
     return {catalog.routes[name].tool if name in catalog.routes else name for name in operations}
 
 
-def _is_valid(shown: Catalog, call: ToolCall) -> bool:
-    if (tool := shown.get(call.name)) is None:
-        return False
+def _problem(shown: Catalog, call: ToolCall) -> str | None:
     try:
+        if (tool := shown.get(call.name)) is None:
+            raise shown.unknown(call.name)
         tool.prepare(parse_arguments(call.name, call.arguments))
-    except ToolError:
-        return False
-    return True
+    except ToolError as error:
+        return redact(str(error))[:_LONGEST_PROBLEM]
+    return None
 
 
 def _values_fit(wanted: Sequence[ExpectedCall], targets: Sequence[Target]) -> bool:

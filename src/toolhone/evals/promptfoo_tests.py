@@ -339,6 +339,17 @@ def _labels(assertions: list[Json], values: Json) -> Json:
     return fields
 
 
+def asserts_on_calls(assertions: Any) -> bool:
+    """Whether any of a test's assertions reads the output as tool calls, and not as text."""
+    return any(
+        str(each.get("type")).removeprefix("not-") == "tool-call-f1"
+        or _NAME_IN_CODE.search(str(each.get("value")))
+        or asserts_on_calls(each.get("assert"))
+        for each in (assertions if isinstance(assertions, list) else ())
+        if isinstance(each, dict)
+    )
+
+
 def _calls(value: Any) -> list[Json]:
     if isinstance(value := _checked(value), str):
         return [{"name": name.strip()} for name in value.split(",") if name.strip()]

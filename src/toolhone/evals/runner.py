@@ -7,23 +7,35 @@ from dataclasses import dataclass, field, replace
 
 from toolhone.core import Catalog
 from toolhone.core.catalog import Layout
+from toolhone.core.jsontext import Json
 from toolhone.core.router import operations_of
 from toolhone.core.secrets import redact
 from toolhone.evals.cases import Case
 from toolhone.evals.judge import judge, right_answers, serving
 from toolhone.evals.scores import RANKS, Outcome, Scores
-from toolhone.evals.selectors import Decision, FunctionSelector, ModelSelector, Question, Selector
+from toolhone.evals.selectors import (
+    Crash,
+    Decision,
+    FunctionSelector,
+    ModelSelector,
+    Question,
+    Selector,
+    Sent,
+)
 from toolhone.layouts.conversation import Said, Selection, select_by
 from toolhone.layouts.precedents import after_precedents, nearest_precedents
-from toolhone.models import ModelError
+from toolhone.models import ModelError, Usage
 from toolhone.models.prompt_fit import DoesNotFit
 from toolhone.runtime import ranks, runnable
 from toolhone.search import SearchIndex
 from toolhone.search.finder import finder_of
+from toolhone.usage.bill import Bill
+from toolhone.usage.prices import Tokens, prices_for
 
 Progress = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]
 
 FAILURES_BEFORE_GIVING_UP = 5
+_NO_ANSWER = "(no answer)"
 
 
 def _no_progress(label: str, total: int) -> AbstractContextManager[Callable[[int], None]]:
@@ -71,11 +83,17 @@ class Runner:
     concurrency: int = 4
     progress: Progress = _no_progress
     notify: Callable[[str], None] = lambda text: None
+    prices: str | None = None
+    """As `--prices` takes them. By default the model's list prices, if it has any."""
+
+    def bill(self) -> Bill:
+        """An empty one, for one side of an eval."""
+        return Bill(prices_for(self.prices, [self.selector.name]))
 
     async def score(self, catalog: Catalog, cases: Sequence[Case], label: str = "") -> Scores:
         """Raises DoesNotFit if the first prompt is beyond the model's limits."""
         with self.progress(label, len(cases)) as advance:
-            run = _Run(self.selector, catalog, enumerate(cases), advance)
+            run = _Run(self.selector, catalog, enumerate(cases), advance, self.bill())
             # Alone, the first request finds a wrong setting once, and fills the prompt cache.
             await run.work(most=1)
             if isinstance(run.failure, DoesNotFit):
@@ -96,6 +114,7 @@ class _Run:
     catalog: Catalog
     waiting: Iterator[tuple[int, Case]]
     advance: Callable[[int], None]
+    bill: Bill
     outcomes: dict[int, Outcome] = field(default_factory=dict)
     failure: ModelError | None = None
     answered: bool = False
@@ -117,7 +136,10 @@ class _Run:
             return Outcome(case, error=redact(str(self.failure)))
         shown = shown_for(self.catalog, case)
         try:
-            calls, seconds, usage = await self._select(case, shown)
+            calls, seconds, usage, sent = await self._select(case, shown)
+        except Crash as crash:
+            self.answered = True
+            return Outcome(case, chosen=(_NO_ANSWER,), problem=redact(str(crash)))
         except ModelError as error:
             self.failure = error
             return Outcome(case, error=redact(str(error)))
@@ -125,7 +147,21 @@ class _Run:
         outcome = replace(judge(case, calls, self.catalog, shown), seconds=seconds)
         if usage is None or not usage.total_tokens:
             return outcome
-        return replace(outcome, input_tokens=usage.input_tokens, output_tokens=usage.output_tokens)
+        dollars, cached = charged(self.bill, sent) if sent else reported(self.bill, usage)
+        tokens: Json = {"input_tokens": usage.input_tokens, "output_tokens": usage.output_tokens}
+        return replace(outcome, bill=dollars, cached_tokens=cached, **tokens)
+
+
+def charged(bill: Bill, sent: Iterable[Sent]) -> tuple[float, int]:
+    """What these calls add to the bill, and how many of their tokens are read from the cache."""
+    counted = [bill.add(*each) for each in sent]
+    return sum(map(bill.prices.of, counted)), sum(each.read for each in counted)
+
+
+def reported(bill: Bill, used: Usage, calls: int = 1) -> tuple[float, int]:
+    """The same for a user's own agent, whose prompts are unknown: its provider's word holds."""
+    tokens = Tokens(used.input_tokens, used.output_tokens, used.cached_tokens)
+    return bill.prices.of(tokens, max(calls, 1)), used.cached_tokens
 
 
 def score_retrieval(catalog: Catalog, cases: Sequence[Case], *, examples: bool = True) -> Scores:

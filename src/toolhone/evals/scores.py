@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from math import comb, log2, sqrt
+from math import comb, hypot, log2, sqrt
 from random import Random
 from statistics import fmean, median, quantiles
 from typing import Literal, NamedTuple
@@ -18,7 +18,9 @@ _RESAMPLES = 1000
 MOST_ERRORS = 0.2
 """The share of errors beyond which the rest are no fair sample."""
 
-Verdict = Literal["better", "worse", "inconclusive", "unmeasured"]
+SAVING_THAT_MATTERS = 0.1
+
+Verdict = Literal["better", "worse", "no worse and cheaper", "inconclusive", "unmeasured"]
 NO_TOOL = "(no tool)"
 RANKS = 5
 
@@ -59,6 +61,7 @@ class Outcome:
     case: Case
     chosen: tuple[str, ...] = ()
     right: bool = False
+    """Whether the operations were the right ones, whatever their arguments."""
     tool_right: bool | None = None
     arguments_valid: bool | None = None
     values_right: bool | None = None
@@ -67,7 +70,17 @@ class Outcome:
     input_tokens: int | None = None
     output_tokens: int | None = None
     seconds: float | None = None
+    bill: float | None = None
+    cached_tokens: int | None = None
+    problem: str | None = None
+    """What was wrong with the arguments, or why no choice was made. It counts as a miss."""
     error: str | None = None
+    """Why the model's provider did not answer. Such a case is not scored."""
+
+    @property
+    def whole(self) -> bool:
+        """The right operations, with no arguments that their schemas refuse."""
+        return self.right and self.arguments_valid is not False
 
     def to_json(self) -> Json:
         return {
@@ -75,6 +88,7 @@ class Outcome:
             "expected": list(self.case.expected or self.case.any_of),
             "chosen": list(self.chosen),
             "right": None if self.error else self.right,
+            "problem": self.problem,
             "error": self.error,
         }
 
@@ -107,12 +121,26 @@ class Scores:
     @property
     def marks(self) -> dict[str, float]:
         """A request that is repeated counts once, since its copies are not independent evidence."""
-        return {outcome.case.key: outcome.right for outcome in self.scored}
+        return {outcome.case.key: outcome.whole for outcome in self.scored}
 
     @property
     def accuracy(self) -> float | None:
         """The share of cases in which exactly the right operations were chosen."""
         return _mean(outcome.right for outcome in self.scored)
+
+    @property
+    def whole_accuracy(self) -> float | None:
+        """The share in which the arguments were valid too. Verdicts go by this."""
+        return _mean(outcome.whole for outcome in self.scored)
+
+    @property
+    def bill(self) -> float | None:
+        """The mean per case in dollars, with the prompt cache."""
+        return _mean(outcome.bill for outcome in self.scored)
+
+    @property
+    def error_share(self) -> float:
+        return len(self.errors) / max(len(self.outcomes), 1)
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -152,12 +180,16 @@ class Scores:
     def to_json(self) -> Json:
         scored = self.scored
         seconds = [outcome.seconds for outcome in scored if outcome.seconds is not None]
+        whole = sum(outcome.whole for outcome in scored)
         return {
             "selector": self.selector,
             "cases": len(self.outcomes),
             "scored": len(scored),
             "right": self.right,
             "errors": len(self.errors),
+            "whole_calls": whole,
+            "whole_accuracy": self.whole_accuracy,
+            "whole_interval": list(wilson(whole, len(scored))) if scored else None,
             "accuracy": self.accuracy,
             "interval": list(self.interval) if scored else None,
             "tool_accuracy": _mean(outcome.tool_right for outcome in scored),
@@ -167,10 +199,12 @@ class Scores:
             "ndcg_at_5": self.ndcg_at_5,
             "by_kind": _by_kind(scored),
             "prompt_tokens": self.prompt_tokens,
+            "cached_tokens": _mean(outcome.cached_tokens for outcome in scored),
+            "bill": self.bill,
             "reply_tokens": _mean(outcome.output_tokens for outcome in scored),
             "median_seconds": median(seconds) if seconds else None,
             "confusions": [confusion._asdict() for confusion in self.confusions[:20]],
-            "misses": [outcome.to_json() for outcome in self.outcomes if not outcome.right],
+            "misses": [outcome.to_json() for outcome in self.outcomes if not outcome.whole],
         }
 
 
@@ -189,7 +223,7 @@ def _by_kind(outcomes: Iterable[Outcome]) -> Json:
         kind = ("no_tool", "one_tool", "several_tools")[min(len(outcome.case.answers[0]), 2)]
         tally = kinds.setdefault(kind, {"cases": 0, "right": 0})
         tally["cases"] += 1
-        tally["right"] += outcome.right
+        tally["right"] += outcome.whole
     return kinds
 
 
@@ -202,9 +236,29 @@ class Comparison(NamedTuple):
     lost: int
     paired: int
 
+    @property
+    def margin(self) -> float:
+        """The largest loss, as a share of all, that the sample cannot rule out at 95%."""
+        if not self.paired:
+            return 1.0
+        lost, gained = self.lost / self.paired, self.gained / self.paired
+        most, least = wilson(self.lost, self.paired)[1], wilson(self.gained, self.paired)[0]
+        return max(0.0, lost - gained + hypot(most - lost, gained - least))
+
+    def weighed(self, bills: tuple[float | None, float | None], errors: float) -> Verdict:
+        """The verdict, given each side's bill and the larger share of errors."""
+        if not self.paired or errors > MOST_ERRORS:
+            return "unmeasured"
+        before, after = bills
+        cheaper = before and after is not None and after <= (1 - SAVING_THAT_MATTERS) * before
+        no_worse = self.gained >= self.lost and self.paired >= MIN_TEST_CASES
+        if self.verdict == "inconclusive" and cheaper and no_worse:
+            return "no worse and cheaper"
+        return self.verdict
+
 
 def compare(before: Scores, after: Scores) -> Comparison:
-    """An exact paired test on the cases that both sides scored."""
+    """An exact paired test of whole calls, on the cases that both sides scored."""
     return paired_test(before.marks, after.marks)
 
 

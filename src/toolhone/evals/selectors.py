@@ -3,7 +3,7 @@
 import inspect
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal, NamedTuple, Protocol
 
@@ -13,7 +13,7 @@ from toolhone.core.errors import InputError
 from toolhone.core.jsontext import Json
 from toolhone.core.loops import in_thread
 from toolhone.core.spec import count_tokens
-from toolhone.evals.model_cache import MeteredModel
+from toolhone.evals.model_cache import CapReached, MeteredModel
 from toolhone.execution import Executor
 from toolhone.execution.call_shapes import read_call
 from toolhone.files.python import import_object
@@ -21,9 +21,27 @@ from toolhone.functions.signature import signature_of
 from toolhone.layouts.search_tool import SearchTool
 from toolhone.models import Message, ModelError, Reply, Usage
 from toolhone.models.prompt_fit import DoesNotFit, check_context, check_whole, is_refusal_for_size
+from toolhone.models.protocol import SetupError
 
 MOST_TURNS = 3
+_MOST_CAUSES = 10
+_OUTAGES = (401, 402, 403, 408, 429)
+# By name, since each provider's library has its own and few of them are installed.
+_UNREACHABLE = ("ConnectionError", "APIConnectionError", "TransportError")
 ToolChoice = Literal["auto", "required"]
+
+
+class Sent(NamedTuple):
+    """One model call, as `Bill.add` takes it."""
+
+    messages: Sequence[Message]
+    tools: Sequence[ToolSpec]
+    system: str | None
+    used: Usage
+
+
+class Crash(Exception):
+    """The agent failed by itself, which counts against it. An outage is a `ModelError`."""
 
 
 class Decision(NamedTuple):
@@ -32,6 +50,8 @@ class Decision(NamedTuple):
     calls: Sequence[ToolCall]
     seconds: float
     usage: Usage | None = None
+    sent: Sequence[Sent] = ()
+    """Its model calls, where they are known."""
 
 
 class Question(NamedTuple):
@@ -53,7 +73,7 @@ class Selector(Protocol):
     def name(self) -> str: ...
 
     async def select(self, query: str, shown: Catalog) -> Decision:
-        """Decide among the tools of `shown`. Raises ModelError."""
+        """Decide among the tools of `shown`. Raises ModelError or Crash."""
         ...
 
 
@@ -86,16 +106,21 @@ class ModelSelector:
 
     async def select(self, query: str, shown: Catalog, question: Question = _PLAIN) -> Decision:
         model, messages = self._model_for(question), _opening(query, question)
-        usage, seconds = Usage(), 0.0
+        usage, seconds, sent = Usage(), 0.0, list[Sent]()
         for _ in range(MOST_TURNS):
             reply, took = await self.ask(model, messages, shown.specs)
             usage, seconds = usage + reply.usage, seconds + took
-            calls = [call for call in reply.calls if not is_tool_search(call, shown)]
+            sent.append(Sent(messages, shown.specs, self.system, reply.usage))
+            calls = [
+                replace(call, arguments=call.arguments or {})
+                for call in reply.calls
+                if not is_tool_search(call, shown)
+            ]
             if calls or not reply.calls:
-                return Decision(calls, seconds, usage)
+                return Decision(calls, seconds, usage, sent)
             results = await Executor(shown).arun(reply.calls)
             messages = [*messages, reply.message, Message.results(results)]
-        return Decision([], seconds, usage)
+        return Decision([], seconds, usage, sent)
 
     def _model_for(self, question: Question) -> MeteredModel:
         forced = self.tool_choice == "required" and not question.needs_no_tool
@@ -118,7 +143,7 @@ class ModelSelector:
             raise
         check_whole(self.name, specs, text, self.context, reply)
         if reply.stop == "max_tokens" and not (reply.calls or reply.text):
-            raise ModelError("The reply was cut off before any decision. Raise --max-tokens.")
+            raise Crash("The reply was cut off before any decision. Raise --max-tokens.")
         return reply, seconds
 
 
@@ -171,6 +196,10 @@ class FunctionSelector:
         answer = await in_thread(partial(self._function, query, *given, **named))
         return await answer if inspect.isawaitable(answer) else answer
 
+    def failure(self, error: Exception) -> ModelError | Crash:
+        message = f"{self.name} failed: {type(error).__name__}: {error}"
+        return ModelError(message) if _is_outage(error) else Crash(message)
+
     async def select(self, query: str, shown: Catalog, question: Question = _PLAIN) -> Decision:
         recorded: list[ToolCall] = []
         tools = _stand_ins(shown, question, recorded)
@@ -180,7 +209,7 @@ class FunctionSelector:
             # Text beside recorded calls is the agent's last word, not a tool's name.
             turns = [] if recorded and isinstance(answer, str) else list(_turns(answer))
         except Exception as error:
-            raise ModelError(f"{self.name} failed: {type(error).__name__}: {error}") from error
+            raise self.failure(error) from error
         decisions = ([call for call in turn if not is_tool_search(call, shown)] for turn in turns)
         usage = getattr(answer, "usage", None)
         return Decision(
@@ -188,6 +217,21 @@ class FunctionSelector:
             time.perf_counter() - started,
             usage if isinstance(usage, Usage) else None,
         )
+
+
+def _is_outage(error: BaseException | None) -> bool:
+    """Whether a provider was down, busy or not set up, by the error or one that led to it."""
+    for _ in range(_MOST_CAUSES):
+        if error is None:
+            break
+        status = getattr(error, "status_code", None) or getattr(error, "status", None)
+        if isinstance(status, int):
+            return status in _OUTAGES or status >= 500
+        names = {kind.__name__ for kind in type(error).__mro__}
+        if isinstance(error, SetupError | CapReached) or not names.isdisjoint(_UNREACHABLE):
+            return True
+        error = error.__cause__
+    return False
 
 
 def _names_history(function: Callable[..., Any]) -> bool:
@@ -231,9 +275,9 @@ def _stand_ins(shown: Catalog, question: Question, recorded: list[ToolCall]) -> 
 def _turns(answer: Any) -> Iterator[list[ToolCall]]:
     """The calls of each turn in whatever the function returned."""
     transcript = field_of(getattr(answer, "conversation", answer), "messages")
-    if transcript is None and isinstance(answer, list) and any(map(_is_message, answer)):
+    if transcript is None and isinstance(answer, list) and any(map(is_message, answer)):
         transcript = answer
-    if transcript is not None or _is_message(answer):
+    if transcript is not None or is_message(answer):
         yield from map(_calls_of, [answer] if transcript is None else transcript)
     elif isinstance(answer, str):
         if len(answer.split()) == 1:
@@ -245,7 +289,7 @@ def _turns(answer: Any) -> Iterator[list[ToolCall]]:
         ]
 
 
-def _is_message(value: Any) -> bool:
+def is_message(value: Any) -> bool:
     return any(field_of(value, name) is not None for name in ("role", "tool_calls", "calls"))
 
 

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 
 from toolhone.core.jsontext import Json
 from toolhone.layouts import kind_named
-from toolhone.reports.eval import VERDICT_STYLES, accuracy_with_interval
+from toolhone.reports.eval import VERDICT_STYLES, accuracy_with_interval, cost_sentence, headline
 from toolhone.reports.tasks import print_tasks
 from toolhone.reports.terminal import note, print_table, say, some_of
+from toolhone.usage.prices import dollars
 
 _MOST_SUGGESTIONS = 12
 _DRIFT = {"added": "new", "removed": "gone", "changed": "changed", "reworded": "reworded"}
@@ -23,13 +24,15 @@ def print_trials(trials: Sequence[Json]) -> None:
             trial["candidate"],
             "{right} of {scored}".format(**trial) if "right" in trial else "",
             f"{trial['tokens']:,}" if "tokens" in trial else "",
+            dollars(trial["bill"]) if trial.get("bill") else "",
             "kept" if trial["accepted"] else "rejected",
             trial["why"],
         )
         for trial in trials
     ]
     if rows:
-        print_table(["Tried on dev", "Right", "Tokens", "Decision", "Why"], rows, right=(1, 2))
+        header = ["Tried on dev", "Right", "Tokens", "Bill", "Decision", "Why"]
+        print_table(header, rows, right=(1, 2, 3))
         say()
 
 
@@ -132,11 +135,11 @@ def _accuracy_rows(result: Json) -> list[list[str]]:
         return [["Accuracy", "not measured", "not measured", ""]]
 
     def row(title: str, side: Json) -> list[str]:
-        was, now = evaluation["before"]["accuracy"], side["accuracy"]
+        was, now = evaluation["before"]["whole_accuracy"], side["whole_accuracy"]
         change = "" if None in (was, now) else f"{100 * (now - was):+.1f} points"
         return [title, *map(accuracy_with_interval, (evaluation["before"], side)), change]
 
-    title = "Accuracy by operation" if _judged_by_model(result) else "Retrieval accuracy"
+    title = headline(evaluation["selector"])
     bare = [side for side in evaluation["layouts"] if side["layout"].endswith("no examples")]
     rows = [
         row(f"{title} (95% interval)", evaluation["after"]),
@@ -145,6 +148,9 @@ def _accuracy_rows(result: Json) -> list[list[str]]:
     was, now = (round(evaluation[side]["prompt_tokens"] or 0) for side in ("before", "after"))
     if was and now:
         rows.append(["Prompt tokens per case", f"{was:,}", f"{now:,}", _change(was, now)])
+    was, now = (evaluation[side]["bill"] for side in ("before", "after"))
+    if was and now:
+        rows.append(["Bill per case", dollars(was), dollars(now), _change(was, now)])
     return rows
 
 
@@ -166,6 +172,8 @@ def _print_verdict(result: Json) -> None:
             judged = "merges and the precedents" if unjudged else "precedents"
             why = f" This is retrieval: only a model can judge the {judged}."
         say(f"Verdict: {verdict}.{why}", VERDICT_STYLES.get(verdict, "bold"))
+        if costs := cost_sentence(evaluation):
+            say(costs)
     if not result["budget_met"]:
         say(f"The budget of {result['max_tools']} is not met. {result['budget_reason']}", "yellow")
 
@@ -199,5 +207,5 @@ def _judged_by_model(result: Json) -> bool:
     return bool(evaluation) and not evaluation["selector"].startswith("retrieval")
 
 
-def _change(before: int, after: int) -> str:
+def _change(before: float, after: float) -> str:
     return f"{after / before - 1:+.0%}" if before and after != before else ""

@@ -4,9 +4,10 @@ from collections.abc import Callable
 
 from toolhone.core.jsontext import Json
 from toolhone.reports.terminal import print_table, say
+from toolhone.usage.prices import dollars
 
 _CONFUSIONS_SHOWN = 8
-VERDICT_STYLES = {"better": "bold green", "worse": "bold red"}
+VERDICT_STYLES = {"better": "bold green", "no worse and cheaper": "bold green", "worse": "bold red"}
 
 
 def percent(share: float) -> str:
@@ -14,10 +15,31 @@ def percent(share: float) -> str:
 
 
 def accuracy_with_interval(side: Json) -> str:
-    if side["accuracy"] is None:
+    if side["whole_accuracy"] is None:
         return "not measured"
-    low, high = side["interval"]
-    return f"{percent(side['accuracy'])} ({low:.0%} to {high:.0%})"
+    low, high = side["whole_interval"]
+    return f"{percent(side['whole_accuracy'])} ({low:.0%} to {high:.0%})"
+
+
+def headline(selector: str) -> str:
+    """The search ranks operations and writes no arguments."""
+    return "Retrieval accuracy" if selector.startswith("retrieval") else "Whole calls right"
+
+
+def cost_sentence(result: Json) -> str:
+    """What a verdict of "no worse" leaves open, and whose prices made the bill."""
+    said = []
+    if result.get("verdict") == "no worse and cheaper":
+        saving = 1 - result["after"]["bill"] / result["before"]["bill"]
+        said.append(
+            f"The bill is {saving:.0%} lower. A sample of this size cannot rule out a loss of "
+            f"{100 * result['margin']:.0f} points."
+        )
+    if result["bill"] is not None:
+        said.append(
+            f"The bill is at the prices of {result['prices']['name']}, with a prompt cache."
+        )
+    return " ".join(said)
 
 
 _MEASURES: list[tuple[str, str, Callable[[float], str]]] = [
@@ -27,7 +49,9 @@ _MEASURES: list[tuple[str, str, Callable[[float], str]]] = [
     ("Valid arguments", "arguments_valid", percent),
     ("Right argument values", "argument_values", percent),
     ("Prompt tokens per case", "prompt_tokens", "{:,.0f}".format),
+    ("  of them cached", "cached_tokens", "{:,.0f}".format),
     ("Reply tokens per case", "reply_tokens", "{:,.0f}".format),
+    ("Bill per case", "bill", dollars),
     ("Median seconds", "median_seconds", "{:.2f}".format),
 ]
 _KINDS = {"one_tool": "one tool", "several_tools": "several tools", "no_tool": "no tool"}
@@ -45,6 +69,8 @@ def print_evaluation(result: Json) -> None:
     if "verdict" in result:
         say()
         say(_verdict(result), VERDICT_STYLES.get(result["verdict"], "bold"))
+    if costs := cost_sentence(result):
+        say(costs)
     if confusions := result["confusions"][:_CONFUSIONS_SHOWN]:
         say()
         rows = [(pair["expected"], pair["chosen"], pair["times"]) for pair in confusions]
@@ -58,8 +84,8 @@ def measure_rows(sides: list[Json]) -> list[list[str]]:
     rows = [
         row("Tools shown", lambda side: side["tools"]),
         row("Spec tokens", lambda side: f"{side['tokens']:,}"),
-        row("Accuracy by operation (95%)", accuracy_with_interval),
-        row("Right", lambda side: f"{side['right']} of {side['scored']}"),
+        row(f"{headline(sides[0]['selector'])} (95%)", accuracy_with_interval),
+        row("Right", lambda side: f"{side['whole_calls']} of {side['scored']}"),
     ]
     if any(side["precedents"] for side in sides):
         rows.insert(2, row("Precedents shown", lambda side: side["precedents"]))
@@ -68,6 +94,8 @@ def measure_rows(sides: list[Json]) -> list[list[str]]:
         tallies = [side["by_kind"].get(kind) for side in sides]
         cells = ["{right} of {cases}".format(**tally) if tally else "" for tally in tallies]
         rows.append([f"  needing {_KINDS[kind]}", *cells])
+    if any(side["arguments_valid"] is not None for side in sides):
+        rows.append(row("Right operation", lambda side: f"{side['right']} of {side['scored']}"))
     for title, key, show in _MEASURES:
         cells = ["" if side[key] is None else show(side[key]) for side in sides]
         if any(cells):
@@ -91,4 +119,6 @@ def _verdict(result: Json) -> str:
         return f"Verdict: {result['verdict']} ({sides}: {evidence})"
     if not result["paired"]:
         return "Verdict: unmeasured (no case was scored on both sides)"
+    if not result["selector"].startswith("retrieval"):
+        return "Verdict: unmeasured (too many cases ended in an error)"
     return f"Verdict: unmeasured. Only a model can judge merged tools. In retrieval, {evidence}."

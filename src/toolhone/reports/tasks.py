@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 from toolhone.audit.findings import counted
 from toolhone.core.jsontext import Json
-from toolhone.reports.eval import VERDICT_STYLES, percent
+from toolhone.reports.eval import VERDICT_STYLES, cost_sentence, percent
 from toolhone.reports.terminal import excerpt, print_table, say
+from toolhone.usage.prices import dollars
 
 _FAILURES_SHOWN = 8
 _MEANS = (
@@ -28,6 +29,8 @@ def print_tasks(result: Json) -> None:
         say()
         say(f"Verdict: {result['verdict']}", VERDICT_STYLES.get(result["verdict"], "bold"))
         say(verdict_sentence(result))
+    if costs := cost_sentence(result):
+        say(costs)
     after = next(side for side in result["layouts"] if side["layout"] == result["layout"])
     failed = {each["id"]: each for each in after["attempts"] if each["success"] is False}
     if failed:
@@ -51,8 +54,12 @@ def task_rows(result: Json) -> list[list[str]]:
     for key, words, form in _MEANS:
         cells = [_mean(side[key], side["intervals"][key], form) for side in sides]
         rows.append([f"{words.capitalize()} a task", *cells])
+    rows.append(
+        row("Cached tokens a task", lambda side: _mean(side["cached_tokens"], None, ",.0f"))
+    )
+    rows.append(row("Bill a task", lambda side: dollars(side["bill"]) if side["bill"] else ""))
     rows.append(row("Spec tokens a request", lambda side: _mean(side["spec_tokens"], None, ",.0f")))
-    rows.append(row("Attempts cut short", lambda side: str(side["cut_short"] or "")))
+    rows.append(row("Crashed or cut short", lambda side: str(side["cut_short"] or "")))
     rows.append(row("Errors (not scored)", lambda side: str(side["errors"] or "")))
     if sides[2:]:
         rows.append(row(f"Against {sides[0]['layout']}", _against))

@@ -279,6 +279,25 @@ async def sdk(query, tools, history):
     return await agents.Runner.run(agent, query)
 
 
+async def team(query, tools):
+    from toolhone.teams import AgentPipeline
+
+    script = [ToolCall("1", "count_stock", {"item": "tea"}), "I do not know."]
+    return await AgentPipeline([Agent(ScriptedModel(script), tools)]).arun(query)
+
+
+def unanswered(query, tools):
+    return {"messages": [{"role": "user", "content": query}, {"role": "tool", "content": "5"}]}
+
+
+def crashing(query, tools):
+    raise RecursionError("too many steps")
+
+
+def cut_off(query, tools):
+    raise RuntimeError("no model") from ConnectionRefusedError()
+
+
 def blind(query):
     return "?"
 """
@@ -302,6 +321,21 @@ def test_the_users_own_agent(cli, folder, name, model_calls, tokens):
     assert (result["success"], result["tool_calls"]) == (1, 2), result
     assert (result["model_calls"], result["tokens"]) == (model_calls, tokens)
     assert not (folder.path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "success"), [("team", 0), ("unanswered", 0), ("crashing", 0), ("cut_off", None)]
+)
+def test_only_an_answer_counts_and_only_an_outage_is_left_out(cli, folder, name, success):
+    tasks = folder.tasks({"id": "a", "turns": [turn("How much tea?", answer="5")]})
+    done = cli("eval", *tasks, "--agent", f"{folder.write('own.py', AGENTS)}:{name}", "--json")
+    assert (done.json["success"], done.code) == (success, int(success is None))
+
+
+def test_an_agent_that_runs_out_of_steps_has_failed_whatever_it_left(cli, folder, server):
+    server.answer = lambda request: ("set_stock", {"item": "tea", "amount": 6})
+    result = cli("eval", *folder.deliveries(1), *server.options, "--max-steps", 2, "--json").json
+    assert attempts(result)["t1"]["faults"] == ["Reached the limit of 2 model calls."]
 
 
 def test_mistakes_are_told_before_any_request(cli, folder, clerk):

@@ -12,7 +12,7 @@ from toolhone.curate.constraints import lost_constraints
 from toolhone.evals import Case
 from toolhone.evals.evaluation import as_run, precedents_shown, shown_size
 from toolhone.evals.model_cache import Meter
-from toolhone.evals.scores import MOST_ERRORS, paired_test
+from toolhone.evals.scores import MOST_ERRORS, SAVING_THAT_MATTERS, paired_test
 from toolhone.models import ModelError
 from toolhone.models.prompt_fit import DoesNotFit
 from toolhone.plan import Plan, apply_plan
@@ -20,7 +20,6 @@ from toolhone.plan import Plan, apply_plan
 # A change that costs more must beat the noise of a few cases that flip either way.
 _LEAST_GAIN = 2
 _LEAST_GAIN_SHARE = 0.02
-_SAVING_THAT_MATTERS = 0.1
 
 
 class Candidate(NamedTuple):
@@ -36,6 +35,8 @@ class Measure(NamedTuple):
     marks: Mapping[str, float]
     errors: list[str]
     tokens: float
+    bill: float | None = None
+    """Of an item once the prompt cache is filled. Without it, tokens are what it costs."""
 
 
 class Exam(Protocol):
@@ -60,12 +61,15 @@ def decide(best: Measure | None, candidate: Measure) -> tuple[bool, str]:
     if best is None:
         return True, "it fits the model"
     _, _, gained, lost, paired = paired_test(best.marks, candidate.marks)
-    change = candidate.tokens / max(best.tokens, 1) - 1
-    why = f"{gained} gained, {lost} lost, {change:+.0%} tokens"
+    if best.bill and candidate.bill:
+        change, cost = candidate.bill / best.bill - 1, "bill"
+    else:
+        change, cost = candidate.tokens / max(best.tokens, 1) - 1, "tokens"
+    why = f"{gained} gained, {lost} lost, {cost} {change:+.0%}"
     if change > 0:
         return gained - lost >= max(_LEAST_GAIN, ceil(_LEAST_GAIN_SHARE * paired)), why
     # Two plans that get nothing right are no evidence that the cheaper is as good.
-    as_good_for_less = change <= -_SAVING_THAT_MATTERS and any(candidate.marks.values())
+    as_good_for_less = change <= -SAVING_THAT_MATTERS and any(candidate.marks.values())
     return gained > lost or (gained == lost and as_good_for_less), why
 
 
@@ -154,7 +158,7 @@ class Bench:
         entry: Json = {"candidate": label, "accepted": accepted, "why": why}
         if measure:
             entry |= {"right": round(sum(measure.marks.values())), "scored": len(measure.marks)}
-            entry |= {"tokens": round(measure.tokens)}
+            entry |= {"tokens": round(measure.tokens), "bill": measure.bill}
         self.log.append(entry)
         tally = f"{entry['right']} of {entry['scored']} right on dev, " if measure else ""
         self.notify(f"{label}: {tally}{'kept' if accepted else 'rejected'}")

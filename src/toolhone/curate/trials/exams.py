@@ -1,6 +1,6 @@
 """The two things that a plan is scored on: the first call for a case, and a whole task."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from math import ceil
 from statistics import fmean
@@ -53,7 +53,7 @@ class CaseExam:
     async def measure(self, candidate: Candidate, curated: Catalog) -> Measure:
         scores = await self.runner.score(curated, self.dev, candidate.label)
         tokens = scores.prompt_tokens or shown_size(curated, self.dev)[1]
-        return Measure(scores.marks, scores.errors, tokens)
+        return Measure(scores.marks, scores.errors, tokens, _warm(o.bill for o in scores.scored))
 
     async def confusions(self, curated: Catalog) -> list[Confusion]:
         """The model's mistakes on the train split, or the search's if that cannot be afforded."""
@@ -113,7 +113,14 @@ class TaskExam:
     async def measure(self, candidate: Candidate, curated: Catalog) -> Measure:
         subject = Subject(self.original, candidate.plan)
         side = (await self.evaluate(self.tried, subject=subject, layouts=[candidate.layout])).after
-        if calls := side.by_task("model_calls").values():
-            self._model_calls.append(fmean(calls))
-        tokens = list(side.by_task("tokens").values()) or [shown_size(curated, self.dev)[1]]
-        return Measure(side.by_task("success"), side.errors, fmean(tokens))
+        if calls := side.mean("model_calls"):
+            self._model_calls.append(calls)
+        tokens = side.mean("tokens") or shown_size(curated, self.dev)[1]
+        bill = _warm(side.by_task("bill").values())
+        return Measure(side.by_task("success"), side.errors, tokens, bill)
+
+
+def _warm(bills: Iterable[float | None]) -> float | None:
+    """Their mean without the first, which fills the cache and would weigh on a small sample."""
+    known = [bill for bill in bills if bill is not None]
+    return fmean(known[1:] or known) if known else None

@@ -20,8 +20,17 @@ from toolhone.evals.tasks.environment import MakeEnvironment, Subject
 from toolhone.evals.tasks.evaluation import MAX_STEPS, evaluate_tasks
 from toolhone.plan import Plan, apply_plan
 
-_OF_CASES = ("layout", "tools", "tokens", "right", "scored", "errors", "accuracy", "interval")
-_OF_TASKS = ("success", "scored", "model_calls", "tokens")
+_OF_CASES: tuple[str, ...] = (
+    "layout",
+    "tools",
+    "tokens",
+    "prompt_tokens",
+    "bill",
+    "scored",
+    "errors",
+)
+_OF_CASES += ("whole_calls", "right", "accuracy", "interval")
+_OF_TASKS = ("success", "scored", "model_calls", "tokens", "bill")
 _OTHER_COUNTS = (10, 3)
 _SHORT = "Some candidates were not tried. Raise --max-requests to go on from the cache."
 
@@ -91,7 +100,7 @@ class Trials:
             evidence["tool_choice"] = selector.tool_choice
         evidence |= {"test_cases": len(exam.test), "dev_cases": len(exam.dev)}
         for side in ("before", "after"):
-            evidence[side] = {key: result[side][key] for key in (*_OF_CASES, "prompt_tokens")}
+            evidence[side] = {key: result[side][key] for key in _OF_CASES}
         plan = proposal.plan.replace(evidence=evidence)
         return replace(proposal, plan=plan, evaluation=evaluation)
 

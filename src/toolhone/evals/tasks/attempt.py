@@ -1,7 +1,7 @@
 """One attempt at one task, by a model in our loop or by the user's own agent."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from time import perf_counter
 from typing import Any
 
@@ -10,13 +10,23 @@ from toolhone.core import Catalog, Invocation, Proceed, ToolResult, ToolSpec, re
 from toolhone.core.jsontext import Json, to_text
 from toolhone.core.secrets import redact
 from toolhone.core.tool import Stage
-from toolhone.evals.selectors import FunctionSelector, ModelSelector, field_of
+from toolhone.evals.runner import charged, reported
+from toolhone.evals.selectors import (
+    Crash,
+    FunctionSelector,
+    ModelSelector,
+    Sent,
+    field_of,
+    is_message,
+)
 from toolhone.evals.tasks.task import Task
-from toolhone.models import Message, ModelError, Reply
+from toolhone.models import Message, ModelError, Reply, Usage
 from toolhone.models.prompt_fit import DoesNotFit
 from toolhone.models.protocol import OnText
+from toolhone.teams.team import TeamRun
+from toolhone.usage.bill import Bill
 
-MEASURES = ("model_calls", "tool_calls", "tool_errors", "tokens", "seconds")
+MEASURES = ("model_calls", "tool_calls", "tool_errors", "tokens", "bill", "seconds")
 _LONGEST_ENTRY = 2000
 
 
@@ -30,12 +40,14 @@ class Attempt:
     tool_calls: int = 0
     tool_errors: int = 0
     tokens: int | None = None
+    cached_tokens: int | None = None
+    bill: float | None = None
     seconds: float = 0.0
     spec_tokens: int | None = None
     """The rent of the tools that its first request showed."""
     answers: list[str] = field(default_factory=list)
     stops: list[str] = field(default_factory=list)
-    """Why each turn that was cut short ended."""
+    """Why each turn that was cut short ended. Any of them fails the attempt."""
     transcript: list[Json] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
     error: str | None = None
@@ -62,47 +74,53 @@ class Attempt:
         text = text if len(text) <= _LONGEST_ENTRY else f"{text[:_LONGEST_ENTRY]}…"
         self.transcript.append({"role": role, "text": text, **more})
 
-    def note_call(self, name: str, arguments: object, result: ToolResult) -> None:
-        self.tool_calls += 1
+    def note_call(
+        self, name: str, arguments: object, result: ToolResult, work: bool = True
+    ) -> None:
+        """A call that only passes work on, to a script or an agent, is not counted as one."""
+        self.tool_calls += work
         self.tool_errors += result.is_error
         self.note("call", to_text(arguments or {}), name=redact(name))
         self.note("result", result.text, failed=result.is_error)
 
-    def note_messages(self, messages: Sequence[Message]) -> None:
+    def note_messages(self, messages: Sequence[Message], tools: Catalog) -> None:
         for message, following in zip(messages, [*messages[1:], None], strict=False):
-            if message.text:
+            if message.text and message.role != "user":
                 self.note(message.role, message.text)
             results = following.tool_results if following else ()
             for call, result in zip(message.calls, results, strict=False):
-                self.note_call(call.name, call.arguments, result)
+                tool = tools.get(call.name)
+                self.note_call(call.name, call.arguments, result, not (tool and tool.delegates))
 
-    def spend(self, model_calls: int, tokens: int | None) -> None:
+    def spend(self, model_calls: int, used: Usage, cost: tuple[float, int]) -> None:
         self.model_calls = (self.model_calls or 0) + model_calls
-        if tokens:
-            self.tokens = (self.tokens or 0) + tokens
+        if used.total_tokens:
+            self.tokens = (self.tokens or 0) + used.total_tokens
+            self.bill = (self.bill or 0) + cost[0]
+            self.cached_tokens = (self.cached_tokens or 0) + cost[1]
 
 
-async def by_model(attempt: Attempt, selector: ModelSelector, tools: Catalog, steps: int) -> None:
+async def by_model(
+    attempt: Attempt, selector: ModelSelector, tools: Catalog, bill: Bill, steps: int
+) -> None:
     """Raises ModelError, and DoesNotFit only if not even the first prompt fits."""
-    model = _Asked(selector, attempt)
-    agent = Agent(model, tools, limits=Limits(turns=steps))
+    model = _Asked(selector, attempt, bill)
+    agent = Agent(model, tools, system=selector.system, limits=Limits(turns=steps))
     conversation = Conversation()
     for turn in attempt.task.turns:
+        attempt.note("user", turn.query)
         model.must_call = selector.tool_choice == "required" and bool(turn.calls)
         try:
             run = await agent.arun(turn.query, conversation=conversation)
         except RunFailed as failure:
-            run, cause = failure.run, failure.__cause__
-            # To outgrow the context on the way is a layout's own doing, and so is judged.
-            if not (isinstance(cause, DoesNotFit) and attempt.model_calls):
-                attempt.note_messages(run.conversation.messages[len(conversation.messages) :])
-                raise (cause if isinstance(cause, ModelError) else failure) from None
-        attempt.note_messages(run.conversation.messages[len(conversation.messages) :])
+            run = failure.run
+        attempt.note_messages(run.conversation.messages[len(conversation.messages) :], tools)
+        model.raise_outage()
         _note_ending(attempt, run)
         conversation = run.conversation
 
 
-def _note_ending(attempt: Attempt, run: AgentRun) -> None:
+def _note_ending(attempt: Attempt, run: AgentRun | TeamRun) -> None:
     attempt.answers.append(run.text if run.value is None else to_text(run.value))
     if not run.ok:
         attempt.stops.append(redact(run.reason))
@@ -111,9 +129,10 @@ def _note_ending(attempt: Attempt, run: AgentRun) -> None:
 class _Asked:
     """The eval's model for one attempt. Only a turn's first reply can be made to hold a call."""
 
-    def __init__(self, selector: ModelSelector, attempt: Attempt) -> None:
+    def __init__(self, selector: ModelSelector, attempt: Attempt, bill: Bill) -> None:
         self.name, self.must_call = selector.name, False
-        self._selector, self._attempt = selector, attempt
+        self._selector, self._attempt, self._bill = selector, attempt, bill
+        self._outage: ModelError | None = None
         self._model = selector.model.repeated(attempt.repeat)
 
     async def complete(
@@ -129,15 +148,33 @@ class _Asked:
         self.must_call = False
         if attempt.spec_tokens is None:
             attempt.spec_tokens = rent(tools)
-        reply, seconds = await self._selector.ask(model, messages, tools)
+        try:
+            reply, seconds = await replace(self._selector, system=system).ask(
+                model, messages, tools
+            )
+        except Crash as crash:
+            raise ModelError(str(crash)) from None
+        except ModelError as error:
+            # To outgrow the context on the way is a layout's own doing, and so is judged.
+            if not (isinstance(error, DoesNotFit) and attempt.model_calls):
+                self._outage = error
+            raise
         # A cached reply counts for as long as it took at first.
         attempt.seconds += seconds - (perf_counter() - started)
-        attempt.spend(1, reply.usage.total_tokens)
+        cost = charged(self._bill, [Sent(messages, tools, system, reply.usage)])
+        attempt.spend(1, reply.usage, cost)
         return reply
 
+    def raise_outage(self) -> None:
+        """Also one that an agent met as a tool of another, which went on without it."""
+        if self._outage is not None:
+            raise self._outage
 
-async def by_function(attempt: Attempt, agent: FunctionSelector, tools: Catalog) -> None:
-    """Call the user's agent for each turn, on `watched` tools. Raises ModelError if it raises."""
+
+async def by_function(
+    attempt: Attempt, agent: FunctionSelector, tools: Catalog, bill: Bill
+) -> None:
+    """Call the user's agent for each turn, on `watched` tools. Raises ModelError or Crash."""
     history: list[tuple[str, str]] = []
     for turn in attempt.task.turns:
         attempt.note("user", turn.query)
@@ -145,12 +182,11 @@ async def by_function(attempt: Attempt, agent: FunctionSelector, tools: Catalog)
             try:
                 answer = await agent.call(turn.query, tools, history)
             except Exception as error:
-                raise ModelError(f"{agent.name} failed: {type(error).__name__}: {error}") from error
-        if scope.model_calls:
-            attempt.spend(scope.model_calls, scope.usage.total_tokens)
-        elif spent := _spent_on(answer):
-            attempt.spend(*spent)
-        if isinstance(answer, AgentRun):
+                raise agent.failure(error) from error
+        calls, used = (scope.model_calls, scope.usage) if scope.model_calls else _spent_on(answer)
+        if calls:
+            attempt.spend(calls, used, reported(bill, used, calls))
+        if isinstance(answer, AgentRun | TeamRun):
             _note_ending(attempt, answer)
         else:
             attempt.answers.append(_words_of(answer))
@@ -158,21 +194,22 @@ async def by_function(attempt: Attempt, agent: FunctionSelector, tools: Catalog)
         history += [("user", turn.query), ("assistant", attempt.answers[-1])]
 
 
-def watched(tools: Catalog, attempt: Attempt) -> Catalog:
-    """The tools, noting each call that an agent makes through any host."""
-    return tools.replace(middleware=(_Watch(attempt), *tools.middleware))
+def watched(tools: Catalog, attempt: Attempt, *, only_nested: bool) -> Catalog:
+    """The tools, noting each call that a model, a script or an agent makes through any host."""
+    return tools.replace(middleware=(_Watch(attempt, only_nested), *tools.middleware))
 
 
+@dataclass(frozen=True, eq=False)
 class _Watch:
+    attempt: Attempt
+    only_nested: bool
     stage = Stage.METRICS
 
-    def __init__(self, attempt: Attempt) -> None:
-        self._attempt = attempt
-
     async def __call__(self, invocation: Invocation, proceed: Proceed) -> ToolResult:
-        result = await proceed(invocation)
-        if invocation.parent is None:
-            self._attempt.note_call(invocation.name, invocation.arguments, result)
+        result, parent = await proceed(invocation), invocation.parent
+        if parent.tool.delegates if parent else not self.only_nested:
+            work = not invocation.tool.delegates
+            self.attempt.note_call(invocation.name, invocation.arguments, result, work)
         return result
 
 
@@ -189,28 +226,42 @@ def _replies(answer: Any) -> list[Any]:
     return replies
 
 
-def _spent_on(answer: Any) -> tuple[int, int | None] | None:
+def _spent_on(answer: Any) -> tuple[int, Usage]:
     """Model calls and tokens, as Pydantic AI, the OpenAI Agents SDK or LangChain report them."""
     usage = getattr(getattr(answer, "context_wrapper", answer), "usage", None)
     if not hasattr(usage, "requests") and callable(usage):
         usage = usage()
     if isinstance(requests := getattr(usage, "requests", None), int):
-        return requests, getattr(usage, "total_tokens", None)
+        return requests, _usage(usage)
     replies = _replies(answer)
-    counts = [field_of(field_of(reply, "usage_metadata"), "total_tokens") for reply in replies]
     # A lone message is the last of who knows how many.
     if not replies or replies[0] is answer:
-        return None
-    return len(replies), sum(filter(None, counts))
+        return 0, Usage()
+    return len(replies), sum((_usage(field_of(r, "usage_metadata")) for r in replies), Usage())
+
+
+def _usage(counts: Any) -> Usage:
+    total, written = (field_of(counts, key) or 0 for key in ("total_tokens", "output_tokens"))
+    cached = (
+        field_of(counts, "cache_read_tokens")
+        or field_of(field_of(counts, "input_tokens_details"), "cached_tokens")
+        or field_of(field_of(counts, "input_token_details"), "cache_read")
+    )
+    return Usage(total - written, written, cached or 0)
 
 
 def _words_of(answer: Any) -> str:
-    for name in ("final_output", "output"):
+    """What the user would read, and nothing else that the run holds, such as a tool's result."""
+    for name in ("final_output", "output", "structured_response", "answer"):
         if (output := field_of(answer, name)) is not None:
             return to_text(output)
     if replies := _replies(answer):
         return "".join(_texts(field_of(replies[-1], "content") or ""))
-    return "" if answer is None else to_text(answer)
+    is_run = any(hasattr(answer, name) for name in ("final_output", "output"))
+    is_history = isinstance(answer, list) and any(map(is_message, answer))
+    if answer is None or is_run or is_history or field_of(answer, "messages") is not None:
+        return ""
+    return text if isinstance(text := getattr(answer, "text", None), str) else to_text(answer)
 
 
 def _texts(content: Iterable[Any]) -> Iterator[str]:

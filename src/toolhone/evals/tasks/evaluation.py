@@ -15,7 +15,7 @@ from toolhone.core.secrets import redact
 from toolhone.evals.cases import MIN_TEST_CASES, Case
 from toolhone.evals.evaluation import CURRENT, as_run, default_layouts, laid_out
 from toolhone.evals.runner import FAILURES_BEFORE_GIVING_UP, Runner
-from toolhone.evals.selectors import FunctionSelector, ModelSelector
+from toolhone.evals.selectors import Crash, FunctionSelector, ModelSelector
 from toolhone.evals.tasks.attempt import Attempt, by_function, by_model, watched
 from toolhone.evals.tasks.environment import (
     Environment,
@@ -31,6 +31,7 @@ from toolhone.models import ModelError
 from toolhone.models.prompt_fit import DoesNotFit
 from toolhone.runtime import ranks
 from toolhone.search.finder import finder_of, share_finder
+from toolhone.usage.bill import Bill
 
 T = TypeVar("T")
 Evaluator = Callable[..., Coroutine[Any, Any, TaskEvaluation]]
@@ -87,7 +88,8 @@ async def evaluate_tasks(
     sides = [job.without_unjudged(side) for side in sides]
     warnings = [*_cautions(job, catalog, lacking), *job.warnings, *_errors(sides)]
     idle = [task.id for task in tasks if job.goals[task].idle]
-    return TaskEvaluation(agent.name, len(tasks), repeats, sides, idle, warnings, catalog)
+    prices = runner.bill().prices.to_json()
+    return TaskEvaluation(agent.name, len(tasks), repeats, sides, idle, warnings, catalog, prices)
 
 
 @dataclass
@@ -133,7 +135,7 @@ class _Job:
         self.failures, self.answered, self.ranked = [], False, None
         # A whole round before the next, so that a run that is stopped has the most tasks.
         attempts = [Attempt(task, repeat) for repeat in range(self.repeats) for task in self.tasks]
-        await self._each(layout, attempts, partial(self._attempt, layout))
+        await self._each(layout, attempts, partial(self._attempt, layout, self.runner.bill()))
         return TaskSide(layout, attempts)
 
     async def _each(
@@ -157,7 +159,7 @@ class _Job:
             except ExceptionGroup as errors:
                 raise errors.exceptions[0] from errors.exceptions[0].__cause__
 
-    async def _attempt(self, layout: str, attempt: Attempt) -> None:
+    async def _attempt(self, layout: str, bill: Bill, attempt: Attempt) -> None:
         task = attempt.task
         if self.goals[task].unjudged:
             return
@@ -165,27 +167,31 @@ class _Job:
             attempt.error = redact(str(self.failures[-1]))
             return
         async with fresh_environment(self.make, task) as environment:
-            await self._run(attempt, await self._shown(environment, layout, attempt))
+            await self._run(attempt, await self._shown(environment, layout, attempt), bill)
             if attempt.error:
                 return
             wrong = differences(self.goals[task].state, await environment.state())
-        unsaid = [f"The answer does not hold '{text}'" for text in task.unsaid(attempt.answers)]
-        attempt.faults = [*wrong, *map(redact, unsaid)]
+        # An agent that crashed or ran out of steps has failed, whatever state it left.
+        unsaid = [] if attempt.stops else task.unsaid(attempt.answers)
+        attempt.faults = [*attempt.stops, *wrong]
+        attempt.faults += [redact(f"The answer does not hold '{text}'") for text in unsaid]
         if wrong and task not in self.confirmed:
             await self._confirm(task)
 
-    async def _run(self, attempt: Attempt, tools: Catalog) -> None:
+    async def _run(self, attempt: Attempt, tools: Catalog, bill: Bill) -> None:
         started = perf_counter()
         try:
             if isinstance(self.agent, ModelSelector):
-                await by_model(attempt, self.agent, tools, self.max_steps)
+                await by_model(attempt, self.agent, tools, bill, self.max_steps)
             else:
-                await by_function(attempt, self.agent, tools)
+                await by_function(attempt, self.agent, tools, bill)
+        except Crash as crash:
+            attempt.stops.append(redact(str(crash)))
         except ModelError as error:
             self.failures.append(error)
             attempt.error = redact(str(error))
         attempt.seconds += perf_counter() - started
-        self.answered |= bool(attempt.answers or attempt.model_calls)
+        self.answered |= bool(attempt.answers or attempt.model_calls or attempt.stops)
 
     async def _shown(self, environment: Environment, layout: str, attempt: Attempt) -> Catalog:
         binding = environment.catalog, attempt.note_call, environment.thread
@@ -196,8 +202,7 @@ class _Job:
             catalog = laid_out(original, "top-k", self.k)
         else:
             catalog = laid_out(self.subject.bound(*binding), layout, self.k)
-        if isinstance(self.agent, FunctionSelector):
-            catalog = watched(catalog, attempt)
+        catalog = watched(catalog, attempt, only_nested=isinstance(self.agent, ModelSelector))
         if ranks(catalog):
             # A running agent has its index, so building one is no part of a task's time.
             last = self.ranked

@@ -48,6 +48,8 @@ async def replay(environment: Environment, subject: Subject) -> Goal:
             complaint = complaint or redact(f"{name}: {result.text}")
     state = await environment.state()
     idle = not differences(state, start) and not task.unsaid([""] * len(task.turns))
+    if idle and complaint:  # the call that failed may be the one that was to change something
+        return Goal(None, unjudged=f"Its own call failed, and left nothing to check. {complaint}")
     return Goal(state, idle, complaint)
 
 

@@ -7,8 +7,17 @@ from statistics import fmean
 
 from toolhone.core import Catalog
 from toolhone.core.jsontext import Json
-from toolhone.evals.scores import Comparison, Verdict, mean_interval, paired_test, wilson
+from toolhone.evals.scores import (
+    MOST_ERRORS,
+    Comparison,
+    Verdict,
+    mean_interval,
+    paired_test,
+    wilson,
+)
 from toolhone.evals.tasks.attempt import MEASURES, Attempt
+
+_SIZES = ("spec_tokens", "cached_tokens")
 
 
 @dataclass(frozen=True)
@@ -22,6 +31,14 @@ class TaskSide:
     def errors(self) -> list[str]:
         return [attempt.error for attempt in self.attempts if attempt.error]
 
+    @property
+    def error_share(self) -> float:
+        return len(self.errors) / max(len(self.attempts), 1)
+
+    def mean(self, measure: str) -> float | None:
+        values = self.by_task(measure).values()
+        return fmean(values) if values else None
+
     def by_task(self, measure: str) -> dict[str, float]:
         """A mean for each task. Its repeats are not independent evidence, so it counts once."""
         values = defaultdict(list)
@@ -33,7 +50,7 @@ class TaskSide:
     def to_json(self, idle: Sequence[str]) -> Json:
         scored = self.by_task("success")
         shares = list(scored.values())
-        values = {name: list(self.by_task(name).values()) for name in (*MEASURES, "spec_tokens")}
+        values = {name: list(self.by_task(name).values()) for name in (*MEASURES, *_SIZES)}
         return {
             "layout": self.layout,
             "scored": len(shares),
@@ -80,6 +97,7 @@ class TaskEvaluation:
     warnings: Sequence[str]
     catalog: Catalog
     """As the first task was shown it. Its environment is closed."""
+    prices: Json
 
     @property
     def after(self) -> TaskSide:
@@ -93,7 +111,15 @@ class TaskEvaluation:
     def verdict(self) -> Verdict | None:
         if (comparison := self.comparison) is None:
             return None
-        return comparison.verdict if comparison.paired else "unmeasured"
+        before, after = self.sides[0], self.after
+        bills = before.mean("bill"), after.mean("bill") if after.mean("success") else None
+        return comparison.weighed(bills, max(before.error_share, after.error_share))
+
+    @property
+    def failed(self) -> bool:
+        """Whether it is worse, or too much of it ended in errors to tell."""
+        errors = max(self.sides[0].error_share, self.after.error_share)
+        return self.verdict == "worse" or errors > MOST_ERRORS
 
     def to_json(self) -> Json:
         """What `toolhone eval --tasks --json` prints."""
@@ -105,6 +131,7 @@ class TaskEvaluation:
             "repeats": self.repeats,
             "passed_by_doing_nothing": list(self.idle),
             "warnings": list(self.warnings),
+            "prices": self.prices,
         }
         for side in self.sides[1:]:
             changes = {name: side.change_in(name, before) for name in MEASURES}
@@ -117,5 +144,6 @@ class TaskEvaluation:
         result = whole | brief[self.after.layout]
         if self.comparison is not None:
             result |= self.comparison._asdict() | {"verdict": self.verdict}
+            result |= {"margin": self.comparison.margin}
             result |= {"before": brief[before.layout], "after": brief[self.after.layout]}
         return result | {"layouts": list(sides.values())}

@@ -20,7 +20,13 @@ from toolhone.text.words import key_words
 
 _SHAPE = '{"id": "...", "turns": [{"query": "...", "calls": [{"name": "...", "arguments": {}}]}]}'
 _WORDS_THAT_STAND_ALONE = 4
-_STRAIGHT = str.maketrans("‘’“”‑–", "''\"\"--")
+_STRAIGHT = str.maketrans("‘’“”‑–−", "''\"\"---")
+# Not within a longer number, a fraction or a time, and not after a minus sign.
+_NUMBER_STARTS = r"(?<!\w)(?<!\d[.,/:])(?<!(?<!\w)[-.])(?<!(?<!\w)-[$€£])"
+_NUMBER_ENDS = (
+    r"(?!\d|[.,]\d*[1-9]|[., ]\d{3}(?!\d)|[/:e]\d"
+    r"|k\b| (?:thousand|million|billion|mil|millon|millones)\b)"
+)
 
 
 class Turn(NamedTuple):
@@ -54,21 +60,16 @@ class Task:
 
 
 def _holds(answer: str, text: str) -> bool:
-    """Whole words and whole numbers only: neither 42 nor 4.5 holds 4."""
-    wanted = _plain(text)
-    start = r"(?<!\w)(?<!\d[.,])" if wanted[0].isdigit() else r"(?<![a-z0-9])"
-    end = r"(?!\d|[.,]\d*[1-9])" if wanted[-1].isdigit() else r"(?![a-z0-9])"
+    """Whole words and whole numbers only: none of 42, 4.5, 4,000 and -4 holds 4."""
+    wanted, said = _plain(text), _plain(answer)
     pattern = re.escape(wanted)
     if wanted[0].isalnum():
-        pattern = start + pattern
+        pattern = (_NUMBER_STARTS if wanted[0].isdigit() else r"(?<![a-z0-9])") + pattern
     if wanted[-1].isalnum():
-        pattern += end
-    return any(re.search(pattern, said) for said in _with_and_without_separators(_plain(answer)))
-
-
-def _with_and_without_separators(text: str) -> tuple[str, ...]:
-    """1,250 and 1.250 are also 1250."""
-    return text, *(re.sub(rf"(?<=\d)\{sign}(?=\d{{3}}(?!\d))", "", text) for sign in ",.")
+        pattern += _NUMBER_ENDS if wanted[-1].isdigit() else r"(?![a-z0-9])"
+    # 1,250, 1.250 and 1 250 are also 1250.
+    joined = (re.sub(rf"(?<=\d)[{sign}](?=\d{{3}}(?!\d))", "", said) for sign in ",. ")
+    return any(re.search(pattern, each) for each in (said, *joined))
 
 
 def _plain(text: str) -> str:
