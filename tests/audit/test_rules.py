@@ -226,7 +226,7 @@ def test_only_results_that_a_model_reads_are_oversized(tmp_path):
     report = audit([dump, count], spans=read_trace(tmp_path / "trace.jsonl"))
     (finding,) = (each for each in report.findings if each.rule == "oversized-result")
     assert finding.tools == ("dump",)
-    assert "in 1 of 3 calls, at most 12,0" in finding.message
+    assert "in 1 of 2 calls, at most 12,0" in finding.message
 
 
 def test_half_a_catalog_is_not_audited():

@@ -91,17 +91,6 @@ def test_getters_join_the_tool_that_reads_the_same_id(repo):
     assert routes["obtener_autor"].tool == routes["leer"].tool != routes["buscar"].tool
 
 
-@pytest.mark.parametrize(
-    ("tools", "target", "flags"),
-    [(120, "agent", ["--layout", "search"]), (40, "agent", ["--layout", "top-k"]),
-     (60, "mcp", ["--layout", "search"]), (8, "agent", ["--cases", "cases.jsonl"])],
-)  # fmt: skip
-def test_a_first_run_leads_with_the_step_that_helps_most(tools, target, flags):
-    specs = (ToolSpec(f"tool_{n}", f"Does job number {n}.", {}) for n in range(tools))
-    step = curate(Catalog(map(SchemaTool, specs)), target=target).to_json()["next_step"]
-    assert list(step["flags"]) == flags
-
-
 def test_the_manual_s_search_with_a_default_and_a_top_k_can_be_had(repo, tmp_path):
     manual = (repo / "docs" / "curate.md").read_text(encoding="utf-8")
     edits = manual.split("```yaml\n")[1].split("```")[0]

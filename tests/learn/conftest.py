@@ -48,9 +48,9 @@ class Use:
         self.trace.write_text("".join(json.dumps(span) + "\n" for span in self.spans))
         return "learn", self.plan, "--traces", self.trace
 
-    def learnt(self, more=""):
+    def learnt(self, more="", min_times=3):
         self.save(more)
-        return learn(self.plan, [self.trace]).to_json()
+        return learn(self.plan, [self.trace], min_times=min_times).to_json()
 
 
 @pytest.fixture(autouse=True)

@@ -61,7 +61,6 @@ def test_schedule_event_and_its_stop_where_a_list_has_several(cli, use):
         use.run(
             f"Meet {name} at {number + 5}:00",
             ("list_users", {"name": name}, [{"id": number}]),
-            ("list_events", {"user": number}, [{"title": "Lunch"}]),
             ("create_event", {"user": number, "time": f"{number + 5}:00"}),
         )
     result = cli(*use.save(), "--accept", "--json").json
@@ -75,16 +74,10 @@ def test_schedule_event_and_its_stop_where_a_list_has_several(cli, use):
         return [{"id": 1}, {"id": 2}] if name == "twins" else [{"id": 7}]
 
     @tool
-    def list_events(user: int):
-        return []
-
-    @tool
     def create_event(user: int, time: str):
         made.append((user, time))
 
-    executor = Executor(
-        apply_plan(read_plan(use.plan), load(list_users, list_events, create_event))
-    )
+    executor = Executor(apply_plan(read_plan(use.plan), load(list_users, create_event)))
     calls = [ToolCall("", "create_event_by_name", {"name": n, "time": "9"}) for n in ("x", "twins")]
     worked, stopped = executor.run(calls)
     assert (worked.is_error, made) == (False, [(7, "9")])
@@ -149,7 +142,7 @@ def test_a_write_is_never_joined_to_a_choice(use, calls):
     ("refund", "why"),
     [
         ("payment", "the model went on to refund only for one value of get_order's 'status'"),
-        ("id", "the model read get_order and did not always go on to refund"),
+        ("id", "the model read get_order only to decide whether to call refund"),
     ],
 )
 def test_nor_to_a_decision_whether_to_write(use, refund, why):
@@ -161,6 +154,41 @@ def test_nor_to_a_decision_whether_to_write(use, refund, why):
         use.run(f"Refund o{number} if it is lost", *calls)
     result = use.learnt()
     assert (result["composites"], result["rejected"][0]["why"]) == ([], why)
+
+
+def test_nor_to_a_read_that_was_only_a_check_even_if_it_always_passed(use):
+    for number, _ in PEOPLE:
+        checked = ("get_pull", {"id": f"pr{number}"}, {"mergeable": True})
+        use.run(f"Merge pr{number}", checked, ("merge_pull", {"id": f"pr{number}"}))
+    assert use.learnt()["composites"] == []
+
+
+@pytest.mark.parametrize(
+    ("asked", "why"),
+    [
+        (
+            lambda n: "Money back, please" if n % 3 else "Reimburse it",
+            "small values of find_order's",
+        ),
+        (lambda n: "Refund it", "small values of find_order's 'total'"),
+    ],
+)
+def test_nor_to_a_threshold(use, asked, why):
+    for n in range(30):
+        order = {"id": f"ORD-{n}", "total": 20 + n if n % 3 else 5000 + n}
+        refund = [("refund", {"order": f"ORD-{n}"})] if n % 3 else []
+        use.run(asked(n), ("find_order", {"email": f"c{n}@example.com"}, order), *refund)
+    result = use.learnt()
+    assert result["composites"] == [] and why in result["rejected"][0]["why"]
+
+
+@pytest.mark.parametrize(("other", "learnt"), [("Refund this order", 0), ("Where is it now", 1)])
+def test_one_stop_for_the_same_request_is_a_condition_and_for_another_is_not(use, other, learnt):
+    for n in range(9):
+        refund = [("refund", {"order": f"ORD-{n}"})] if n != 4 else []
+        found = ("find_order", {"email": f"c{n}@example.com"}, {"id": f"ORD-{n}"})
+        use.run("Refund this order" if refund else other, found, *refund)
+    assert len(use.learnt()["composites"]) == learnt
 
 
 def test_reads_may_take_the_first_hit_and_stop_before_a_choice(use):

@@ -2,12 +2,16 @@ import json
 import sys
 import tracemalloc
 
+import pytest
+
 from toolhone import Executor, ToolCall, load
 from toolhone.execution.tracing import Tracer
 from toolhone.execution.tracing.span import Span
-from toolhone.learn import episodes, sequences
+from toolhone.learn import sequences
 from toolhone.learn.job import learn
 from toolhone.plan import read_plan
+from toolhone.usage.readers import reader
+from toolhone.usage.readers.own import transcripts_of
 
 ORDER = ("get_order", {"id": 1})
 
@@ -22,7 +26,7 @@ def test_examples_come_from_runs_that_worked(use):
     use.run("Refund the blue teapot", ORDER, ORDER, ("refund", {"id": 1}))
     use.run("Wipe the whole disk", ("wipe", {}))
     more = "examples: {get_order: [already known words]}\npolicy: {deny: [wipe]}\n"
-    result = use.learnt(more)
+    result = use.learnt(more, min_times=1)
     assert result["examples"] == {"get_order": ["Where is my order?"]}
     assert result["precedents"] == [
         {"request": "Refund the blue teapot", "calls": ("get_order", "refund")}
@@ -39,9 +43,64 @@ def test_a_search_is_learnt_with_the_call_that_answered_it(use):
     use.call(*ORDER)
     use.search("weather forecast", "refund", fits=False)
     use.call(*ORDER)
-    result = use.learnt()
+    result = use.learnt(min_times=1)
     assert result["examples"] == {"get_order": ["parcel whereabouts"], "refund": ["money back"]}
     assert result["empty_searches"] == [{"query": "weather forecast", "times": 1}]
+
+
+def test_a_search_that_missed_is_learnt_with_the_tool_that_was_found_in_the_end(use):
+    for _ in range(3):
+        use.search("save a fact", "hset")
+        use.search("", "create_entities")
+        use.call("create_entities", {})
+    assert use.learnt()["examples"] == {"create_entities": ["save a fact"]}
+
+
+def test_only_words_that_recur_are_learnt_and_an_argument_is_masked(use):
+    for number in range(3):
+        use.run(f"Where is parcel P{number}?", ("get_order", {"id": f"P{number}"}))
+    use.run("Where is the order?", ORDER)
+    use.run("Where is the parcel of Ana Ruiz?", ORDER)
+    use.run("Who am I?", ("get_user", {}))
+    assert use.learnt()["examples"] == {
+        "get_order": ["Where is parcel <id>?", "Where is the order?"]
+    }
+
+
+@pytest.mark.parametrize(
+    "reaction", ["no, eso no, la habitación", "That's not what I asked", "Te has equivocado"]
+)
+def test_a_call_that_the_user_corrected_teaches_nothing_nor_does_the_correction(use, reaction):
+    for number in range(3):
+        use.run("Which room is it?", ("get_bill", {}), conversation=str(number))
+        said = [["user", "Which room is it?"], ["assistant", "It is 80."]]
+        use.run(reaction, ("get_room", {}), conversation=str(number), history=said, start=9e3)
+    assert use.learnt()["examples"] == {}
+
+
+def test_an_answer_to_a_question_teaches_nothing_unless_the_question_was_open(use):
+    for _ in range(3):
+        use.run("the one from last week", ("close", {}), history=[["assistant", "¿Cuál?"]])
+        use.run("show the bill", ("get_bill", {}), history=[["assistant", "Anything else?"]])
+    assert use.learnt()["examples"] == {"get_bill": ["show the bill"]}
+
+
+def test_logs_become_cases_with_their_history_and_no_personal_value(cli, use):
+    use.run(
+        "Who am I? I am ana@example.com", ("get_user", {}, {"name": "Ana Ruiz"}), conversation="c"
+    )
+    said = [["user", "Who am I? I am ana@example.com"], ["assistant", "Ana Ruiz. Which order?"]]
+    use.run("A-17", ("get_order", {"id": "A-17"}), conversation="c", history=said, start=9e3)
+    use.run("Wipe it", ("wipe", {}))
+    use.spans[-2]["failure"] = "denied"
+    use.save()
+
+    cases = cli("cases", use.plan, "--traces", use.trace, "--json").json["cases"]
+
+    by_query = {case["query"]: case for case in cases}
+    assert by_query.keys() == {"Who am I? I am <email>", "<id>"}
+    assert by_query["<id>"]["expected"] == "get_order"
+    assert "<name>. Which order?" in str(by_query["<id>"]["history"]) and "Ruiz" not in str(cases)
 
 
 def test_secrets_reach_neither_the_plan_nor_the_report(cli, use, monkeypatch):
@@ -57,11 +116,11 @@ def test_secrets_reach_neither_the_plan_nor_the_report(cli, use, monkeypatch):
         use.run(request, ORDER)
     use.run("Log in as ana with tulip", ("log_in", {"password": "[redacted]"}))
     use.search("anything for violetmoose", fits=False)
-    done = cli(*use.save(), "--accept", "--json")
+    done = cli(*use.save(), "--accept", "--json", "--min-times", 1)
     everything = done.out + done.err + use.plan.read_text()
     secrets = ("violetmoose", "hunter2", "girasol", "abcDEF", "opensesame", "zebra77", "tulip")
     assert [secret for secret in secrets if secret in everything] == []
-    assert "Show the order, my password is [redacted]" in done.json["examples"]["get_order"]
+    assert "Show the order, my password is <secret>" in done.json["examples"]["get_order"]
 
 
 def test_what_counting_shows(cli, use, snapshot):
@@ -70,24 +129,27 @@ def test_what_counting_shows(cli, use, snapshot):
     for number in range(4):
         use.call("order_status", {}, failure="unknown_tool")
         use.call("get_order", {"id": number})
-    use.call("list_stock", {}, rows, result_tokens=4200)
+    for _ in range(3):
+        use.call("list_stock", {}, rows, result_tokens=4200)
+    use.call("get_price", {}, "once " * 9000, result_tokens=9000)
     use.call("get_rate", {}, parent_id="outer")
     use.call("get_price", {}, span_id="outer")
     use.call("wipe", {}, failure="denied")
     use.search("book a flight", fits=False)
     words = use.save("layout: search\npolicy: {deny: [wipe]}\n")
     result = cli(*words, "--json").json
-    assert (result["unused"], result["pins"]) == (["get_moon"], ["get_order"])
+    assert (result["unused"], result["pins"]) == (["get_moon"], ["get_order", "list_stock"])
     assert result["results"] == {"list_stock": {"max_tokens": 2000, "format": "markdown"}}
-    assert result["chosen"] == ["pins:get_order", "results:list_stock"]
+    assert result["chosen"] == ["pins:get_order", "pins:list_stock", "results:list_stock"]
     assert cli(*words).out.replace(str(use.plan), "plan.yaml") == snapshot
     cli(*words, "--only", "hide,rename", "--accept")
-    assert load(use.plan).names == ["order_status", "list_stock", "get_rate", "get_price"]
+    assert load(use.plan).names == ["order_status", "list_stock", "get_price", "get_rate"]
 
 
 def test_nothing_is_written_unless_asked_and_a_copy_works_anywhere(cli, use, tmp_path):
-    use.run("Where is my order?", ORDER)
-    use.run("Who am I here?", ("get_user", {}))
+    for _ in range(3):
+        use.run("Where is my order?", ORDER)
+        use.run("Who am I here?", ("get_user", {}))
     words = use.save()
     assert cli("curate", use.plan, "-o", use.plan).code == 0
     before = use.plan.read_text()
@@ -146,11 +208,11 @@ def test_langgraph_runs_through_the_middleware(repo, tmp_path):
         agent.invoke({"messages": [("user", f"What has {name}@example.com ordered?")]})
     result = learn(plan, [trace]).to_json()
     assert [each["name"] for each in result["composites"]] == ["get_open_order_by_email"]
-    assert len(result["precedents"]) == 3
+    assert [each["request"] for each in result["precedents"]] == ["What has <email> ordered?"]
 
 
 def test_memory_does_not_grow_with_unfinished_runs_or_new_sequences(use, monkeypatch):
-    monkeypatch.setattr(episodes, "_MOST_WEIGHT", 50_000)
+    monkeypatch.setattr(reader, "MOST_WEIGHT", 25_000)
     monkeypatch.setattr(sequences, "_MOST_WEIGHT", 100_000)
     monkeypatch.setattr(sequences, "_SEQUENCES_KEPT", 100)
     for number in range(40):
@@ -172,8 +234,8 @@ def test_memory_does_not_grow_with_unfinished_runs_or_new_sequences(use, monkeyp
         seen = sequences.Sequences(catalog)
         tracemalloc.start()
         try:
-            for episode in episodes.episodes(spans):
-                seen.add(episode)
+            for transcript in transcripts_of(spans):
+                seen.add(*transcript.exchanges, is_accepted=True)
             return tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()
@@ -183,7 +245,7 @@ def test_memory_does_not_grow_with_unfinished_runs_or_new_sequences(use, monkeyp
 
 def test_eval_judges_a_proposal_against_the_plan(cli, use, tmp_path):
     use.declare("get_user", description="Look someone up.")
-    for thing in ("parcel", "box", "package"):
+    for thing in ("parcel", "box", "package") * 3:
         use.run(f"Track my {thing}", ("get_x1", {}))
     copy, cases = tmp_path / "copy.yaml", tmp_path / "cases.csv"
     assert "--against" in cli(*use.save("examples: {get_user: [who is this]}\n"), "-o", copy).out
@@ -227,10 +289,10 @@ def test_an_older_trace_tells_its_empty_searches_and_the_names_that_a_call_tool_
     use.call("call_write_tool", None, failure="unknown_tool")
     use.call("search_tools", {"query": "where is my parcel"}, {"tools": tools})
     use.call("get_order", {"id": 1})
-    result = use.learnt()
+    result = use.learnt(min_times=1)
     assert result["empty_searches"] == [{"query": "book a flight", "times": 1}]
     assert [each["name"] for each in result["unknown_names"]] == ["order_status"]
-    assert result["examples"] == {"get_order": ["where is my parcel"]}
+    assert result["examples"] == {"get_order": ["where is my parcel", "book a flight"]}
 
 
 def test_a_pinned_first_step_brings_its_composite(cli, use):

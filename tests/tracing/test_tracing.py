@@ -11,7 +11,7 @@ from toolhone import Agent, Executor, InputError, Pipeline, ToolCall, ToolError,
 from toolhone.core.tool import caller_name
 from toolhone.execution.tracing import Tracer, read_trace
 from toolhone.execution.tracing.span import Span, sibling_groups
-from toolhone.execution.tracing.summary import SpanTree, recurring_sequences, tool_figures
+from toolhone.execution.tracing.summary import Figures, SpanTree, recurring_sequences
 from toolhone.models import ScriptedModel
 
 
@@ -157,12 +157,10 @@ def test_another_file_is_never_appended_to(path):
         ("hello", "not JSON"),
     ],
 )
-def test_bad_files_are_refused_with_the_line(cli, path, line, message):
+def test_bad_files_are_refused_with_the_line(path, line, message):
     path.write_text(f"\n{line}\n")
-    outcome = cli("trace", path)
-    assert outcome.code == 2
-    assert "trace.jsonl:2:" in outcome.err
-    assert message in outcome.err
+    with pytest.raises(InputError, match=f"trace.jsonl:2:.*{message}"):
+        list(read_trace(path))
 
 
 def test_the_stored_sample_opens(repo):
@@ -198,7 +196,9 @@ def test_latency_percentiles():
     spans = session("a" * 100)
     for n, span in enumerate(spans, 1):
         span.seconds = span.result_tokens = n
-    [tool] = tool_figures(spans[::-1])
+    figures = Figures()
+    assert len(list(figures.counting(spans[::-1]))) == figures.spans
+    [tool] = figures.tools
     assert (tool.median_seconds, tool.p95_seconds, tool.mean_result_tokens) == (50, 95, 50.5)
 
 

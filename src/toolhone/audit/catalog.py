@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from toolhone.audit.findings import listed
 from toolhone.core import Catalog, Tool, rent
-from toolhone.execution.tracing.span import Span
+from toolhone.core.jsontext import Json
 from toolhone.layouts import kind_of, present
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ VERY_ALIKE = 0.8
 @dataclass
 class Subject:
     catalog: Catalog
-    spans: Iterable[Span] = ()
+    spending: Json | None = None
     max_tokens: int | None = None
 
     def name(self, tool: Tool) -> str:

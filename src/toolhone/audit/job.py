@@ -3,16 +3,22 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from itertools import chain
+from os import PathLike
 from typing import NamedTuple
 
 from toolhone.audit.catalog import Subject
 from toolhone.audit.findings import SEVERITIES, Finding, Observation, Severity
 from toolhone.audit.rules import BUDGET_RULE, RULES
+from toolhone.clients import client_named
 from toolhone.core import Catalog, Tool
 from toolhone.core.errors import InputError, did_you_mean
 from toolhone.core.jsontext import Json
 from toolhone.core.spec import TOKENIZER
 from toolhone.execution.tracing.span import Span
+from toolhone.usage.logs import Logs
+from toolhone.usage.readers.own import transcripts_of
+from toolhone.usage.spending import spending
 
 
 class ToolRent(NamedTuple):
@@ -33,12 +39,15 @@ class Audit:
 
     Attributes:
         tokens_shown: The rent under the catalog's layout, which is `tokens` if that is flat.
+        spending: Where the money went, if there were logs.
     """
 
     rents: tuple[ToolRent, ...]
     findings: tuple[Finding, ...]
     layout: str
     tokens_shown: int
+    spending: Json | None = None
+    warnings: tuple[str, ...] = ()
 
     @property
     def tokens(self) -> int:
@@ -81,6 +90,8 @@ class Audit:
             "findings": [finding.to_json() for finding in self.findings],
             "sources": [source._asdict() for source in self.sources],
             "rent": [rent._asdict() for rent in self.rents],
+            "spending": self.spending,
+            "warnings": list(self.warnings),
         }
 
 
@@ -90,18 +101,26 @@ def audit(
     disable: Collection[str] = (),
     spans: Iterable[Span] = (),
     max_tokens: int | None = None,
+    traces: Iterable[str | PathLike[str]] = (),
+    client: str | None = None,
+    prices: str | None = None,
 ) -> Audit:
     """Measure a catalog and check it. No tool is called.
 
     Args:
         disable: The ids of rules to leave out.
-        spans: From `read_trace`, for the rule on oversized results.
+        spans: From `read_trace`. They count as `traces` do.
         max_tokens: A budget for the rent.
+        traces: Files or folders of logs, for the bill and the rule on oversized results.
+        client, prices: As `--client` and `--prices`. By default, those of the logs.
     """
     check_rule_ids(disable)
-    subject = Subject(Catalog.of(tools), spans, max_tokens)
+    subject = Subject(Catalog.of(tools), max_tokens=max_tokens)
     if subject.catalog.failures:
         raise subject.catalog.failures[0]  # half a catalog would pass checks that the whole fails
+    logs, host = Logs(traces, subject.catalog), client_named(client) if client else None
+    if spent := spending(subject.catalog, chain(transcripts_of(spans), logs), host, prices):
+        subject.spending = spent | {"logs": logs.to_json()}
     findings = [
         _finding(subject, name, observation)
         for name, rule in RULES.items()
@@ -114,6 +133,8 @@ def audit(
         findings=_ranked(findings),
         layout=subject.catalog.layout.kind,
         tokens_shown=subject.tokens_shown,
+        spending=subject.spending,
+        warnings=tuple(logs.warnings),
     )
 
 

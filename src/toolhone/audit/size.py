@@ -1,6 +1,5 @@
 """Checks for catalogs, tools, schemas and results that are larger than they need be."""
 
-from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
@@ -9,12 +8,12 @@ from toolhone.audit.findings import Observation, Severity, counted, listed
 from toolhone.core import Tool, ToolSpec, rent
 from toolhone.core.names import split_words
 from toolhone.core.risk import DESTRUCTIVE_VERBS, READ_VERBS
-from toolhone.execution.tracing.span import Span
 from toolhone.layouts import kind_of
 from toolhone.schema import slim
 from toolhone.schema.limits import TOOL_LIMITS
 from toolhone.schema.walk import alternatives
 from toolhone.text.vocabulary import SELECTOR_WORDS
+from toolhone.usage.spending import OVERSIZED
 
 _PROVIDERS = (TOOL_LIMITS["openai"], TOOL_LIMITS["gemini"])
 _MANY_TOOLS = 40
@@ -23,12 +22,9 @@ _MOST_OPERATIONS = 10
 # Claude Code cuts a description at this many characters.
 _LONGEST_DESCRIPTION = 4096
 _DEFER = (
-    "Show only the tools that a request needs: 'toolhone curate SOURCE -o PLAN --layout top-k', "
-    "or '--layout search' for the gateway."
+    "'toolhone curate SOURCE --traces LOGS' shows a model only those that are worth their place, "
+    "if that lowers your bill. '--layout search' does so without logs."
 )
-
-# Claude Code warns of a result from this size.
-_OVERSIZED = 10_000
 
 
 def too_many_tools(subject: Subject) -> Iterator[Observation]:
@@ -126,38 +122,18 @@ def _operations(spec: ToolSpec) -> list[str]:
 
 
 def oversized_results(subject: Subject) -> Iterator[Observation]:
-    calls, oversized = _read(subject.spans)
     catalog = subject.catalog
-    for name, sizes in oversized.items():
-        route = catalog.routes.get(name)
-        if (tool := catalog.get(route.tool if route else name)) is None:
+    for used in (subject.spending or {}).get("tools", ()):
+        name, route = used["name"], catalog.routes.get(used["name"])
+        if not used["oversized"] or (tool := catalog.get(route.tool if route else name)) is None:
             continue
         message = (
-            f"{name} returned over {_OVERSIZED:,} tokens in {len(sizes):,} of "
-            f"{counted(calls[name], 'call')}, at most {max(sizes):,}."
+            f"{name} returned over {OVERSIZED:,} tokens in {used['oversized']:,} of "
+            f"{counted(used['calls'], 'call')}, at most {used['max_result_tokens']:,}."
         )
         fix = (
             "Add a filter or a limit, or set 'fields', 'format' or 'max_tokens' under 'results' "
             "in a plan. 'toolhone call --costs' compares the formats."
         )
-        impact = subject.in_tools(sum(sizes) / calls[name])
+        impact = subject.in_tools(used["mean_result_tokens"])
         yield Observation("warning", [tool], message, fix, impact)
-
-
-def _read(spans: Iterable[Span]) -> tuple[Counter[str], dict[str, list[int]]]:
-    """Each operation's count of calls, and the oversized results that went to a model or client."""
-    calls = Counter[str]()
-    by_caller: dict[str | None, list[tuple[str, int]]] = defaultdict(list)
-    for span in spans:
-        if span.kind != "tool":
-            continue
-        calls[span.name] += 1
-        # Children come first in a trace. What a pipeline's step returns stays in the pipeline.
-        by_caller.pop(span.span_id, None)
-        if span.result_tokens > _OVERSIZED:
-            by_caller[span.parent_id].append((span.name, span.result_tokens))
-    oversized = defaultdict(list)
-    for siblings in by_caller.values():
-        for name, tokens in siblings:
-            oversized[name].append(tokens)
-    return calls, oversized

@@ -1,12 +1,13 @@
 """toolhone audit"""
 
 from argparse import ArgumentParser, Namespace
-from itertools import chain
 
 from toolhone.cli.options import (
+    add_client,
     add_html,
     add_json,
     add_locked,
+    add_prices,
     add_sources,
     add_traces,
     load_sources,
@@ -37,7 +38,9 @@ def configure(parser: ArgumentParser) -> None:
         metavar="RULE",
         help="switch off a rule, by the id that its findings show; may be repeated",
     )
-    add_traces(parser, "to find oversized results in")
+    add_traces(parser, "to show where the money goes")
+    add_client(parser)
+    add_prices(parser)
     parser.add_argument("--all", action="store_true", help="show every finding and every tool")
     add_json(parser)
     add_html(parser)
@@ -45,14 +48,21 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     from toolhone.audit.job import audit, check_rule_ids
-    from toolhone.execution.tracing import read_trace
     from toolhone.reports.audit import note_gate, print_audit
-    from toolhone.reports.terminal import print_json
+    from toolhone.reports.terminal import note, print_json
+    from toolhone.sources.given import client_of
 
     check_rule_ids(args.disable)  # before any server is started
-    spans = chain.from_iterable(map(read_trace, args.traces))
     with load_sources(args) as catalog:
-        report = audit(catalog, disable=args.disable, spans=spans, max_tokens=args.max_tokens)
+        own = client_of(args.sources) if args.traces else None
+        use = {
+            "traces": args.traces,
+            "client": args.client or (own and own.name),
+            "prices": args.prices,
+        }
+        report = audit(catalog, disable=args.disable, max_tokens=args.max_tokens, **use)
+    for warning in report.warnings:
+        note(f"warning: {warning}")
     if args.html:
         from toolhone.reports.html.page import write_page
 

@@ -91,14 +91,16 @@ def run(args: Namespace) -> int:
 
 def _traced(paths: list[str], catalog: "Catalog") -> "list[Case]":
     from toolhone.core.errors import InputError
-    from toolhone.evals.generate import cases_from_traces
-    from toolhone.execution.tracing import read_trace
+    from toolhone.learn.cases import cases_in
     from toolhone.reports.terminal import note
+    from toolhone.usage.logs import Logs
 
-    cases = cases_from_traces((span for path in paths for span in read_trace(path)), catalog)
-    if not cases:
-        problem = "holds no finished agent run with its request and these tools"
-        remedy = "Requests are recorded only on demand: trace an agent with its content."
+    cases = cases_in(logs := Logs(paths, catalog), catalog)
+    if not any(case.expected for case in cases):
+        problem = "holds no finished request that these tools answered"
+        remedy = "A trace has requests only with --trace-content, or Tracer(record=True)."
         raise InputError(problem, path=", ".join(paths), remedy=remedy)
+    for warning in logs.warnings:
+        note(f"warning: {warning}")
     note("warning: A trace shows what the agent did, not what was right. Review the labels.")
     return cases

@@ -28,6 +28,8 @@ def configure(parser: ArgumentParser) -> None:
         metavar="PLAN",
         help="the plan to write; your edits in it are kept (default toolhone.yaml)",
     )
+    options.add_traces(parser, "to choose the plan with the lowest bill for them")
+    options.add_client(parser)
     parser.add_argument("--cases", metavar="FILE", help="labelled requests, to measure accuracy")
     parser.add_argument(
         "--tasks",
@@ -90,6 +92,8 @@ def run(args: Namespace) -> int:
         args.target,
         args.precedents,
         prices=args.prices,
+        traces=args.traces,
+        client=args.client,
     )
     with stdout_to_stderr():
         meter = Meter(args.max_requests)
@@ -135,7 +139,7 @@ def _over_limit(args: Namespace, result: "Json") -> str | None:
         clients = [own] if own and own.most_tools else CLIENTS.values()
         limits, layout = {each.title: each.most_tools for each in clients}, "search"
     else:
-        limits, layout = {who: most for most, who in TOOL_LIMITS.values()}, "top-k"
+        limits, layout = {who: most for most, who in TOOL_LIMITS.values()}, "search"
     tools = result["after"]["tools"]
     over = [f"{who} ({most})" for who, most in limits.items() if most and tools > most]
     if not over:

@@ -17,14 +17,16 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     from toolhone.compose.graph import MOST_STEPS, dependency_graph, structure_findings
-    from toolhone.execution.tracing import read_trace
     from toolhone.execution.tracing.summary import observed_calls
     from toolhone.reports.graph import graph_json, render_graph, render_mermaid
     from toolhone.reports.terminal import print_json
+    from toolhone.usage.logs import Logs
+    from toolhone.usage.transcript import latest
 
-    spans = [span for path in args.traces for span in read_trace(path)]
     with load_sources(args) as catalog:
-        nodes = dependency_graph(catalog, observed_calls(spans))
+        nodes = dependency_graph(
+            catalog, observed_calls(latest(Logs(args.traces, catalog).spans()))
+        )
     findings = structure_findings(nodes, args.max_steps or MOST_STEPS)
     if args.json:
         print_json(graph_json(nodes, findings))

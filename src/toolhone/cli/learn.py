@@ -9,7 +9,12 @@ from toolhone.cli import options
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("plan", metavar="PLAN")
     parser.add_argument(
-        "--traces", nargs="+", action="extend", required=True, metavar="FILE", help="trace files"
+        "--traces",
+        nargs="+",
+        action="extend",
+        required=True,
+        metavar="PATH",
+        help="files or folders of logs in any known format",
     )
     writing = parser.add_mutually_exclusive_group()
     writing.add_argument(
@@ -53,9 +58,11 @@ def run(args: Namespace) -> int:
         chosen = lessons.chosen(args.only, args.without)
         plan = lessons.applied(chosen)
         diff = change.diff(plan) if chosen else ""
-        written = args.output or (args.plan if args.accept and chosen else None)
+        written = args.output or (
+            args.plan if args.accept and (chosen or lessons.new_types) else None
+        )
         if written:
-            change.write(plan)
+            change.write(plan, lessons.result_types if lessons.new_types else None)
     result: dict[str, Any] = lessons.to_json() | {
         "plan": args.plan,
         "chosen": [each.id for each in chosen],

@@ -158,10 +158,20 @@ def add_traces(parser: ArgumentParser, purpose: str) -> None:
     """For a command that reads traces."""
     parser.add_argument(
         "--traces",
-        action="append",
+        nargs="+",
+        action="extend",
         default=[],
-        metavar="FILE",
-        help=f"a file that --trace or a Tracer wrote, {purpose}; may be repeated",
+        metavar="PATH",
+        help=f"files or folders of logs in any known format, {purpose}",
+    )
+
+
+def add_client(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--client",
+        metavar="NAME",
+        help="the MCP client whose bill it is, such as claude-code (default: that of the config, "
+        "or of the logs)",
     )
 
 

@@ -43,17 +43,18 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     from toolhone.core.loops import run_blocking
     from toolhone.evals import read_cases
-    from toolhone.execution.tracing import read_trace
     from toolhone.files.stdout import stdout_to_stderr
     from toolhone.reports.split import print_advice
     from toolhone.reports.terminal import note, print_json
     from toolhone.split import advise
     from toolhone.split.trial import run_both
+    from toolhone.usage.logs import Logs
+    from toolhone.usage.transcript import latest
 
     model = options.model_from(args) if args.model else None
     system = options.system_prompt(args)
-    spans = [span for path in args.traces for span in read_trace(path)]
     with stdout_to_stderr(), options.load_sources(args) as catalog:
+        spans = latest(Logs(args.traces, catalog).spans())
         advice = advise(
             catalog,
             cases=read_cases(args.cases, catalog) if args.cases else (),

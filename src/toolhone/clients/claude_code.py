@@ -24,6 +24,7 @@ _IN_A_LIST = re.compile(r"mcp__[^\s,(]*(?:\([^)]*\))?")
 
 class ClaudeCode(Client):
     name = "claude-code"
+    prompt_tokens = 11_000
     title = "Claude Code"
     greeting = "claude-code"
     prefix = "mcp__{}__"

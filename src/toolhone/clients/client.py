@@ -24,6 +24,7 @@ class Client(Dialect):
         greeting: A pattern for the name by which it introduces itself to a server.
         prefix: What it puts before a tool's name for its model, with `{}` for the server's.
         defers_tools: Its model gets a tool's definition only after searching for it.
+        prompt_tokens: About how long its own prompt and tools are.
         most_tools: How many tools it takes, where a limit is known.
         folder: Its folder in a project.
         project_settings: Globs for the project's other files that hold rules.
@@ -35,6 +36,7 @@ class Client(Dialect):
     greeting: ClassVar[str] = "(?!)"
     prefix: ClassVar[str] = "mcp_{}_"
     defers_tools: ClassVar[bool] = False
+    prompt_tokens: ClassVar[int] = 0
     most_tools: ClassVar[int | None] = None
     folder: ClassVar[str | None] = None
     project_settings: ClassVar[tuple[str, ...]] = ()
@@ -45,6 +47,10 @@ class Client(Dialect):
     def tool_name(self, server: str, tool: str) -> str:
         """The name under which its model, its rules and its logs know a server's tool."""
         return self.prefix.format(name_in_tools(server)) + name_in_tools(tool)
+
+    def deferred(self, tools: Iterable[tuple[str, str]]) -> str:
+        """What its model is told of the tools that it defers, each given with its server."""
+        return "\n".join(self.tool_name(server, tool) for server, tool in tools)
 
     def split_name(self, name: str, servers: Iterable[str] = ()) -> tuple[str, str] | None:
         """The server and the tool behind such a name. None for a tool of the client's own.

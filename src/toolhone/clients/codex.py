@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 class Codex(Client):
     name = "codex"
+    prompt_tokens = 11_000
     title = "Codex"
     greeting = "codex"
     prefix = "mcp__{}__"
@@ -35,6 +36,9 @@ class Codex(Client):
     passes_environment = False
     looks_upwards = True
     takes_globs = False
+
+    def deferred(self, tools: Iterable[tuple[str, str]]) -> str:
+        return "\n".join(dict.fromkeys(self.tool_name(server, "") for server, _ in tools))
 
     def tool_name(self, server: str, tool: str) -> str:
         return super().tool_name(server, tool).replace("-", "_")

@@ -23,6 +23,7 @@ _DECISIONS: dict[str, Effect] = {"allow": "allow", "deny": "deny"}
 
 class Gemini(Client):
     name = "gemini"
+    prompt_tokens = 11_000
     title = "Gemini CLI"
     greeting = "gemini-cli"
     most_tools = 512

@@ -26,6 +26,7 @@ _PLACEHOLDER = re.compile(r"(?<!\$)\{(env|file):([^{}]+)\}")
 
 class Opencode(Client):
     name = "opencode"
+    prompt_tokens = 7_000
     title = "opencode"
     greeting = "opencode"
     prefix = "{}_"

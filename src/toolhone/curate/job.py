@@ -15,6 +15,7 @@ from toolhone.curate.labelled import Labelled
 from toolhone.curate.offers import declined, offers_note, with_offers
 from toolhone.curate.propose import Proposal, propose
 from toolhone.curate.result import Curation
+from toolhone.curate.saving import Pricing, lowest_bill
 from toolhone.curate.settings import Limits, Settings
 from toolhone.curate.start import Start
 from toolhone.curate.trials.loop import Trials
@@ -32,6 +33,7 @@ from toolhone.plan.output import PlanOutput
 from toolhone.plan.policy import mistakes_in
 from toolhone.runtime import ranks
 from toolhone.search.finder import finder_of
+from toolhone.sources.given import client_of
 
 PathLike = str | os.PathLike[str]
 DraftCases = Callable[[Catalog], PathLike]
@@ -85,6 +87,9 @@ async def acurate(
     before = apply_plan(base, catalog, quiet=True)
     for mistake in mistakes_in(base, before):
         raise mistake
+    logged = apply_plan(earlier, catalog, quiet=True) if settings.traces else before
+    pricing = await in_thread(Pricing.of, logged, settings, client_of(sources))
+    settings = replace(settings, use=pricing.sample.calls)
     if callable(cases):
         cases = await in_thread(cases, before)
     labelled = Labelled.of(
@@ -97,7 +102,7 @@ async def acurate(
     proposal = propose(catalog, base, settings, labelled.splits, dropped, restore=refresh)
     if writer is not None:
         proposal = await reworded(proposal, catalog, labelled.splits, resolve_model(writer))
-    # The edits are settled here, so this is where the bill chooses the layout and result rules.
+    proposal = lowest_bill(proposal, pricing, settings, judged=trials is not None)
     if trials is not None:
         proposal = await trials.judge(proposal, catalog, labelled, settings)
 
@@ -111,11 +116,13 @@ async def acurate(
             "not given. Give it again to have them back."
         )
     plan = with_offers(proposal.plan, catalog, curated, declined(earlier, drift))
-    curation = Curation(catalog, curated, replace(proposal, plan=plan), settings, coverage, drift)
+    curation = Curation(
+        catalog, curated, replace(proposal, plan=plan), settings, coverage, pricing, drift
+    )
     if file is None or curation.refused:
         return curation
 
-    plan = start.write(plan, file)
+    plan = start.write(plan, file, pricing.sample.result_types)
     if ranks(curated):
         finder_of(curated).warm()  # so that the first request does not wait for vectors
     return replace(

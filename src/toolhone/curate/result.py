@@ -12,6 +12,7 @@ from toolhone.core.router import operations_of
 from toolhone.core.spec import TOKENIZER, declared_bytes
 from toolhone.curate.next_step import next_step
 from toolhone.curate.propose import Proposal
+from toolhone.curate.saving import Pricing
 from toolhone.curate.settings import Settings
 from toolhone.evals import Case
 from toolhone.evals.evaluation import Evaluation, as_run, precedents_shown, shown_sample
@@ -65,6 +66,7 @@ class Curation:
     proposal: Proposal
     settings: Settings
     coverage: Coverage
+    pricing: Pricing
     drift: Sequence[Drift] = ()
     variables: Sequence[str] = ()
     notes: Sequence[str] = ()
@@ -106,11 +108,17 @@ class Curation:
         evaluation = self.evaluation.to_json() if self.evaluation else None
         coverage = self.coverage
         reason = shortfall(self.proposal, self.settings, self._shown["tools"])
-        judged = "trials" in self.proposal.report
-        step = next_step(self.catalog, self.suggestions, self._requests, judged=judged)
+        # A model's trials have taken what helps.
+        judged, plan = "trials" in self.proposal.report, self.plan
+        step = None if judged else next_step(plan, self.catalog, self.suggestions, self.pricing)
+        estimate = self.pricing.to_json(plan, self.catalog)
+        sizes = {"before": _size(self.original.specs), "after": self._shown}
         return {
-            "before": _size(self.original.specs) | _accuracy(evaluation, "before"),
-            "after": self._shown | _accuracy(evaluation, "after"),
+            **{
+                side: size | _accuracy(evaluation, side) | {"bill": estimate[side]["bill"]}
+                for side, size in sizes.items()
+            },
+            "estimate": estimate,
             "verdict": self.verdict,
             "target": self.catalog.layout.target,
             "layout": as_run(self.catalog).layout.kind,

@@ -1,7 +1,8 @@
 """What a curation aims for, and the limits that it keeps."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from os import PathLike
 from typing import Literal, Self
 
 from toolhone.core.errors import InputError
@@ -37,6 +38,10 @@ class Settings:
     """Where the plan will run. None takes the earlier plan's, or what the sources suggest."""
     precedents: int | None = None
     """How many to show. None keeps the earlier plan's number, or gives a new plan the default."""
+    traces: Sequence[str | PathLike[str]] = ()
+    """Files or folders of logs, whose bill then decides the layout and the rules for results."""
+    client: str | None = None
+    """The MCP client that will run the plan. None takes that of the config, or of the logs."""
     prices: str | None = None
     """As `--prices` takes them."""
     use: Mapping[str, int] = field(default_factory=dict)
@@ -57,7 +62,7 @@ class Settings:
 
     def aimed(self, default: Target) -> Self:
         """These settings with a target. Asking for top k is asking for an agent."""
-        fallback = "agent" if self._needs_the_request else default
+        fallback = "agent" if self._needs_the_request else "mcp" if self.client else default
         return replace(self, target=self.target or fallback)
 
     @property

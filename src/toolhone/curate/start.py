@@ -3,13 +3,14 @@
 import os
 import shlex
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from toolhone.audit.findings import listed
 from toolhone.core import Catalog
 from toolhone.core.errors import InputError
+from toolhone.core.jsontext import Json
 from toolhone.curate.inherit import as_accepted, refuse_to_replace, under_kept_names
 from toolhone.files.text import read_text
 from toolhone.keeping.declare import declare
@@ -77,7 +78,7 @@ class Start:
         marks = self.earlier.fingerprints.values()
         return {mark.source for mark in marks} if self.earlier.new_tools == "hold" else set()
 
-    def write(self, plan: Plan, file: PlanOutput) -> Plan:
+    def write(self, plan: Plan, file: PlanOutput, result_types: dict[str, Json]) -> Plan:
         """Writes the plan and its lock, and gives the plan as it was written."""
         plan = plan.replace(sources=self.gathered.entries)
         if self.earlier.path is None:
@@ -85,7 +86,7 @@ class Start:
         sources = {tool.source for tool in self.catalog} - self._holding
         accepted = {*self.catalog.names, *map(instructions_key, sources)} - set(self.held)
         lock = updated_lock(self.lock, plan, self.catalog, self.instructions, accepted)
-        file.write(plan, lock, self.template)
+        file.write(plan, replace(lock, results=lock.results | result_types), self.template)
         return plan
 
     def notes(self) -> Iterator[str]:

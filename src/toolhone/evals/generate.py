@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 
 from pydantic import BaseModel
 
@@ -11,7 +11,6 @@ from toolhone.core import Catalog, ToolSpec
 from toolhone.core.spec import declaration
 from toolhone.evals.cases import DRAFTED, Case
 from toolhone.evals.model_cache import CapReached
-from toolhone.execution.tracing.span import Span, sibling_groups
 from toolhone.models import Model, ModelError, extract
 from toolhone.search.finder import finder_of
 
@@ -102,36 +101,3 @@ def _usable(drafts: dict[str, list[str]]) -> list[Case]:
                 cases[case.key, name] = case
     claims = Counter(key for key, _ in cases)
     return [case for (key, _), case in cases.items() if claims[key] == 1]
-
-
-def cases_from_traces(spans: Iterable[Span], catalog: Catalog) -> list[Case]:
-    """One case for each distinct request, with the label that most of its runs agree on.
-
-    Runs that failed are left out, and so are those that used tools of another catalog.
-    """
-    spans = list(spans)
-    original = catalog.uncurated
-    calls = sibling_groups(spans)
-    votes: dict[str, Counter[tuple[str, ...]]] = {}
-    queries: dict[str, str] = {}
-    for run in sorted(spans, key=lambda span: span.start):
-        if run.kind != "agent" or run.is_error or not (query := (run.prompt or "").strip()):
-            continue
-        label = _first_success(calls.get(run.span_id, []), original)
-        if label is not None:
-            key = Case(query).key
-            queries.setdefault(key, query)
-            votes.setdefault(key, Counter())[label] += 1
-    return [
-        Case(queries[key], tally.most_common(1)[0][0], labels=FROM_TRACE)
-        for key, tally in votes.items()
-    ]
-
-
-def _first_success(calls: Sequence[Span], catalog: Catalog) -> tuple[str, ...] | None:
-    """The operations of the first turn in which any worked: a failed call was likely wrong."""
-    if not calls:
-        return ()
-    worked = [call for call in calls if not call.is_error and call.name in catalog]
-    first = {catalog[call.name].spec.name for call in worked if call.turn == worked[0].turn}
-    return tuple(sorted(first)) or None

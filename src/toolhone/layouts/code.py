@@ -34,6 +34,7 @@ _RULES = (
 
 class Code(LayoutKind):
     name = "code"
+    keeps_turns = False
     summary = "in which a model writes a script that calls the tools"
 
     def show(self, catalog: Catalog, query: str, in_use: Iterable[str]) -> Catalog:

@@ -13,6 +13,7 @@ class LayoutKind(ABC):
     Attributes:
         summary: Ends the sentence "the search layout, ...".
         shows_all: Every tool is listed as itself, so nothing is ranked or looked up.
+        keeps_turns: The model makes the same calls under it, so that logs can be replayed.
         stand_in: For a layout that chooses tools by the request, the one that takes its place
             where there is none to read.
     """
@@ -20,6 +21,7 @@ class LayoutKind(ABC):
     name: ClassVar[str]
     summary: ClassVar[str]
     shows_all: ClassVar[bool] = False
+    keeps_turns: ClassVar[bool] = True
     stand_in: ClassVar[str | None] = None
 
     @property

@@ -89,10 +89,10 @@ class SearchTool(SchemaTool):
         if not index.fits(query, source=source):
             absent = index.absent_services(query)
             answer["note"] = _ABSENT.format(" or ".join(absent)) if absent else _NO_FIT
-        answer["tools"] = list(map(self._entry, tools))
+        answer["tools"] = list(map(self.entry, tools))
         return answer | {"solved_requests": precedent_lines(catalog, solved)} if solved else answer
 
-    def _entry(self, tool: Tool) -> Json:
+    def entry(self, tool: Tool) -> Json:
         spec = tool.spec
         origin = {"source": source} if (source := source_of(tool)) else {}
         # Icons and `_meta` are for clients, and would only cost a model tokens.

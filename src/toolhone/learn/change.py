@@ -1,9 +1,11 @@
 """Shows a change to a plan's file as a diff, and writes it there or to a copy."""
 
 import os
+from dataclasses import replace
 from difflib import unified_diff
 
 from toolhone.core.errors import InputError
+from toolhone.core.jsontext import Json
 from toolhone.files.text import read_text
 from toolhone.keeping.declare import declare
 from toolhone.plan import Plan
@@ -27,11 +29,14 @@ class PlanChange:
         lines = unified_diff(before, after, self._path, self._path, lineterm="")
         return "".join(f"{line}\n" for line in lines)
 
-    def write(self, plan: Plan) -> None:
+    def write(self, plan: Plan, result_types: dict[str, Json] | None) -> None:
+        """With `result_types`, the lock changes too."""
+        own = self._own.lock
+        lock = replace(own, results=result_types) if own and result_types else None
         if self._copy is None:
-            self._own.write(plan, None)
+            self._own.write(plan, lock)
         elif self._copy.path.resolve().parent == self._own.path.resolve().parent:
-            self._copy.write(plan, None, self._text)  # it finds the plan's own part of the lock
+            self._copy.write(plan, lock, self._text)  # with none, it finds the plan's own part
         else:
             sources = list(declare([self._path], self._copy.path).entries)
-            self._copy.write(plan.replace(sources=sources), self._own.lock, self._text)
+            self._copy.write(plan.replace(sources=sources), lock or own, self._text)

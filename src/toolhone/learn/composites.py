@@ -11,13 +11,13 @@ from toolhone.core import Catalog
 from toolhone.core.errors import InputError
 from toolhone.core.jsontext import Json, to_json
 from toolhone.core.risk import Risk, risk_of
+from toolhone.learn.conditions import check_unconditional
 from toolhone.learn.flows import (
     Flow,
     Item,
     Produced,
     Run,
     Unfit,
-    check_unconditional,
     flow_of,
     writes,
 )

@@ -274,33 +274,3 @@ def _is_first(path: Path) -> bool:
 def _as_first(produced: Produced) -> Produced:
     path = tuple(Item(0, False) if isinstance(part, Item) else part for part in produced.path)
     return produced._replace(path=path)
-
-
-def check_unconditional(runs: Sequence[Run], flow: Flow, write: int, stops: Sequence[Run]) -> None:
-    """Raises Unfit if the model decided from a result whether to write at all.
-
-    Args:
-        stops: Runs of the steps before the write, after which the model did not try it.
-    """
-    specs = runs[0].specs
-    used = {each.step for step in flow for each in step.values() if isinstance(each, Produced)}
-    for step in range(write) if stops else ():
-        source = specs[step].name
-        if step not in used and not writes(specs[step]):
-            raise Unfit(f"the model read {source} and did not always go on to {specs[write].name}")
-        for path, value in _constants(runs, step):
-            others = (dict(stop.nodes[step]).get(path) for stop in stops)
-            if any(other != value for other in others):
-                field = ".".join(part for part in path if isinstance(part, str)) or "result"
-                raise Unfit(
-                    f"the model went on to {specs[write].name} only for one value of "
-                    f"{source}'s '{field}'"
-                )
-
-
-def _constants(runs: Sequence[Run], step: int) -> Iterator[tuple[Path, Any]]:
-    """What a step's result said in every run."""
-    others = [dict(run.nodes[step]) for run in runs[1:]]
-    for path, value in runs[0].nodes[step]:
-        if not isinstance(value, dict | list) and all(each.get(path) == value for each in others):
-            yield path, value

@@ -5,14 +5,13 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from toolhone.compose.result_types import learn_types
 from toolhone.core import Catalog
 from toolhone.core.errors import InputError, did_you_mean
 from toolhone.core.jsontext import Json
 from toolhone.core.loops import run_blocking
-from toolhone.execution.tracing import read_trace
 from toolhone.layouts import kind_named
 from toolhone.learn.composites import find_composites
-from toolhone.learn.episodes import as_written_today, episodes
 from toolhone.learn.proposal import KINDS, ONLY_WHEN_NAMED, Proposal
 from toolhone.learn.requests import Requests
 from toolhone.learn.sequences import Sequences
@@ -20,6 +19,8 @@ from toolhone.learn.usage import Usage
 from toolhone.plan import Plan, apply_plan
 from toolhone.sources import load
 from toolhone.sources.find import plan_file
+from toolhone.usage.logs import Logs
+from toolhone.usage.outcomes import accepted
 
 PathLike = str | os.PathLike[str]
 MIN_TIMES = 3
@@ -31,9 +32,11 @@ class Lessons:
 
     plan: Plan
     catalog: Catalog
+    logs: Logs
     usage: Usage
     proposals: Sequence[Proposal]
     rejected: Sequence[Json]
+    result_types: dict[str, Json]
 
     def chosen(self, only: Collection[str] = (), without: Collection[str] = ()) -> list[Proposal]:
         """By kind or id. By default, all but those that rename or hide a tool."""
@@ -53,12 +56,19 @@ class Lessons:
         apply_plan(plan, self.catalog.uncurated, quiet=True)  # no plan is offered that cannot load
         return plan
 
+    @property
+    def new_types(self) -> list[str]:
+        """The operations whose results showed a shape that the lock lacks."""
+        known = self.catalog.result_types
+        return [name for name, kind in self.result_types.items() if kind != known.get(name)]
+
     def to_json(self) -> Json:
         def evidence(kind: str) -> dict[str, Json]:
             return {each.subject: each.evidence for each in self.proposals if each.kind == kind}
 
         usage = self.usage
         return {
+            "logs": self.logs.to_json(),
             "spans": usage.spans,
             "episodes": usage.episodes,
             "unused": usage.unused,
@@ -75,6 +85,7 @@ class Lessons:
             "rejected": list(self.rejected),
             "pins": list(evidence("pins")),
             "results": {name: found["rule"] for name, found in evidence("results").items()},
+            "types": self.new_types,
             "unknown_names": usage.unknown_names,
             "empty_searches": usage.empty_searches,
             "proposals": [each.to_json() for each in self.proposals],
@@ -83,6 +94,7 @@ class Lessons:
 
     def _warnings(self) -> Iterator[str]:
         usage, layout = self.usage, self.catalog.layout
+        yield from self.logs.warnings
         if not usage.called:
             yield "The traces hold no call to this plan's tools."
         elif not usage.recorded:
@@ -114,14 +126,22 @@ def learn(
     read = plan_file(Path(plan)).plan
     with load(plan, skip=skip, locked=locked) as catalog:
         pass  # only the specs are needed, so the servers stop before the traces are read
-    usage, requests, sequences = Usage(catalog), Requests(catalog), Sequences(catalog)
-    paths = {os.path.realpath(path): Path(path) for path in traces}.values()
-    spans = usage.counting(as_written_today(span) for path in paths for span in read_trace(path))
-    for episode in episodes(spans):
-        usage.add(episode)
-        requests.add(episode)
-        sequences.add(episode)
+    logs, usage = Logs(traces, catalog), Usage(catalog)
+    requests, sequences = Requests(catalog, min_times), Sequences(catalog)
+
+    def results() -> Iterator[tuple[str, str]]:
+        for transcript in logs:
+            usage.add(transcript)
+            taken = set(map(id, accepted(transcript)))
+            for exchange in transcript.exchanges:
+                sequences.add(exchange, is_accepted=id(exchange) in taken)
+                if id(exchange) in taken:
+                    requests.add(exchange)
+            ours = (call for call in transcript.calls if call.name in catalog.routes)
+            yield from ((call.name, call.result) for call in ours if call.result is not None)
+
+    types = learn_types(results(), catalog.result_types)
     composites, rejected = run_blocking(find_composites(sequences, read, catalog, min_times))
     proposals = [*composites, *requests.proposals(read), *usage.proposals(read, min_times)]
     proposals.sort(key=lambda each: KINDS.index(each.kind))
-    return Lessons(read, catalog, usage, proposals, rejected)
+    return Lessons(read, catalog, logs, usage, proposals, rejected, types)

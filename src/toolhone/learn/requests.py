@@ -1,6 +1,5 @@
 """Examples and precedents: each request or search query, and the calls that then worked."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -8,39 +7,30 @@ from itertools import groupby
 
 from toolhone.core import Catalog
 from toolhone.core.jsontext import Json
-from toolhone.core.secrets import REDACTED, redact
+from toolhone.core.secrets import REDACTED
+from toolhone.core.spec import declaration
 from toolhone.curate.propose import MOST_EXAMPLES
 from toolhone.evals import Case
 from toolhone.execution.tracing.span import Span
-from toolhone.learn.episodes import Episode, is_search
 from toolhone.learn.proposal import Proposal
 from toolhone.learn.tally import Tally
 from toolhone.plan import Plan
 from toolhone.plan.model import SolvedCall, SolvedRequest
-from toolhone.sources.secrets import in_argument
 from toolhone.text.sentences import is_reply
+from toolhone.text.words import terms
+from toolhone.usage.masking import PLACEHOLDER, masked
+from toolhone.usage.outcomes import is_fragment
+from toolhone.usage.transcript import Exchange, is_search
 
 Steps = tuple[str, ...]
 
 _LONGEST_REQUEST = 300
 _MOST_STEPS = 8
+_MOST_CALLS = 50
 _REQUESTS_KEPT = 100
 _NEW_EXAMPLES = 10
 _NEW_PRECEDENTS = 3
 _MOST_SEQUENCES = 30
-_SAID_SECRET = re.compile(
-    r"\b(?:pass(?:word|code|phrase)|contraseña|clave|pin|token|secret[oa]?|api key|bearer)\b"
-    r"(?:(?: \w+){0,3}? (?:is|es|to|por|a) |\s*[:=]\s*| (?=\S*[\d'\"]))(\"[^\"]*\"|'[^']*'|\S+)",
-    re.I,
-)
-
-
-def shareable(text: str) -> str:
-    """A user's words on one line, without known secrets or what reads like one."""
-    text = " ".join(redact(text).split())[: 2 * _LONGEST_REQUEST]
-    for start, end, _ in reversed(in_argument(text)):
-        text = f"{text[:start]}{REDACTED}{text[end:]}"
-    return _SAID_SECRET.sub(lambda said: text[said.start() : said.start(1)] + REDACTED, text)
 
 
 def query_of(search: Span) -> str:
@@ -51,68 +41,85 @@ def query_of(search: Span) -> str:
 class Requests:
     """Keeps the most frequent requests of each operation, so that a busy one crowds out none."""
 
-    def __init__(self, catalog: Catalog) -> None:
-        self._catalog = catalog
+    def __init__(self, catalog: Catalog, min_times: int) -> None:
+        self._catalog, self._min_times = catalog, min_times
         self._seen: dict[str, Tally[tuple[str, Steps]]] = defaultdict(
             partial(Tally, _REQUESTS_KEPT)
         )
 
-    def add(self, episode: Episode) -> None:
-        calls = [call for call in episode.calls if not is_search(call)]
-        worked = [call.name for call in calls if not call.is_error]
+    def add(self, exchange: Exchange) -> None:
+        calls = [call for call in exchange.calls if not is_search(call)]
+        worked = [call for call in calls if not call.is_error]
         # A run whose last call failed did not solve its request.
-        solved = worked and not (episode.failed or episode.is_cut or calls[-1].is_error)
+        solved = worked and not (exchange.is_cut or calls[-1].is_error)
         # What a secret parameter was given is often in the request, where nothing marks it.
-        if episode.request and solved and not any(REDACTED in str(c.arguments) for c in calls):
-            self._count(episode.request, tuple(name for name, _ in groupby(worked)))
-        for query, name in self._answered_searches(episode.calls):
-            self._count(query, (name,))
+        is_safe = not any(REDACTED in str(call.arguments) for call in calls)
+        if exchange.request and solved and is_safe and not is_fragment(exchange):
+            self._count(exchange.request, worked, calls)
+        for query, call in self._answered_searches(exchange.calls):
+            self._count(query, [call], calls)
 
-    def _answered_searches(self, calls: Sequence[Span]) -> Iterator[tuple[str, str]]:
-        """A call answers the latest search that found it, or else one just before it."""
+    def _answered_searches(self, calls: Sequence[Span]) -> Iterator[tuple[str, Span]]:
+        """A call answers the latest search that found it, and those just before that missed it."""
         waiting: list[Span] = []
-        previous = None
-        for call in calls:
-            if call.is_error:
-                continue
+        in_a_row: list[Span] = []
+        for call in (call for call in calls if not call.is_error):
             if is_search(call):
                 waiting.append(call)
-            elif waiting:
-                route = self._catalog.routes.get(call.name)
-                tool = route.tool if route else call.name
-                found = [each for each in waiting if tool in (each.search or {}).get("found", ())]
-                last = waiting[-1]
-                if not found and last is previous and (last.search or {}).get("fits", True):
-                    found = [] if tool in self._catalog.layout.pinned else [last]
-                if found:
-                    waiting.remove(found[-1])
-                    yield query_of(found[-1]), call.name
-            previous = call
+                in_a_row.append(call)
+                continue
+            route = self._catalog.routes.get(call.name)
+            tool = route.tool if route else call.name
+            found = [each for each in waiting if tool in (each.search or {})["found"]][-1:]
+            if found and found[0] in in_a_row:
+                # Searches of one reply are for different tools.
+                found += [each for each in in_a_row if (each.turn or 0) < (found[0].turn or 0)]
+            elif not found and tool not in self._catalog.layout.pinned:
+                found = [each for each in in_a_row[-1:] if (each.search or {})["fits"]]
+            for search in found:
+                waiting.remove(search)
+                yield query_of(search), call
+            in_a_row = []
 
-    def _count(self, text: str, steps: Steps) -> None:
+    def _count(self, said: str, worked: Sequence[Span], calls: Sequence[Span]) -> None:
+        steps = tuple(name for name, _ in groupby(call.name for call in worked))
         known = all(name in self._catalog.routes for name in steps)
-        if known and text and len(text) <= _LONGEST_REQUEST and len(steps) <= _MOST_STEPS:
-            self._seen[steps[-1]].add((text, steps))
+        if known and said and len(said) <= _LONGEST_REQUEST and len(steps) <= _MOST_STEPS:
+            given = ((call.name, call.arguments or {}) for call in calls[:_MOST_CALLS])
+            self._seen[steps[-1]].add((masked(said, given, self._catalog.uncurated), steps))
+
+    def _recurring(self) -> Iterator[tuple[str, Steps]]:
+        """A request, if each of its words recurred for the same steps or is one of theirs.
+
+        A word that was said once may be a name, and a request that was made once an accident.
+        """
+        for tally in self._seen.values():
+            runs, words = Counter[Steps](), Counter[tuple[str, Steps]]()
+            for (text, steps), times in tally.counts.items():
+                runs[steps] += times
+                words.update({(word, steps): times for word in _words(text)})
+            for (text, steps), _ in tally.counts.most_common():
+                rare = {word for word in _words(text) if words[word, steps] < self._min_times}
+                specs = (self._catalog.uncurated.get(name) for name in steps if rare)
+                rare.difference_update(*(terms(declaration(t.spec)) for t in specs if t))
+                if runs[steps] >= self._min_times and _words(text) and not rare:
+                    yield text, steps
 
     def _solved(self, plan: Plan) -> dict[Steps, list[Json]]:
         """The new requests, most frequent first, under the steps that most of their runs took."""
         known = {*plan.learnt_from, *(Case(each.request).key for each in self._catalog.solved)}
         votes: dict[str, Counter[Steps]] = defaultdict(Counter)
-        texts: dict[str, str] = {}
         for tally in self._seen.values():
-            for (said, steps), times in tally.counts.most_common():
-                text = shareable(said)
-                is_new = (key := Case(text).key) not in known and text not in self._catalog
-                says_something = any(map(str.isalpha, text.replace(REDACTED, "")))
-                if is_new and says_something and not is_reply(text):
-                    texts.setdefault(key, text)
-                    votes[key][steps] += times
+            for (text, steps), times in tally.counts.items():
+                votes[Case(text).key][steps] += times
         solved: dict[Steps, list[Json]] = defaultdict(list)
-        for key, tally_of_steps in sorted(votes.items(), key=lambda item: -item[1].total()):
-            steps, times = tally_of_steps.most_common(1)[0]
-            if 2 * times > tally_of_steps.total():
-                solved[steps].append({"request": texts[key], "times": times})
-        return solved
+        for text, steps in self._recurring():
+            key = Case(text).key
+            is_new = key not in known and text not in self._catalog
+            if is_new and 2 * votes[key][steps] > votes[key].total() and not is_reply(text):
+                known.add(key)
+                solved[steps].append({"request": text, "times": votes[key][steps]})
+        return dict(sorted(solved.items(), key=lambda item: -item[1][0]["times"]))
 
     def proposals(self, plan: Plan) -> Iterator[Proposal]:
         solved = self._solved(plan)
@@ -129,6 +136,10 @@ class Requests:
                 evidence = {"steps": steps, "requests": taken}
                 change = partial(_with_precedents, steps, taken)
                 yield Proposal("precedents", "+".join(steps), _why(taken), evidence, change)
+
+
+def _words(text: str) -> set[str]:
+    return set(terms(PLACEHOLDER.sub(" ", text)))
 
 
 def _why(requests: Sequence[Json]) -> str:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from toolhone.core import Catalog
 from toolhone.execution.tracing.span import Span
-from toolhone.learn.episodes import Episode, is_search, weight_of
 from toolhone.learn.tally import Tally
+from toolhone.usage.transcript import Exchange, is_search, weight_of
 
 Steps = tuple[str, ...]
 
@@ -62,10 +62,13 @@ class Sequences:
             if times >= min_times and len(steps) > 1:
                 yield steps
 
-    def add(self, episode: Episode) -> None:
-        calls = [each for each in episode.calls if not (is_search(each) or each.failure in _SLIPS)]
+    def add(self, exchange: Exchange, *, is_accepted: bool) -> None:
+        """One that was refused or corrected teaches no write, but may show where one stops."""
+        calls = [each for each in exchange.calls if not (is_search(each) or each.failure in _SLIPS)]
         names = tuple(call.name for call in calls)
-        usable = [self._is_usable(call) for call in calls]
+        usable = [
+            self._is_usable(call) and (is_accepted or not at) for at, call in enumerate(calls)
+        ]
         for start in range(len(calls)):
             for end in range(start + 1, min(start + _LONGEST, len(calls)) + 1):
                 if not usable[end - 1]:
@@ -74,10 +77,10 @@ class Sequences:
                     following = names[end : end + _LONGEST]
                     occurrence = Occurrence(
                         tuple(calls[start:end]),
-                        episode.request,
-                        episode.is_one_request,
-                        None if episode.is_cut and len(following) < _LONGEST else following,
-                        sum(map(weight_of, calls[start:end])) + len(episode.request or ""),
+                        exchange.request,
+                        exchange.is_one_request,
+                        None if exchange.is_cut and len(following) < _LONGEST else following,
+                        sum(map(weight_of, calls[start:end])) + len(exchange.request or ""),
                     )
                     self._keep(self._samples[names[start:end]], place, occurrence)
 

@@ -1,8 +1,7 @@
 """What counting shows: pins, unused tools, wrong names, empty searches, long results."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator
 from functools import partial
 
 from toolhone.audit.findings import counted
@@ -11,37 +10,25 @@ from toolhone.core.catalog import Route
 from toolhone.core.errors import nearest
 from toolhone.core.jsontext import Json
 from toolhone.core.names import is_portable
-from toolhone.execution.lean.formats import format_costs
-from toolhone.execution.tracing.span import Span
 from toolhone.layouts import kind_named
-from toolhone.learn.episodes import CALL_TOOL, Episode, is_search
 from toolhone.learn.proposal import Proposal
-from toolhone.learn.requests import query_of, shareable
+from toolhone.learn.requests import query_of
 from toolhone.learn.tally import Tally
 from toolhone.plan import Hide, Plan, Rename
 from toolhone.plan.edits import Edit
 from toolhone.plan.sections import ResultSettings
+from toolhone.usage.masking import masked
+from toolhone.usage.naming import CALL_TOOL
+from toolhone.usage.outline import PAGE_TOKENS
+from toolhone.usage.results import Results
+from toolhone.usage.transcript import Transcript, is_search
 
 _KEYS_KEPT = 2_000
 _MOST_LISTED = 20
 _MOST_PINS = 3
 _SHARE_TO_PIN = 0.2
-_PAGE_TOKENS = 2_000
 _SHARE_PAST_THE_PAGE = 0.25
-_TOKENS_WORTH_A_FORMAT = 500
 _SAVING_WORTH_A_FORMAT = 0.25
-_RESULTS_KEPT = 3
-
-
-@dataclass
-class _Results:
-    """Of one operation's calls that worked, as a model read them."""
-
-    calls: int = 0
-    tokens: int = 0
-    largest: int = 0
-    past_the_page: int = 0
-    costs: list[dict[str, int]] = field(default_factory=list)
 
 
 class Usage:
@@ -56,42 +43,30 @@ class Usage:
         self.spans = self.episodes = self.recorded = 0
         self.called: Counter[str] = Counter()
         self._catalog, self._original = catalog, catalog.uncurated
-        self._results: dict[str, _Results] = defaultdict(_Results)
+        self._results: dict[str, Results] = defaultdict(Results)
         self._unknown: Tally[tuple[str, str | None]] = Tally(_KEYS_KEPT)
         self._empty: Tally[str] = Tally(_KEYS_KEPT)
 
-    def counting(self, spans: Iterable[Span]) -> Iterator[Span]:
-        for span in spans:
+    def add(self, transcript: Transcript) -> None:
+        routes = self._catalog.routes
+        for call in transcript.calls:
             self.spans += 1
-            self.recorded += (span.prompt, span.arguments, span.result) != (None, None, None)
-            if span.kind == "tool" and span.name in self._catalog.routes:
-                self.called[span.name] += 1
-                # A call to an absorbed operation runs its survivor.
-                if span.called_as != span.name and span.called_as in self._catalog.routes:
-                    self.called[span.called_as] += 1
-            yield span
-
-    def add(self, episode: Episode) -> None:
-        self.episodes += 1
-        for at, call in enumerate(episode.calls):
-            if call.failure == "unknown_tool":
-                later = episode.calls[at + 1 : at + 4]
-                then = (each.name for each in later if not (each.is_error or is_search(each)))
-                self._unknown.add((call.name[:200], next(then, None)))
-            elif is_search(call):
-                if not (call.search or {}).get("fits", True):
-                    self._empty.add(query_of(call)[:600])
-            elif not call.is_error and call.name in self._catalog.routes:
-                self._measure(self._results[call.name], call)
-
-    def _measure(self, results: _Results, call: Span) -> None:
-        results.calls += 1
-        results.tokens += call.result_tokens
-        results.largest = max(results.largest, call.result_tokens)
-        results.past_the_page += max(call.result_tokens - _PAGE_TOKENS, 0)
-        wanted = call.result_tokens >= _TOKENS_WORTH_A_FORMAT and len(results.costs) < _RESULTS_KEPT
-        if wanted and call.result:
-            results.costs.append(format_costs(call.result))
+            self.recorded += (call.prompt, call.arguments, call.result) != (None, None, None)
+            # A call to an absorbed operation runs its survivor.
+            names = {call.name, call.called_as or ""} if call.name in routes else ()
+            self.called.update(name for name in names if name in routes)
+        for calls in (exchange.calls for exchange in transcript.exchanges):
+            self.episodes += bool(calls)
+            for at, call in enumerate(calls):
+                if call.failure == "unknown_tool":
+                    later = calls[at + 1 : at + 4]
+                    then = (each.name for each in later if not (each.is_error or is_search(each)))
+                    self._unknown.add((call.name[:200], next(then, None)))
+                elif is_search(call):
+                    if not (call.search or {})["fits"]:
+                        self._empty.add(masked(query_of(call)[:600]))
+                elif not call.is_error and call.name in routes:
+                    self._results[call.name].add(call)
 
     @property
     def unused(self) -> list[str]:
@@ -104,7 +79,7 @@ class Usage:
         """`then` is the operation that most often worked next."""
         followed: dict[str, Counter[str | None]] = defaultdict(Counter)
         for (name, then), times in self._unknown.counts.items():
-            if name not in self._catalog and not CALL_TOOL.fullmatch(name):
+            if name not in self._catalog and not CALL_TOOL.search(name):
                 followed[name][then] += times
         ranked = sorted(followed.items(), key=lambda item: -item[1].total())
         listed = []
@@ -112,7 +87,7 @@ class Usage:
             then, times = after.most_common(1)[0]
             listed.append(
                 {
-                    "name": shareable(name),
+                    "name": masked(name),
                     "times": after.total(),
                     "withheld": name in self._original,
                     "nearest": next(iter(nearest(name, self._catalog.names)), None),
@@ -126,11 +101,11 @@ class Usage:
     def empty_searches(self) -> list[Json]:
         """A query that was not recorded is None."""
         ranked = self._empty.counts.most_common(_MOST_LISTED)
-        return [{"query": shareable(query) or None, "times": times} for query, times in ranked]
+        return [{"query": query or None, "times": times} for query, times in ranked]
 
     def proposals(self, plan: Plan, min_times: int) -> Iterator[Proposal]:
         yield from self._pins(min_times)
-        yield from self._trims(plan)
+        yield from self._trims(plan, min_times)
         yield from self._renames(min_times)
         total = self.called.total()
         for name in self.unused:
@@ -170,22 +145,22 @@ class Usage:
         pinned = [*plan.layout.pinned, *composites, name]
         return plan.replace(layout=plan.layout.model_copy(update={"pinned": pinned}))
 
-    def _trims(self, plan: Plan) -> Iterator[Proposal]:
+    def _trims(self, plan: Plan, min_times: int) -> Iterator[Proposal]:
         """Only rules that lose nothing: a trace cannot tell which fields a model needed."""
         ruled = {tool.spec.name for rule in plan.results for tool in self._catalog.matching(rule)}
         for name, results in sorted(self._results.items(), key=lambda item: -item[1].tokens):
             mean = round(results.tokens / results.calls)
             rule: Json = {}
             why = f"A result had {mean:,} tokens on average, in {counted(results.calls, 'call')}."
-            if results.past_the_page > _SHARE_PAST_THE_PAGE * results.tokens:
-                rule["max_tokens"] = _PAGE_TOKENS
+            is_long = results.past_the_page > _SHARE_PAST_THE_PAGE * results.tokens
+            if is_long and results.long >= min_times:
+                rule["max_tokens"] = PAGE_TOKENS
                 share = results.past_the_page / results.tokens
                 why += f" {share:.0%} of all its tokens would wait on later pages."
-            if results.costs and all(results.costs) and mean >= _TOKENS_WORTH_A_FORMAT:
-                cost = {key: sum(each[key] for each in results.costs) for key in results.costs[0]}
-                if (saving := 1 - cost["markdown"] / cost["json"]) >= _SAVING_WORTH_A_FORMAT:
-                    rule["format"] = "markdown"
-                    why += f" As Markdown, a sample is {saving:.0%} shorter."
+            saving = 1 - results.share_as("markdown") / results.share_as("json")
+            if saving >= _SAVING_WORTH_A_FORMAT and results.calls >= min_times:
+                rule["format"] = "markdown"
+                why += f" As Markdown, a sample is {saving:.0%} shorter."
             if rule and name not in ruled:
                 evidence = {"calls": results.calls, "mean_tokens": mean, "largest": results.largest}
                 change = partial(_with_rule, name, rule)

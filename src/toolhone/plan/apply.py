@@ -365,4 +365,4 @@ def _layout(plan: Plan, curated: Catalog, absent: set[str]) -> Layout:
             problem, remedy = f"there is no tool named '{name}'", did_you_mean(name, curated.names)
             raise plan.error(problem, "layout", "pinned", index, remedy=remedy)
     changes: Json = {"pinned": tuple(dict.fromkeys(pinned)), "target": plan.target or "agent"}
-    return Layout(**dict(plan.layout) | changes)
+    return Layout(**plan.layout.model_dump(exclude={"auto"}) | changes)

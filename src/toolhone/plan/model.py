@@ -1,6 +1,7 @@
 """A plan: sources, and the edits that turn their catalog into the curated one."""
 
 from collections.abc import Iterable
+from hashlib import sha256
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BeforeValidator, Field, GetPydanticSchema, PrivateAttr
@@ -43,6 +44,16 @@ class LayoutSettings(Section):
     pinned: list[Name] = Field(default_factory=list)
     precedents: int = Field(default=0, ge=0)
     embedder: Name | None = None
+    auto: str | None = None
+    """A hash of the kind and pins that `curate` chose from logs, until a person changes them."""
+
+    @property
+    def is_chosen(self) -> bool:
+        return self.auto == self.stamped(True).auto
+
+    def stamped(self, is_chosen: bool) -> Self:
+        digest = sha256(ascii([self.kind, self.pinned]).encode()).hexdigest()[:8]
+        return self.model_copy(update={"auto": digest if is_chosen else None})
 
 
 class SolvedCall(Section):

@@ -9,6 +9,7 @@ from toolhone.audit.job import Audit
 from toolhone.audit.rules import RULES
 from toolhone.core.spec import TOKENIZER
 from toolhone.layouts import kind_named
+from toolhone.reports.bill import print_spending
 from toolhone.reports.terminal import note, print_table, printable, say
 
 # However many errors there are, each one fails every request.
@@ -19,6 +20,8 @@ _STYLES = {"error": "bold red", "warning": "bold yellow", "info": "bold"}
 
 
 def print_audit(report: Audit, *, everything: bool = False) -> None:
+    if report.spending:
+        print_spending(report.spending, everything)
     tools = counted(len(report.rents), "tool")
     say(f"{tools}, {report.tokens:,} tokens on every turn ({TOKENIZER})", "bold")
     if not kind_named(report.layout).shows_all:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from toolhone.core.jsontext import Json
 from toolhone.layouts import kind_named
+from toolhone.reports.bill import basis, outcome
 from toolhone.reports.eval import VERDICT_STYLES, accuracy_with_interval, cost_sentence, headline
 from toolhone.reports.tasks import print_tasks
 from toolhone.reports.terminal import note, print_table, say, some_of
@@ -115,6 +116,13 @@ def _print_table(result: Json) -> None:
         [f"{title}{shown}", f"{before[key]:,}", f"{after[key]:,}", _change(before[key], after[key])]
         for title, key in (("Tools", "tools"), ("Tokens per turn", "tokens"))
     ]
+    estimate = result["estimate"]
+    calls = [estimate[side]["model_calls"] for side in ("before", "after")]
+    bills = [before["bill"], after["bill"]]
+    rows[:0] = [
+        ["Estimated bill", *map(dollars, bills), _change(*bills)],
+        ["Model calls", *(f"{count:,}" for count in calls), _change(*calls)],
+    ]
     if result["precedents"]:
         rows.append(["Precedents shown", "0", str(result["precedents"]), ""])
     withheld = f"{len(coverage['withheld'])} hidden" if coverage["withheld"] else ""
@@ -126,6 +134,8 @@ def _print_table(result: Json) -> None:
     rungs = zip(("slimming", "descriptions", last), tokens, tokens[1:], strict=False)
     effects = ", ".join(f"{rung} {now - was:+,}" for rung, was, now in rungs if now != was)
     say()
+    for number, line in enumerate([*outcome(estimate), basis(estimate)]):
+        say(line, "" if number else "bold")
     say(f"Tokens ({result['tokenizer']}): {effects or 'no edit changes them'}.")
 
 

@@ -21,7 +21,8 @@ _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 
 def print_lessons(result: Json) -> None:
     """Render what `toolhone learn --json` prints."""
-    say(f"Read {counted(result['spans'], 'span')}.", "bold")
+    conversations = counted(result["logs"]["conversations"], "conversation")
+    say(f"Read {counted(result['spans'], 'call')} in {conversations}.", "bold")
     for kind, proposals in groupby(result["proposals"], lambda each: each["kind"]):
         if kind in _TITLES:
             _section(_TITLES[kind], [f"{each['id']}\n    {each['why']}" for each in proposals])
@@ -36,6 +37,10 @@ def print_lessons(result: Json) -> None:
         "Names that were called and do not exist", list(map(_unknown, result["unknown_names"]))
     )
     _section("Searches that found nothing", list(map(_empty, result["empty_searches"])))
+    _section(
+        "Results whose type goes in the lock, for scripts",
+        [some_of(result["types"])] if result["types"] else [],
+    )
     if unused := result["unused"]:
         title = f"{counted(len(unused), 'tool')} never used (--only hide takes them from the model)"
         _section(title, [some_of(unused)])
@@ -83,7 +88,7 @@ def _print_outcome(result: Json) -> None:
         if result["written"] != result["plan"]:
             words = ["toolhone", "eval", result["written"], "--against", result["plan"]]
             say(f"To judge it, add --cases or --tasks to: {shlex.join(words)}")
-    elif result["chosen"]:
+    elif result["chosen"] or result["types"]:
         say("Nothing was written. Add -o FILE for a copy that eval can judge, or --accept.", "bold")
     else:
         say("There is no change to make.", "bold")

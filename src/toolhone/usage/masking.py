@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
 from typing import Any
 
 from toolhone.core import Catalog
@@ -12,7 +13,7 @@ from toolhone.sources.secrets import in_argument
 
 PLACEHOLDER = re.compile(r"<[\w.-]+>")
 _LONGEST = 4_000
-_MOST_VALUES = 200
+_MOST_VALUES = 50_000
 _SECRET = "<secret>"
 _SAID_SECRET = re.compile(
     r"\b(?:pass(?:word|code|phrase|wd)?|pwd|contrase(?:ñ|n)a|clave|pin|cv[vc]|otp|token|secret[oa]?"
@@ -67,7 +68,8 @@ def masked(
         text = f"{text[:start]}{_SECRET}{text[end:]}"
     text = _group_replaced(_SAID_SECRET, _SECRET, text).replace(REDACTED, _SECRET)
     given = (pair for name, arguments in calls for pair in _given(name, arguments, catalog))
-    values = dict(pair for pair, _ in zip(given, range(_MOST_VALUES), strict=False))
+    lowered = text.casefold()
+    values = {value: name for value, name in islice(given, _MOST_VALUES) if value in lowered}
     # An argument may be only a part of a personal value, such as a card's last digits.
     for placeholder, pattern in _PATTERNS.items():
         text = pattern.sub(lambda found: values.get(found[0].casefold(), placeholder), text)  # noqa: B023

@@ -157,27 +157,34 @@ def read_trace(path: str | Path) -> Iterator[Span]:
                 _log.warning("%s:%d: left out a span that was cut short.", path, number)
                 continue
             raise InputError("is not JSON", path=path, line=number, remedy=_REMEDY) from None
-        yield _span(fields, path, number)
+        try:
+            yield span_in(fields)
+        except (ValueError, NewerTrace) as error:
+            remedy = "Upgrade toolhone." if isinstance(error, NewerTrace) else _REMEDY
+            raise InputError(str(error), path=path, line=number, remedy=remedy) from None
 
 
-def _span(fields: Any, path: str | Path, line: int) -> Span:
+class NewerTrace(Exception):
+    """A later release wrote it."""
+
+
+def span_in(fields: Any) -> Span:
+    """Raises ValueError, or NewerTrace."""
     from pydantic import ValidationError
 
     version = fields.get("version") if isinstance(fields, dict) else None
     if not isinstance(version, int):
-        raise InputError("is not a span: it has no version", path=path, line=line, remedy=_REMEDY)
+        raise ValueError("is not a span: it has no version")
     if version > TRACE_VERSION:
-        problem = f"is a version {version} trace, and this toolhone reads version {TRACE_VERSION}"
-        raise InputError(problem, path=path, line=line, remedy="Upgrade toolhone.")
+        reads = f"this toolhone reads version {TRACE_VERSION}"
+        raise NewerTrace(f"is a version {version} trace, and {reads}")
     try:
         span: Span = _span_adapter().validate_python(fields)
     except ValidationError as error:
         first = error.errors()[0]
-        problem = f"is not a span ({Problem(first['loc'], first['msg'])})"
-        raise InputError(problem, path=path, line=line, remedy=_REMEDY) from None
+        raise ValueError(f"is not a span ({Problem(first['loc'], first['msg'])})") from None
     if not math.isfinite(span.start + span.seconds):
-        problem = "is not a span (start and seconds must be finite)"
-        raise InputError(problem, path=path, line=line, remedy=_REMEDY)
+        raise ValueError("is not a span (start and seconds must be finite)")
     return span
 
 

@@ -1,9 +1,11 @@
 """What a trace says: the tree of calls, each tool's figures, and the sequences that recur."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import groupby
+from array import array
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby, starmap
 
 from toolhone.execution.tracing.span import Span, bursts, sibling_groups
 
@@ -24,30 +26,50 @@ class ToolFigures:
     max_result_tokens: int
 
 
-def tool_figures(spans: Sequence[Span]) -> list[ToolFigures]:
-    """The figures of each tool, the most called first. A tool's time includes its nested calls."""
-    by_tool: dict[str, list[Span]] = {}
-    for span in spans:
-        if span.kind == "tool":
-            by_tool.setdefault(span.name, []).append(span)
-    figures = [_figures(name, calls) for name, calls in by_tool.items()]
-    return sorted(figures, key=lambda each: (-each.calls, each.name))
+@dataclass
+class _Calls:
+    seconds: "array[float]" = field(default_factory=lambda: array("d"))
+    errors: int = 0
+    tokens: int = 0
+    largest: int = 0
 
 
-def _figures(name: str, calls: list[Span]) -> ToolFigures:
-    seconds = sorted(call.seconds for call in calls)
-    tokens = [call.result_tokens for call in calls]
-    errors = sum(call.is_error for call in calls)
+class Figures:
+    """Each tool's, the most called first. A tool's time includes its nested calls."""
+
+    def __init__(self) -> None:
+        self.spans = 0
+        self._tools: dict[str, _Calls] = defaultdict(_Calls)
+
+    def counting(self, spans: Iterable[Span]) -> Iterator[Span]:
+        for span in spans:
+            self.spans += 1
+            if span.kind == "tool":
+                calls = self._tools[span.name]
+                calls.seconds.append(span.seconds)
+                calls.errors += span.is_error
+                calls.tokens += span.result_tokens
+                calls.largest = max(calls.largest, span.result_tokens)
+            yield span
+
+    @property
+    def tools(self) -> list[ToolFigures]:
+        figures = starmap(_figures, self._tools.items())
+        return sorted(figures, key=lambda each: (-each.calls, each.name))
+
+
+def _figures(name: str, calls: _Calls) -> ToolFigures:
+    seconds = sorted(calls.seconds)
     return ToolFigures(
         name=name,
-        calls=len(calls),
-        errors=errors,
-        error_rate=errors / len(calls),
+        calls=len(seconds),
+        errors=calls.errors,
+        error_rate=calls.errors / len(seconds),
         median_seconds=_percentile(seconds, 0.5),
         p95_seconds=_percentile(seconds, 0.95),
         total_seconds=round(sum(seconds), 6),
-        mean_result_tokens=sum(tokens) / len(calls),
-        max_result_tokens=max(tokens),
+        mean_result_tokens=calls.tokens / len(seconds),
+        max_result_tokens=calls.largest,
     )
 
 

@@ -1,5 +1,6 @@
 """Renders a page. It has no script, loads nothing, and shows users' text only as text."""
 
+from collections.abc import Iterable
 from functools import cache
 from itertools import groupby
 from pathlib import Path
@@ -15,10 +16,12 @@ from toolhone.core.jsontext import Json
 from toolhone.core.spec import TOKENIZER
 from toolhone.core.version import __version__
 from toolhone.files.output import OutputFile
+from toolhone.reports.bill import PARTS, basis, outcome, share, unused_sentence
 from toolhone.reports.eval import measure_rows, percent
 from toolhone.reports.html.changes import changes_of
 from toolhone.reports.tasks import task_rows, verdict_sentence
 from toolhone.reports.terminal import printable
+from toolhone.usage.prices import dollars
 
 PageKind = Literal["audit", "eval", "tasks", "curate"]
 
@@ -36,6 +39,7 @@ def audit_contents(result: Json, catalog: Catalog) -> Json:
     runs = groupby(result["findings"], key=lambda finding: (finding["rule"], finding["severity"]))
     several = len(result["sources"]) > 1
     return {
+        **(_spending_contents(result["spending"]) if result["spending"] else {}),
         "sources": _source_names(catalog),
         "groups": [(RULES[rule].title, list(findings)) for (rule, _), findings in runs],
         "source_bars": [
@@ -46,6 +50,25 @@ def audit_contents(result: Json, catalog: Catalog) -> Json:
             Bar(each["name"], each["tokens"], each["source"] if several else "")
             for each in result["rent"]
         ],
+    }
+
+
+def _spending_contents(spending: Json) -> Json:
+    def bars(rows: Iterable[tuple[str, str, float]]) -> list[tuple[str, str, float]]:
+        return sorted((row for row in rows if row[2]), key=lambda row: -row[2])
+
+    return {
+        "bill_basis": basis(spending),
+        "unused_sentence": unused_sentence(spending),
+        "part_bars": bars((PARTS[part], "", cost) for part, cost in spending["parts"].items()),
+        "tool_bars": bars(
+            (tool["name"], note, tool[f"{part}_bill"])
+            for tool in spending["tools"]
+            for part, note in (
+                ("results", counted(tool["calls"] - tool["failed"], "result")),
+                ("failures", counted(tool["failed"], "failure")),
+            )
+        ),
     }
 
 
@@ -70,6 +93,7 @@ def curate_contents(result: Json, catalog: Catalog) -> Json:
         **_catalog_contents(catalog),
         **_evaluation_contents(result["evaluation"]),
         **_task_contents(result.get("tasks")),
+        "bill_lines": [*outcome(result["estimate"]), basis(result["estimate"])],
         "absorbs": [edit for edit in absorbs if not edit["accepted"]],
     }
 
@@ -132,6 +156,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.filters |= {"number": "{:,}".format, "percent": percent, "counted": counted}
+    environment.filters |= {"dollars": dollars, "share": share}
     environment.globals |= {"version": __version__, "tokenizer": TOKENIZER}
     return environment
 

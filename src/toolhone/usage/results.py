@@ -1,0 +1,41 @@
+"""How long each operation's results are, and what another format would save."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from toolhone.execution.lean.formats import format_costs
+from toolhone.execution.tracing.span import Span
+from toolhone.usage.outline import PAGE_TOKENS
+
+_TOKENS_WORTH_A_FORMAT = 200
+_RESULTS_MEASURED = 8
+
+
+@dataclass
+class Results:
+    """Of one operation's calls that worked, as a model read them."""
+
+    calls: int = 0
+    tokens: int = 0
+    largest: int = 0
+    long: int = 0
+    past_the_page: int = 0
+    measured: int = 0
+    _costs: Counter[str] = field(default_factory=Counter)
+
+    def add(self, call: Span) -> None:
+        tokens = call.result_tokens
+        self.calls += 1
+        self.tokens += tokens
+        self.largest = max(self.largest, tokens)
+        self.long += tokens > PAGE_TOKENS
+        self.past_the_page += max(tokens - PAGE_TOKENS, 0)
+        if call.result and tokens >= _TOKENS_WORTH_A_FORMAT and self.measured < _RESULTS_MEASURED:
+            self.measured += 1
+            # A text that is no JSON stays as it is in any format.
+            costs = format_costs(call.result) or dict.fromkeys(("json", "markdown", "xml"), tokens)
+            self._costs.update(costs | {"logged": tokens})
+
+    def share_as(self, format: str | None) -> float:
+        """The part of a sample's tokens that is left in that format."""
+        return self._costs[format] / self._costs["logged"] if format and self.measured else 1.0
