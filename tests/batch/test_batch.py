@@ -4,6 +4,8 @@ import subprocess
 import sys
 import time
 from importlib.util import find_spec
+from select import select
+from socket import create_server
 
 import psutil
 import pytest
@@ -213,7 +215,14 @@ def test_a_hundred_thousand_records_survive_two_kills(cli, folder):
 def test_ray_stays_on_loopback_dies_with_its_driver_and_shares_the_checkpoint(cli, folder):
     write_numbers(folder, 3000)
     (folder / "hold-2500").touch()
-    with start("--engine", "ray", "--workers", "2", HOME=str(folder)) as job:
+    # Any HTTP request of Ray's, such as for a cloud's metadata, would come here.
+    proxy = create_server(("127.0.0.1", 0))
+    variables = dict.fromkeys(
+        ("http_proxy", "HTTP_PROXY"), f"http://127.0.0.1:{proxy.getsockname()[1]}"
+    )
+    variables |= dict.fromkeys(("no_proxy", "NO_PROXY"), "127.0.0.1")
+    (folder / "batched.py").write_text(f"{TOOLS}\nassert os.environ['HOME'] == {str(folder)!r}\n")
+    with start("--engine", "ray", "--workers", "2", HOME=str(folder), **variables) as job:
         try:
             wait_until_held(job, folder, 2500)
             family = psutil.Process(job.pid).children(recursive=True)
@@ -222,8 +231,8 @@ def test_ray_stays_on_loopback_dies_with_its_driver_and_shares_the_checkpoint(cl
         finally:
             job.kill()
     assert any("raylet" in command for command in commands)
-    # Ray's API server is what probes cloud metadata addresses.
-    assert not any("dashboard/dashboard.py" in command for command in commands)
+    with proxy:
+        assert select([proxy], [], [], 0)[0] == []
     addresses = {end.ip for socket in sockets for end in (socket.laddr, socket.raddr) if end}
     assert addresses <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
     _, alive = psutil.wait_procs(family, timeout=90)  # its agents notice by polling

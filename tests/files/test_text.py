@@ -59,7 +59,23 @@ def test_an_interrupted_write_leaves_the_old_file_and_nothing_else(tmp_path, mon
 @pytest.mark.parametrize(
     "encodings", [("utf-8", "cp1252"), ("utf-8-sig", "cp1252"), ("cp1252", "utf-8")]
 )
-def test_a_file_that_two_editors_wrote_is_read_whole(tmp_path, encodings):
+def test_a_file_that_two_editors_wrote_is_refused(tmp_path, encodings):
     lines = ["¿Qué año?\n", "La canción del Niño\n"]
     (tmp_path / "mixed.txt").write_bytes(b"".join(map(str.encode, lines, encodings)))
-    assert read_text(tmp_path / "mixed.txt") == "".join(lines)
+    with pytest.raises(InputError, match="mixes UTF-8 with another encoding"):
+        read_text(tmp_path / "mixed.txt")
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        ("cp1251", "Покажи счета этого клиента"),
+        ("shift_jis", "この顧客の請求書を見せて"),
+        ("cp1250", "Pokaż wszystkie należności złożone przez klienta"),
+        ("cp1252", "Muñoz"),
+    ],
+)
+def test_other_code_pages_are_read_right(tmp_path, encoding, text):
+    (tmp_path / "a").write_bytes((record := f'{{"n": 1, "name": "{text}"}}').encode(encoding))
+    assert read_text(tmp_path / "a") == record
+    assert list(read_lines(tmp_path / "a")) == [(1, record)]

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from toolhone import InputError
 from toolhone.plan import Describe, Hide, Plan, Slim, read_plan
+from toolhone.plan.file import plan_text
 from toolhone.plan.output import PlanOutput
 
 
@@ -67,6 +68,60 @@ def test_rewriting_keeps_comments_with_their_edits(plan_of, indent):
     assert read_plan(plan.path) == changed
 
 
+BY_HAND = """\
+# Ours, año 😀.
+
+version: 1
+Sources:   # here
+  - tools.py  # short
+  - name: desk   # the desk
+    command: npx
+    args: [-y, "desk#1"]  # pinned
+    env:
+      # secret
+      A: ${A}
+
+policy:
+  deny:
+    - a  # never
+    # - b
+edits:
+  # Légal
+  - hide: b  # until May
+
+  - {pin: x, arguments: {a: 007, no: on}} # flow
+  - describe: c
+    # why
+    description: |
+      One # not a comment
+      Two
+# End.
+"""
+
+
+def test_only_what_changed_is_written_anew(plan_of):
+    plan = plan_of(BY_HAND)
+    assert plan_text(plan, BY_HAND, plan.path) == BY_HAND
+    desk = plan.sources[1].model_copy(update={"args": ["z"]})
+    changed = plan_text(plan.replace(sources=[plan.sources[0], desk]), BY_HAND, plan.path)
+    assert changed == BY_HAND.replace('[-y, "desk#1"]', "[z]")
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        "- describe: a\n  description: | # mine\n    Text.",
+        "- keep_apart: [\n    a, # mine\n    b]",
+        "- &it {hide: a} # mine",
+        "- # mine\n  hide: a",
+    ],
+)
+def test_a_comment_in_an_odd_place_stays_with_its_edit(plan_of, edit):
+    plan = plan_of(f"edits:\n- slim: all\n{edit}\n- hide: z\n")
+    PlanOutput(plan.path).write(plan.replace(target="mcp"), None)
+    assert [each._origin.commented for each in read_plan(plan.path).edits] == [False, True, False]
+
+
 def test_a_plan_in_flow_style_is_rewritten_whole(plan_of):
     plan = plan_of('{"sources": ["x.py"], "edits": [{"hide": "a"}, {"hide": "b"}]} # mine')
     changed = plan.with_edits([Hide(hide="b")])
@@ -95,7 +150,13 @@ def test_an_interrupted_write_leaves_the_old_plan(plan_of, tmp_path, monkeypatch
 
 
 @settings(max_examples=150)
-@given(st.lists(st.sampled_from([*"#:-'\"\n\r\t\\é\x85\u2028\x1b 出", "no", "  ", "word " * 12])))
+@given(
+    st.lists(
+        st.sampled_from(
+            [*"#:-'\"\n\r\t\\é\x85\u2028\x1b 出", *"\ufffe\ud83d", "no", "  ", "word " * 12]
+        )
+    )
+)
 def test_any_description_survives_the_file(tmp_path_factory, pieces):
     path = tmp_path_factory.mktemp("plan") / "plan.yaml"
     plan = Plan(edits=[Describe(describe="a", description="".join(pieces)).stamped()])

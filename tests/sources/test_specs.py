@@ -1,9 +1,10 @@
+import io
 import json
 
 import pytest
+from ruamel.yaml import YAML
 
 from toolhone import Hints, InputError, ToolSpec, load
-from toolhone.files.yaml import dump_yaml
 from toolhone.schema.validate import compile_schema
 
 SCHEMA = {"type": "object", "properties": {"año": {"type": "integer"}}, "required": ["año"]}
@@ -11,6 +12,11 @@ NAMED = {"name": "buscar", "description": "Búsqueda por año — rápida"}
 MCP = NAMED | {"inputSchema": SCHEMA}
 SPEC = ToolSpec(NAMED["name"], NAMED["description"], SCHEMA)
 GEMINI = {"type": "OBJECT", "properties": {"año": {"type": "INTEGER"}}, "required": ["año"]}
+
+
+def dump_yaml(document):
+    YAML().dump(document, out := io.StringIO())
+    return out.getvalue()
 
 
 @pytest.mark.parametrize(

@@ -3,15 +3,17 @@
 import logging
 import os
 import signal
+import site
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import cycle, islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from time import perf_counter
 from typing import Any
-from unittest.mock import patch
 
 from toolhone.batch.job import LocalEngine, Write
 from toolhone.batch.records import Record, Row
@@ -19,10 +21,6 @@ from toolhone.core.errors import InputError, ToolhoneError, require_extra
 from toolhone.core.secrets import redact
 from toolhone.execution import Executor
 
-_ANY_RAY = {"RAY_USAGE_STATS_ENABLED": "0"}
-# Despite its name, this is what makes Ray use 127.0.0.1 on every platform. Without it, Ray finds
-# the machine's address by opening a socket towards 8.8.8.8, and listens there.
-_LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 _OBJECT_STORE_BYTES = 256 * 2**20
 
 _LARGEST_CHUNK = 512
@@ -30,46 +28,57 @@ _SECONDS_PER_CHUNK = 0.5
 _RESTARTS = 3
 
 
+def configure_ray(address: str | None) -> None:
+    """Ray reads these when it is imported, so this goes before any user's code."""
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    if address is None:
+        # Despite its name, this makes Ray use 127.0.0.1 on every platform. Without it, Ray finds
+        # the machine's address by opening a socket towards 8.8.8.8, and listens there.
+        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+
+
 @contextmanager
 def ray_instance(address: str | None, cpus: int) -> Iterator[Any]:
     """The `ray` module, connected. An instance that the caller has started is used as it is."""
+    ray = require_extra("ray", "ray")
     with ExitStack() as undo:
-        # Ray reads these when it is imported, and so do the processes that it starts.
-        undo.enter_context(patch.dict(os.environ, _ANY_RAY | ({} if address else _LOOPBACK_ONLY)))
-        ray = require_extra("ray", "ray")
         if not ray.is_initialized():
             if threading.current_thread() is threading.main_thread():  # Ray replaces the handler
                 undo.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
+            home = undo.enter_context(TemporaryDirectory(prefix="toolhone-ray-"))
             undo.callback(ray.shutdown)
             if address is None:
-                _start_private(ray, cpus, undo)
+                _start_private(ray, cpus, home)
             else:
                 _join(ray, address)
         yield ray
 
 
-def _start_private(ray: Any, cpus: int, undo: ExitStack) -> None:
-    internals = ray._private
-    # For a program that had imported Ray already.
-    undo.enter_context(patch.object(internals.ray_constants, "ENABLE_RAY_CLUSTER", False))
-    # Even with the dashboard and usage stats off, Ray starts an API server that probes three
-    # clouds' metadata addresses. It has no switch for that, and a batch needs no such server.
-    with patch.object(internals.node.Node, "start_api_server", lambda *args, **options: None):
-        try:
-            ray.init(
-                address="local",
-                num_cpus=cpus,
-                resources={"TPU": 0},  # describing a TPU would ask the metadata server too
-                include_dashboard=False,
-                object_store_memory=_OBJECT_STORE_BYTES,
-                logging_level=logging.ERROR,
-            )
-        except Exception as error:  # Ray raises this very class
-            raise ToolhoneError(
-                f"Ray did not start: {str(error).partition('. ')[0].rstrip('.')}. On a busy "
-                "machine its agents miss their deadline. Run the command again, or leave out "
-                "--engine ray: either resumes the same output."
-            ) from error
+def _start_private(ray: Any, cpus: int, home: str) -> None:
+    # Even with usage statistics off, Ray asks three clouds' metadata addresses where it runs,
+    # unless the home folder has a cluster's description. Its workers get the real home back.
+    Path(home, "ray_bootstrap_config.yaml").write_text("max_workers: 0\n")
+    own = {name: os.environ.get(name, str(Path.home())) for name in ("HOME", "USERPROFILE")}
+    os.environ.setdefault("PYTHONUSERBASE", site.getuserbase())
+    os.environ.update(dict.fromkeys(own, home))
+    try:
+        ray.init(
+            address="local",
+            num_cpus=cpus,
+            resources={"TPU": 0},  # describing a TPU would ask the metadata server too
+            include_dashboard=False,
+            object_store_memory=_OBJECT_STORE_BYTES,
+            logging_level=logging.ERROR,
+            runtime_env={"env_vars": own},
+        )
+    except Exception as error:  # Ray raises this very class
+        raise ToolhoneError(
+            f"Ray did not start: {str(error).partition('. ')[0].rstrip('.')}. On a busy "
+            "machine its agents miss their deadline. Run the command again, or leave out "
+            "--engine ray: either resumes the same output."
+        ) from error
+    finally:
+        os.environ.update(own)
 
 
 def _join(ray: Any, address: str) -> None:

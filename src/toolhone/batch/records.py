@@ -6,9 +6,8 @@ Rows are appended in the input's order, so whatever survives a kill is a prefix 
 import asyncio
 import json
 import os
-import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -18,7 +17,7 @@ from toolhone.core.errors import InputError
 from toolhone.core.jsontext import Json, to_json
 from toolhone.core.secrets import redact
 from toolhone.core.tool import Dispatcher
-from toolhone.files.text import LONGEST_LINE, read_lines
+from toolhone.files.text import LONGEST_LINE, alone_with, read_lines, writing
 
 _QUOTED_CHARACTERS = 1000
 
@@ -140,22 +139,19 @@ def _strict_json(value: Json) -> str:
 @contextmanager
 def open_output(path: str | Path) -> Iterator[BinaryIO]:
     """The file for reading and appending, locked until it is closed or the process dies."""
-    try:
-        if Path(path).exists() and not Path(path).is_file():
-            raise InputError("is not a file", path=path, remedy="A job resumes from its output.")
-        Path(path).parent.mkdir(parents=True, exist_ok=True)
-        file = open(path, "a+b")  # noqa: SIM115 (only the opening is bad input)
-    except OSError as error:
-        problem = f"cannot be written ({error.strerror})"
-        raise InputError(problem, path=path, remedy="Choose another path.") from None
-    try:
-        _lock(file, path)
-        yield file
-        with _writing(path):
-            os.fsync(file.fileno())
-    finally:
-        with suppress(OSError):  # closing tries again the write that has been reported
-            file.close()
+    if Path(path).exists() and not Path(path).is_file():
+        raise InputError("is not a file", path=path, remedy="A job resumes from its output.")
+    with ExitStack() as held:
+        with writing(path):
+            held.enter_context(alone_with(path, wait=0))
+            file = open(path, "a+b")  # noqa: SIM115 (only the opening is bad input)
+        try:
+            yield file
+            with _writing(path):
+                os.fsync(file.fileno())
+        finally:
+            with suppress(OSError):  # closing tries again the write that has been reported
+                file.close()
 
 
 def append(file: BinaryIO, path: str | Path, rows: Sequence[Row]) -> None:
@@ -175,19 +171,6 @@ def _writing(path: str | Path) -> Iterator[None]:
             remedy="Make room and run the same command again. It keeps the rows that were written, "
             "and repeats the calls of those that were not.",
         ) from None
-
-
-def _lock(file: BinaryIO, path: str | Path) -> None:
-    if sys.platform == "win32":
-        return
-    import fcntl
-
-    try:
-        # Unlike flock, this lock does not live on in a process that a tool has forked.
-        fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except (BlockingIOError, PermissionError):
-        remedy = "Wait for it, or choose another output."
-        raise InputError("another run is writing to it", path=path, remedy=remedy) from None
 
 
 def finished_rows(

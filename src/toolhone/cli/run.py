@@ -40,12 +40,15 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     from toolhone.batch import run_batch
+    from toolhone.batch.ray_engine import configure_ray
     from toolhone.files.stdout import stdout_to_stderr
     from toolhone.reports.batch import render_batch
     from toolhone.reports.terminal import print_json, progress_bar
 
     if args.engine != "ray" and (args.workers or args.ray_address):
         raise InputError("--workers and --ray-address are for Ray", remedy="Add --engine ray.")
+    if args.engine == "ray":
+        configure_ray(args.ray_address)
     executor = _executor(args)
     with executor.catalog as catalog, stdout_to_stderr():
         if args.tool not in catalog:

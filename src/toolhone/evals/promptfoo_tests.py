@@ -13,6 +13,7 @@ from toolhone.core.errors import InputError
 from toolhone.core.jsontext import Json
 from toolhone.files.document import read_document
 from toolhone.files.text import read_text
+from toolhone.schema.walk import lookup
 
 FILE = "file://"
 _DATA = (".json", ".jsonl", ".yaml", ".yml")
@@ -148,10 +149,8 @@ class Suite:
     def _referred(self, pointer: str) -> Any:
         file, _, steps = pointer.partition("#")
         found = _loaded(FILE + file.removeprefix(FILE), self.folder) if file else self.config
-        for step in filter(None, steps.split("/")):
-            if not isinstance(found, dict) or step not in found:
-                raise InputError(f"'{pointer}' refers to nothing", remedy="Correct the '$ref'.")
-            found = found[step]
+        if (found := lookup(found, f"#{steps}")) is None:
+            raise InputError(f"'{pointer}' refers to nothing", remedy="Correct the '$ref'.")
         return found
 
 

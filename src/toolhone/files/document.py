@@ -22,6 +22,8 @@ class Document:
     path: Path
     value: Any = field(repr=False)
     line: Callable[..., int | None] = field(repr=False)
+    comments: Mapping[int, str] = field(default_factory=dict, repr=False)
+    """A YAML file's, by line."""
 
     def error(self, problem: str, *steps: Step, remedy: str = "") -> InputError:
         """An error that names this file and the line of the value at these steps."""
@@ -37,11 +39,10 @@ def parse_document(text: str, path: Path) -> Document:
     ending = path.suffix.lower()
     if ending == ".toml":
         return _toml(text, path)
-    if ending in (".yaml", ".yml"):
-        return _yaml(text, path)
-    if ending in (".json", ".jsonc", ".jsonl", ".ndjson") or _STARTS_AS_JSON.match(text):
+    is_json = ending not in (".yaml", ".yml") and _STARTS_AS_JSON.match(text)
+    if is_json or ending in (".json", ".jsonc", ".jsonl", ".ndjson"):
         return _json(text, path)
-    return _yaml(text, path)
+    return yaml_document(text, path)
 
 
 def fold_key(key: str) -> str:
@@ -69,11 +70,11 @@ def _json(text: str, path: Path) -> Document:
     return Document(path, records, lambda *steps: values[steps[0]][0] if steps else None)
 
 
-def _yaml(text: str, path: Path) -> Document:
-    from toolhone.files.yaml import line_of, parse_yaml, plain
+def yaml_document(text: str, path: Path) -> Document:
+    from toolhone.files.yaml import parse_yaml
 
     parsed = parse_yaml(text, path)
-    return Document(path, plain(parsed), lambda *steps: line_of(parsed, *steps))
+    return Document(path, parsed.value, parsed.line, parsed.comments)
 
 
 def _toml(text: str, path: Path) -> Document:

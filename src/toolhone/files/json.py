@@ -13,13 +13,8 @@ from toolhone.core.errors import InputError
 MOST_VALUES = 3_000_000
 DEEPEST = 500
 
-# A string or comment that never ends still matches, or each later one would be scanned again.
-_STRING = r'"(?:[^"\\\n]++|\\.)*+"?'
-_COMMENT = r"//[^\n]*+|/\*[\s\S]*?(?:\*/|\Z)"
-_ODD_SPACE = r"[\xa0\u2000-\u200b\u202f\u3000\ufeff\x1a]"
-_NOISE = re.compile(rf"{_STRING}|{_COMMENT}|{_ODD_SPACE}")
-_TRAILING_COMMA = re.compile(rf"{_STRING}|,(?=\s*+[\]}}])")
-_STRUCTURE = re.compile(rf"{_STRING}|([,\[{{])")
+_ODD_SPACE = re.compile(r"[\xa0\u2000-\u200b\u202f\u3000\ufeff\x1a]+")
+_STRING = re.compile(r'"(?:[^"\\\n]++|\\.)*+"?')
 _GAP = re.compile(r"[\s,:]*")
 _COMMENT_KEY = re.compile(r"//|#|[_$]*comment", re.I)
 
@@ -39,10 +34,7 @@ def parse_json_values(text: str, path: str | Path) -> list[tuple[int, Any]]:
     """Each top-level value with its line: one for a JSON file, many for JSON Lines."""
     _check_count(text, path)
     try:
-        try:
-            values, repeated = _decode(text)
-        except json.JSONDecodeError:
-            values, repeated = _decode(strict_json(text))
+        _, values, repeated = _decoded(text)
     except json.JSONDecodeError as error:
         raise _invalid(error, path) from None
     except RecursionError:
@@ -60,7 +52,7 @@ def parse_json_values(text: str, path: str | Path) -> list[tuple[int, Any]]:
 
 def json_line(text: str, *steps: str | int) -> int:
     """The line of the deepest of these keys and indexes that the JSON text has."""
-    text = strict_json(text)
+    text = _decoded(text)[0]
     found = position = _skip(text, 0)
     for step in steps:
         member = next((each for each in _members(text, position) if each[0] == step), None)
@@ -106,15 +98,36 @@ def _decode(text: str) -> tuple[list[tuple[int, Any]], set[str]]:
     return values, repeated
 
 
-def strict_json(text: str) -> str:
+def _strict(text: str) -> str:
     """The text without comments and trailing commas. Everything keeps its line and column."""
+    from pygments.lexers.data import JsonLexer
+    from pygments.token import Comment, Punctuation
 
-    def blanked(match: re.Match[str]) -> str:
-        if match[0][0] == '"':
-            return match[0]
-        return "\n".join(" " * len(part) for part in match[0].split("\n"))
+    parts: list[str] = []
+    comma = None
+    for _, kind, token in JsonLexer().get_tokens_unprocessed(f"{text}\n"):
+        if kind in Comment or token.isspace() or _ODD_SPACE.fullmatch(token):
+            parts.append("\n".join(" " * len(line) for line in token.split("\n")))
+            continue
+        for part in token if kind is Punctuation else [token]:
+            if comma is not None and part in ("]", "}"):
+                parts[comma] = " "
+            comma = len(parts) if part == "," else None
+            parts.append(part)
+    return "".join(parts)[:-1]
 
-    return _TRAILING_COMMA.sub(blanked, _NOISE.sub(blanked, text))
+
+def _decoded(text: str) -> tuple[str, list[tuple[int, Any]], set[str]]:
+    """The text as strict JSON, its values and its repeated keys."""
+    try:
+        return text, *_decode(text)
+    except json.JSONDecodeError as error:
+        # The lexer is slow, so it is spared a large file that is broken in some other way.
+        if not (
+            text.startswith(("/", ",", "]", "}"), error.pos) or _ODD_SPACE.match(text, error.pos)
+        ):
+            raise
+    return (text := _strict(text)), *_decode(text)
 
 
 def _skip(text: str, position: int) -> int:
@@ -137,12 +150,9 @@ def _members(text: str, position: int) -> Iterator[tuple[str | int, int, int]]:
 
 def _check_count(text: str, path: str | Path) -> None:
     """A value takes far more memory than its text, so the size of the file is no bound."""
-    if sum(map(text.count, ",[{")) <= MOST_VALUES:
-        return
-    count = 0
-    for match in _STRUCTURE.finditer(text):
-        count += match.lastindex or 0
-        if count > MOST_VALUES:
+    if sum(map(text.count, ",[{")) > MOST_VALUES:
+        outside = _STRING.sub("", text)
+        if sum(map(outside.count, ",[{")) > MOST_VALUES:
             problem = f"is over the limit of {MOST_VALUES:,} values"
             raise InputError(problem, path=path, remedy="Split it.")
 

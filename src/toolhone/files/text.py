@@ -1,23 +1,24 @@
 """Reads and writes text files."""
 
 import io
-import json
+import logging
 import os
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 from toolhone.core.errors import InputError
 
 LARGEST_FILE = 64 * 2**20
 LONGEST_LINE = 16 * 2**20
-_WIDE = ("utf-16", "utf-16-le", "utf-16-be", "utf-32")
-# Given every code page to choose from, a detector misreads a few words of Spanish.
-_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "cp1252", *_WIDE)
+_SURE_ENOUGH = 0.1
+_UTF8_ACCENT = re.compile(rb"[\xc2\xc3][\xa0-\xbf]")
 
 
 def read_text(path: str | Path) -> str:
-    """A file's text with plain newlines, from UTF-8, UTF-16 or Windows-1252."""
+    """A file's text with plain newlines, from whatever encoding it is in."""
     try:
         with open(path, "rb") as file:
             raw = file.read(LARGEST_FILE + 1)
@@ -26,27 +27,36 @@ def read_text(path: str | Path) -> str:
     if len(raw) > LARGEST_FILE:
         problem = f"is over the limit of {LARGEST_FILE >> 20} MiB"
         raise InputError(problem, path=path, remedy="Split it.")
-    # Two editors may each have written some of a narrow file's lines.
-    whole = _encoding_of(raw) in ("ascii", "utf-8", *_WIDE)
-    texts = []
-    for number, piece in enumerate([raw] if whole else raw.splitlines(keepends=True)):
-        try:
-            texts.append(piece.decode(_encoding_of(piece)))
-        except UnicodeDecodeError as error:
-            raise _not_text(path, number + piece.count(b"\n", 0, error.start)) from None
-    text = "".join(texts)
+    encoding = _encoding_of(raw, str(path))
+    if encoding == "cp1252" and (accent := _UTF8_ACCENT.search(raw)):
+        problem, line = "mixes UTF-8 with another encoding", raw.count(b"\n", 0, accent.start()) + 1
+        raise InputError(problem, path=path, line=line, remedy="Save all of it as UTF-8.")
+    try:
+        text = raw.decode(encoding)
+    except UnicodeDecodeError as error:
+        raise _not_text(path, raw.count(b"\n", 0, error.start)) from None
     if "\0" in text:
         raise _not_text(path, text.count("\n", 0, text.index("\0")))
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _encoding_of(raw: bytes) -> str:
+def _encoding_of(raw: bytes, path: str) -> str:
     if raw.isascii() and b"\0" not in raw:
         return "ascii"  # the detector takes 0.1 s and 25 MB to load
     from chardet import detect
 
-    found = detect(raw, max_bytes=LARGEST_FILE, include_encodings=_ENCODINGS, compat_names=False)
-    return found["encoding"] or json.detect_encoding(raw)
+    found = detect(raw, max_bytes=LARGEST_FILE, prefer_superset=True, compat_names=False)
+    # A lone accent, as in Muñoz, fits many code pages, and the detector then picks any of them.
+    if found["confidence"] < _SURE_ENOUGH and found["encoding"] not in ("cp1252", "utf-8"):
+        _say_unsure(path)
+        return "cp1252"
+    return found["encoding"] or "utf-8"
+
+
+@cache
+def _say_unsure(path: str) -> None:
+    message = "%s: its encoding is unclear, and it is read as Windows-1252. Save it as UTF-8."
+    logging.getLogger("toolhone").warning(message, path)
 
 
 def _unreadable(path: str | Path, error: OSError) -> InputError:
@@ -90,19 +100,38 @@ def writing(path: str | Path) -> Iterator[None]:
         raise InputError(problem, path=path, remedy="Choose another path.") from None
 
 
+@contextmanager
+def alone_with(path: str | Path, wait: float) -> Iterator[None]:
+    """Keeps other commands from writing the file, until this one ends or dies."""
+    from filelock import FileLock, Timeout
+
+    target = Path(path).resolve()
+    try:
+        held = FileLock(guard := target.with_name(f".{target.name}.writing")).acquire(wait)
+    except Timeout:
+        remedy = "Wait for it, or choose another output."
+        raise InputError("another run is writing to it", path=path, remedy=remedy) from None
+    with held:
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # Windows keeps a file that is open
+                guard.unlink()
+
+
 def read_lines(path: str | Path) -> Iterator[tuple[int, str | None]]:
     """The number and stripped text of each line that is not blank. None for an overlong line."""
     try:
         with open(path, "rb") as raw:
             # A stream's start says how its lines end. Several programs may have appended to it,
             # so narrow lines pass through Latin-1 as bytes and are decoded one by one.
-            encoding = _encoding_of(raw.peek())
-            is_wide = encoding in _WIDE
+            encoding = _encoding_of(raw.peek(), str(path))
+            is_wide = encoding.startswith(("utf-16", "utf-32"))
             with io.TextIOWrapper(raw, encoding if is_wide else "latin-1", "replace") as file:
                 for number, line in enumerate(_bounded_lines(file), 1):
                     if line and not is_wide and not line.isascii():
                         data = line.encode("latin-1")
-                        line = data.decode(_encoding_of(data), "replace")
+                        line = data.decode(_encoding_of(data, str(path)), "replace")
                     # Files that were joined have a byte order mark in the middle.
                     if (text := line and line.lstrip("\ufeff").strip()) != "":
                         yield number, text

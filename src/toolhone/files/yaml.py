@@ -1,101 +1,165 @@
-"""Parses YAML, keeping lines and comments. An alias bomb is refused by counting, not expanding."""
+"""Reads YAML 1.2 as plain values, with their lines. An alias bomb is counted, not expanded."""
 
 import re
-from io import StringIO
+from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
-from ruamel.yaml.composer import Composer
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
-from ruamel.yaml.events import AliasEvent
-from ruamel.yaml.nodes import MappingNode, ScalarNode
+from ruamel.yaml.events import (
+    AliasEvent,
+    CollectionEndEvent,
+    DocumentStartEvent,
+    MappingStartEvent,
+    NodeEvent,
+    ScalarEvent,
+)
+from ruamel.yaml.nodes import ScalarNode
 from ruamel.yaml.reader import ReaderError
 
 from toolhone.core.errors import InputError
-from toolhone.files.json import strict_json
 
 MOST_VALUES = 500_000
 DEEPEST = 128
-_CHARACTERS_A_VALUE = 64
-_TAG = "tag:yaml.org,2002:"
-_PADDED_NUMBER = re.compile(r"0\d+")
-
 LARGEST_TEXT = 16 * 2**20
+_CHARACTERS_A_VALUE = 64
+_TYPED = {f"tag:yaml.org,2002:{kind}" for kind in ("null", "bool", "int", "float")}
+_PADDED_NUMBER = re.compile(r"0\d+")
+_COMMENT = re.compile("#.*")
+_ON_HEADER = re.compile("[^#\n]*(#.*)")
+_SCALARS = YAML(typ="safe", pure=True)
 
 
-class OverLimit(MarkedYAMLError):
+class _OverLimit(MarkedYAMLError):
     """Its `problem` ends a sentence about the file."""
 
 
-class BoundedComposer(Composer):
-    """Counts each alias as a copy of what it names, and a long text as several values."""
+class Yaml:
+    """A parsed text. Keys, dates and codes such as 007 stay text, as do `no` and `on`.
 
-    def __init__(self, loader: Any = None) -> None:
-        super().__init__(loader)
-        self.warn_double_anchors = False
+    It is built from the parser's events, so that it can be refused before it is too deep.
+    """
+
+    def __init__(self, text: str, *, pure: bool) -> None:
+        self.value: Any = None
+        self.comments: dict[int, str] = {}
+        """By line."""
+        self._lines: dict[int, dict[str | int, int]] = {}
+        self._anchors: dict[str, tuple[Any, int, int] | None] = {}
         self._values = self._deepest = 0
-        self._anchored: dict[int, tuple[int, int]] = {}
+        events = YAML(typ="safe", pure=pure).parse(text)
+        self._events = self._noting_comments(events, text) if "#" in text else events
+        for event in self._events:
+            if isinstance(event, DocumentStartEvent) and self._values:
+                raise MarkedYAMLError(None, None, "it holds another document", event.start_mark)
+            if isinstance(event, NodeEvent):
+                self.value = self._node(event, 1)
 
-    def compose_node(self, parent: Any, index: Any) -> Any:
-        event = self.parser.peek_event()
-        if isinstance(event, AliasEvent):
-            node = super().compose_node(parent, index)
-            if id(node) not in self._anchored:
-                raise OverLimit(None, None, "has an alias inside its own anchor", event.start_mark)
-            self._add(*self._anchored[id(node)], event, " once its aliases are expanded")
-            return node
-        values_before, deepest_before, self._deepest = self._values, self._deepest, 0
-        self._add(1 + len(getattr(event, "value", "")) // _CHARACTERS_A_VALUE, 1, event)
-        node = super().compose_node(parent, index)
-        if event.anchor is not None:
-            self._anchored[id(node)] = self._values - values_before, self._deepest - self.depth
-        self._deepest = max(self._deepest, deepest_before)
-        if isinstance(node, ScalarNode):
-            _keep_as_text(node, is_key=isinstance(parent, MappingNode) and index is None)
+    def line(self, *steps: str | int) -> int | None:
+        """The line of the deepest of these keys and indexes that the text has."""
+        node, line = self.value, None
+        for step in steps:
+            if step not in (lines := self._lines.get(id(node), {})):
+                break
+            node, line = node[step], lines[step]
+        return line
+
+    def _noting_comments(self, events: Iterator[Any], text: str) -> Iterator[Any]:
+        read = line = 0
+        for event in events:
+            if text.find("#", read, start := event.start_mark.index) >= 0:
+                for number, gap in enumerate(text[read:start].split("\n"), line + 1):
+                    if comment := _COMMENT.search(gap):
+                        self.comments[number] = comment[0].rstrip()
+            if getattr(event, "style", None) in ("|", ">") and (
+                on := _ON_HEADER.match(text, start)
+            ):
+                self.comments[event.start_mark.line + 1] = on[1].rstrip()
+            if (end := event.end_mark).index > read:
+                read, line = end.index, end.line
+            yield event
+
+    def _node(self, event: Any, depth: int) -> Any:
+        if type(event) is AliasEvent:
+            if event.anchor not in self._anchors:
+                raise MarkedYAMLError(None, None, "an alias has no anchor", event.start_mark)
+            if (anchored := self._anchors[event.anchor]) is None:
+                raise _OverLimit(None, None, "has an alias inside its own anchor", event.start_mark)
+            self._count(anchored[1], depth + anchored[2], event, " once its aliases are expanded")
+            return anchored[0]
+        if event.anchor is None:
+            return self._built(event, depth)
+        values, deepest, self._deepest = self._values, self._deepest, 0
+        self._anchors[event.anchor] = None
+        value = self._built(event, depth)
+        self._anchors[event.anchor] = value, self._values - values, self._deepest - depth
+        self._deepest = max(self._deepest, deepest)
+        return value
+
+    def _built(self, event: Any, depth: int) -> Any:
+        if type(event) is ScalarEvent:
+            self._count(1 + len(event.value) // _CHARACTERS_A_VALUE, depth, event)
+            return event.value if event.style and not event.tag else _typed(event.value, event.tag)
+        self._count(1, depth, event)
+        lines: dict[str | int, int] = {}
+        node: Any = {} if type(event) is MappingStartEvent else []
+        merged: Any = {}
+        while not isinstance(event := next(self._events), CollectionEndEvent):
+            if type(node) is list:
+                lines[len(node)] = event.start_mark.line + 1
+                node.append(self._node(event, depth + 1))
+                continue
+            key = self._node(event, depth + 1)
+            key = event.value if type(event) is ScalarEvent else str(key)
+            if key in node:
+                raise MarkedYAMLError(None, None, f'duplicate key "{key}"', event.start_mark)
+            value = self._node(next(self._events), depth + 1)
+            if key == "<<" and not event.style:
+                for part in value if isinstance(value, list) else [value]:
+                    merged = part | merged
+            else:
+                node[key], lines[key] = value, event.start_mark.line + 1
+        node = merged | node if merged else node
+        self._lines[id(node)] = lines
         return node
 
-    def _add(self, values: int, levels: int, event: Any, cause: str = "") -> None:
+    def _count(self, values: int, depth: int, event: Any, cause: str = "") -> None:
         self._values += values
-        self._deepest = max(self._deepest, self.depth + levels)
+        if depth > self._deepest:
+            self._deepest = depth
         if self._values > MOST_VALUES:
             problem = f"is over the limit of {MOST_VALUES:,} values{cause}"
-        elif self._deepest > DEEPEST:
+        elif depth > DEEPEST:
             problem = f"is nested deeper than the limit of {DEEPEST} levels{cause}"
         else:
             return
-        raise OverLimit(None, None, problem, event.start_mark)
+        raise _OverLimit(None, None, problem, event.start_mark)
 
 
-def _keep_as_text(node: ScalarNode, *, is_key: bool) -> None:
-    """Keys, dates and codes such as 007 would not come back from Python as they were written."""
-    kind = str(node.tag).removeprefix(_TAG)
-    is_code = kind == "int" and _PADDED_NUMBER.fullmatch(node.value)
-    if kind in ("timestamp", "value") or is_code or (is_key and kind not in ("merge", "str")):
-        node.tag = f"{_TAG}str"
+@lru_cache(maxsize=4096)
+def _typed(text: str, tag: str | None) -> Any:
+    tag = tag or str(_SCALARS.resolver.resolve(ScalarNode, text, (True, False)))
+    if tag not in _TYPED or _PADDED_NUMBER.fullmatch(text):
+        return text
+    constructor = _SCALARS.constructor
+    return constructor.yaml_constructors[tag](constructor, ScalarNode(tag, text))
 
 
-def _yaml() -> YAML:
-    yaml = YAML()
-    yaml.preserve_quotes = True
-    yaml.width = 2**30  # ruamel can corrupt a quoted scalar when it folds the line
-    yaml.indent(mapping=2, sequence=4, offset=2)
-    return yaml
-
-
-def parse_yaml(text: str, path: str | Path) -> Any:
-    """A YAML 1.2 document (`no` and `on` are text) as ruamel's round-trip dicts and lists."""
-    if Path(path).suffix.lower() in (".json", ".jsonc"):
-        text = strict_json(text).replace("\t", " ")
+def parse_yaml(text: str, path: str | Path) -> Yaml:
     _check_size(text, path)
-    yaml = _yaml()
-    yaml.Composer = BoundedComposer
     try:
-        return yaml.load(text)
-    except OverLimit as error:
+        try:
+            return Yaml(text, pure=False)
+        except _OverLimit:
+            raise
+        except (YAMLError, UnicodeError):  # libyaml is many times faster, and knows only YAML 1.1
+            return Yaml(text, pure=True)
+    except _OverLimit as error:
         line, remedy = error.problem_mark.line + 1, "Simplify it, or split it."
         raise InputError(error.problem, path=path, line=line, remedy=remedy) from None
-    except (YAMLError, ValueError, TypeError, KeyError, AssertionError) as error:
+    except (YAMLError, ValueError, TypeError, LookupError, AssertionError) as error:
         raise _invalid(error, text, path) from None
 
 
@@ -118,7 +182,7 @@ def _invalid(error: Exception, text: str, path: str | Path) -> InputError:
         remedy = "Take it out."
     elif isinstance(error, MarkedYAMLError):
         mark = error.problem_mark or error.context_mark
-        line, cause = mark and mark.line + 1, str(error.problem).partition(" with value ")[0]
+        line, cause = mark and mark.line + 1, str(error.problem)
         if "'\\t'" in cause:
             remedy = "Indent with spaces, not tabs."
         elif "'`'" in cause:
@@ -130,37 +194,3 @@ def _invalid(error: Exception, text: str, path: str | Path) -> InputError:
     if line and "\xa0" in "".join(text.split("\n")[max(line - 2, 0) : line]):
         remedy = "Replace the no-break space there with a plain one."
     return InputError(f"is not valid YAML ({cause})", path=path, line=line, remedy=remedy)
-
-
-def dump_yaml(document: Any) -> str:
-    out = StringIO()
-    _yaml().dump(document, out)
-    return out.getvalue()
-
-
-def line_of(document: Any, *steps: str | int) -> int | None:
-    """The line of the deepest of these keys and indexes that a parsed document has."""
-    line = None
-    for step in steps:
-        try:
-            line = document.lc.data[step][0] + 1
-            document = document[step]
-        except (AttributeError, KeyError, IndexError, TypeError):
-            break
-    return line
-
-
-def plain(node: Any) -> Any:
-    """Parsed YAML as plain JSON values."""
-    if isinstance(node, dict):
-        return {str(key): plain(value) for key, value in node.items()}
-    if isinstance(node, list):
-        return [plain(item) for item in node]
-    if node is None or isinstance(node, bool):
-        return node
-    if type(node).__name__ == "ScalarBoolean":
-        return bool(node)
-    for kind in (int, float):
-        if isinstance(node, kind):
-            return kind(node)
-    return str(node)

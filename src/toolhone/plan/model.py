@@ -9,7 +9,6 @@ from pydantic_core import core_schema
 
 from toolhone.core.errors import InputError
 from toolhone.core.jsontext import Json
-from toolhone.files.yaml import line_of
 from toolhone.layouts import LAYOUTS
 from toolhone.plan.edits import AnyEdit, Edit
 from toolhone.plan.sections import (
@@ -162,7 +161,7 @@ class Plan(Section):
 
     def error(self, problem: str, *steps: str | int, remedy: str = "") -> InputError:
         """An error at the line that these keys and indexes lead to."""
-        line = line_of(self._origin.document, *steps)
+        line = self._origin.document and self._origin.document.line(*steps)
         return InputError(problem, path=self.path, line=line, remedy=remedy)
 
     def to_document(self) -> Json:

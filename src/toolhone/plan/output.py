@@ -1,14 +1,13 @@
 """A plan and its lock as a command's output."""
 
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
 
 from toolhone.core.errors import InputError
 from toolhone.files.output import OutputFile
-from toolhone.files.text import read_text, write_draft, writing
+from toolhone.files.text import alone_with, read_text, write_draft, writing
 from toolhone.plan.drift import instructions_hash
 from toolhone.plan.file import parse_plan, plan_text
 from toolhone.plan.lock import (
@@ -65,7 +64,7 @@ class PlanOutput:
             plan = plan.replace(instructions=plan.instructions | hashes)
         text = plan_text(plan, self._text if self.plan.path else template, self.path)
         path = lock_path(self.path)
-        with writing(self.path), _alone_in(path.parent):
+        with writing(self.path), alone_with(path, _LONGEST_WAIT):
             _settle(path)
             self._file.refuse_if_changed(text)
             locks = lock and lock_text(lock, self.path)
@@ -80,18 +79,6 @@ class PlanOutput:
             finally:
                 _settle(path)
         self._file, self._text = OutputFile(self.path), text
-
-
-@contextmanager
-def _alone_in(folder: Path) -> Iterator[None]:
-    from filelock import SoftFileLock, Timeout
-
-    try:
-        with SoftFileLock(guard := folder / ".toolhone.writing", timeout=_LONGEST_WAIT):
-            yield
-    except Timeout:
-        remedy = "Wait for it. If none is running, delete this file."
-        raise InputError("another command is writing here", path=guard, remedy=remedy) from None
 
 
 def _settle(lock: Path) -> None:

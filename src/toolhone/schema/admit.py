@@ -7,7 +7,7 @@ import re
 from typing import Any
 
 from toolhone.core.jsontext import Json
-from toolhone.schema.walk import DEFINITIONS, children, lookup, references, transform, walk
+from toolhone.schema.walk import DEFINITIONS, children, lookup, references, transform
 
 DEEPEST = 100
 MOST_VALUES = 200_000
@@ -55,24 +55,9 @@ def over_limit(schema: Json) -> str | None:
 def unresolved_references(schema: Json) -> list[str]:
     """Each `$ref` that leads nowhere in the schema itself. Nothing is fetched."""
     found = dict.fromkeys(references(schema))
-    return [reference for reference in found if resolve_reference(schema, reference) is None]
-
-
-def resolve_reference(root: Json, reference: str) -> Json | bool | None:
-    """The schema that a pointer, an anchor or an embedded `$id` names, or None."""
-    address, _, fragment = reference.partition("#")
-    if address:
-        embedded = next((node for node in walk(root) if node.get("$id") == address), None)
-        return None if embedded is None else resolve_reference(embedded, f"#{fragment}")
-    if not fragment or fragment.startswith("/"):
-        target = lookup(root, f"#{fragment}")
-        return target if isinstance(target, dict | bool) else None
-    for node in walk(root):
-        if fragment in (node.get("$anchor"), node.get("$dynamicAnchor")) or (
-            node.get("$id") == reference
-        ):
-            return node
-    return None
+    return [
+        reference for reference in found if not isinstance(lookup(schema, reference), dict | bool)
+    ]
 
 
 def _containers(node: Any) -> list[Any]:
@@ -91,7 +76,7 @@ def _over_expansion_limit(root: Json) -> str | None:
         found = list(children({key: node[key] for key in node if key not in DEFINITIONS}))
         if isinstance(reference := node.get("$ref"), str):
             if reference not in targets:
-                targets[reference] = resolve_reference(root, reference)
+                targets[reference] = lookup(root, reference)
             found += [targets[reference]] if isinstance(targets[reference], dict) else []
         return found
 

@@ -6,8 +6,7 @@ The result accepts all that the original does, and may accept more.
 from typing import Any
 
 from toolhone.core.jsontext import Json
-from toolhone.schema.admit import resolve_reference
-from toolhone.schema.walk import DEFINITIONS, references, with_children
+from toolhone.schema.walk import DEFINITIONS, lookup, references, with_children
 
 COMBINING = ("$ref", "allOf", "anyOf", "oneOf")
 _NOT_INHERITED = ("$defs", "definitions", "$id", "$anchor", "$schema")
@@ -56,7 +55,7 @@ class Flattener:
         self._done[id(node)] = node, {}  # a part that includes itself adds nothing
         own = {key: node[key] for key in node if key not in ("$ref", "allOf", *unions)}
         reference = node.get("$ref")
-        target = resolve_reference(self._root, reference) if isinstance(reference, str) else None
+        target = lookup(self._root, reference) if isinstance(reference, str) else None
         for part in [target, *_listed(node.get("allOf"))]:
             own = _both(own, self.flat(part, unions))
         for keyword in unions:

@@ -9,11 +9,11 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from toolhone.core.jsontext import Json, to_json
-from toolhone.schema.admit import JSON_TYPES, normalise, resolve_reference, unresolved_references
+from toolhone.schema.admit import JSON_TYPES, normalise, unresolved_references
 from toolhone.schema.aliases import key_aliases, rename_parameters
 from toolhone.schema.flatten import COMBINING, flat_root
 from toolhone.schema.slim import without_unused_definitions
-from toolhone.schema.walk import DEFINITIONS, references, transform
+from toolhone.schema.walk import DEFINITIONS, lookup, references, transform
 
 _PLAIN_REFERENCE = re.compile(r"#/(?:\$defs|definitions)/[^/~%]+")
 _NUMBER = (int, float)
@@ -74,7 +74,7 @@ def with_references_in_defs(root: Json) -> Json:
 
     def repoint(node: Json) -> Json:
         reference = node.pop("$ref", None)
-        target = resolve_reference(root, reference) if isinstance(reference, str) else None
+        target = lookup(root, reference) if isinstance(reference, str) else None
         if isinstance(target, dict):
             if id(target) not in names:
                 last = reference.rpartition("/")[2].strip("#") or "root"

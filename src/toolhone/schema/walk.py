@@ -1,6 +1,7 @@
 """Visits the schemas inside a schema, telling keywords from property names and from data."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote
 
@@ -71,16 +72,18 @@ def pointer_parts(reference: str) -> list[str] | None:
     return [step.replace("~1", "/").replace("~0", "~") for step in steps]
 
 
-def lookup(root: Json, reference: str) -> Any:
-    """What a local reference points to, or None."""
-    steps = pointer_parts(reference)
-    node: Any = None if steps is None else root
-    for step in steps or ():
-        if isinstance(node, list) and step.isdecimal() and int(step) < len(node):
-            node = node[int(step)]
-        else:
-            node = node.get(step) if isinstance(node, dict) else None
-    return node
+def lookup(root: Any, reference: str) -> Any:
+    """What a pointer, an anchor or an embedded `$id` names in a document, or None."""
+    from referencing import Registry
+    from referencing.exceptions import Unresolvable
+    from referencing.jsonschema import DRAFT7, DRAFT202012
+
+    for draft in (DRAFT202012, DRAFT7):  # they write anchors differently
+        # The library takes the document to be a valid schema.
+        with suppress(Unresolvable, AttributeError, TypeError, ValueError):
+            resolver = Registry().resolver_with_root(draft.create_resource(root))
+            return resolver.lookup(reference).contents
+    return None
 
 
 def alternatives(schema: Any, root: Json) -> list[Json]:

@@ -10,7 +10,7 @@ from toolhone.core.errors import InputError
 from toolhone.core.jsontext import Json
 from toolhone.files.document import parse_document, read_document
 from toolhone.files.text import LARGEST_FILE
-from toolhone.schema.walk import lookup, walk
+from toolhone.schema.walk import lookup
 
 ENDINGS = (".json", ".yaml", ".yml")
 _MOST_FILES = 5_000
@@ -116,11 +116,9 @@ def _beside(place: Place, address: str) -> Place:
 
 
 def _inside(document: Any, fragment: str) -> Any:
-    if not fragment or fragment.startswith("/"):
-        return lookup(document, f"#{fragment}")
     schemas = Node(document, "").get("components").get("schemas").value
-    nodes = walk({"$defs": schemas} if schemas else {"allOf": [document]})
-    return next((node for node in nodes if node.get("$anchor") == fragment), None)
+    is_anchor = fragment and not fragment.startswith("/")
+    return lookup({"$defs": schemas} if is_anchor and schemas else document, f"#{fragment}")
 
 
 def fetch(url: str, headers: Mapping[str, str], timeout: float) -> Node:
