@@ -238,6 +238,7 @@ def test_ray_stays_on_loopback_dies_with_its_driver_and_shares_the_checkpoint(cl
     _, alive = psutil.wait_procs(family, timeout=90)  # its agents notice by polling
     assert [each for each in alive if each.status() != psutil.STATUS_ZOMBIE] == []
     (folder / "hold-2500").unlink()
+    (folder / "batched.py").write_text(TOOLS)
     assert 0 < cli(*COMMAND, "square", "--json").json["resumed"] <= 2500
     assert [row["value"] for row in rows(folder)] == [n * n for n in range(3000)]
 

@@ -1,7 +1,7 @@
 import pytest
 
 from toolhone import Hints, ToolSpec
-from toolhone.core.risk import risk_of
+from toolhone.core.risk import risk_at_worst, risk_of
 
 
 @pytest.mark.parametrize(
@@ -70,3 +70,22 @@ def test_words_that_only_sound_like_reading_make_no_read(name, description):
 )
 def test_strong_evidence_makes_a_read(name, description):
     assert risk_of(ToolSpec(name, description)) == ("read", True)
+
+
+@pytest.mark.parametrize(
+    ("name", "description", "parameter", "risk"),
+    [
+        ("query_database", "Query the database with any SQL.", "text", "destructive"),
+        ("get_output", "Gets the output.", "command", "destructive"),
+        ("run_job", "", "id", "destructive"),
+        ("frobnicate", "", "id", "destructive"),
+        ("olvidar_cliente", "No se puede deshacer.", "id", "destructive"),
+        ("close_account", "Close an account. This cannot be undone.", "id", "destructive"),
+        ("archive_chat", "Archives a chat and deletes its files.", "id", "destructive"),
+        ("create_note", "Create a note.", "text", "write"),
+        ("obtener_total_del_pedido", "Devuelve el total del pedido.", "id", "read"),
+    ],
+)
+def test_what_is_unknown_may_destroy(name, description, parameter, risk):
+    spec = ToolSpec(name, description, {"properties": {parameter: {}}})
+    assert risk_at_worst(spec) == (risk, True)

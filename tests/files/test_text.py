@@ -59,11 +59,10 @@ def test_an_interrupted_write_leaves_the_old_file_and_nothing_else(tmp_path, mon
 @pytest.mark.parametrize(
     "encodings", [("utf-8", "cp1252"), ("utf-8-sig", "cp1252"), ("cp1252", "utf-8")]
 )
-def test_a_file_that_two_editors_wrote_is_refused(tmp_path, encodings):
+def test_a_file_that_two_editors_wrote_is_read_whole(tmp_path, encodings):
     lines = ["¿Qué año?\n", "La canción del Niño\n"]
     (tmp_path / "mixed.txt").write_bytes(b"".join(map(str.encode, lines, encodings)))
-    with pytest.raises(InputError, match="mixes UTF-8 with another encoding"):
-        read_text(tmp_path / "mixed.txt")
+    assert read_text(tmp_path / "mixed.txt") == "".join(lines)
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import cycle, islice
 from pathlib import Path
+from secrets import token_hex
 from tempfile import TemporaryDirectory
 from time import perf_counter
 from typing import Any
@@ -35,6 +36,7 @@ def configure_ray(address: str | None) -> None:
         # Despite its name, this makes Ray use 127.0.0.1 on every platform. Without it, Ray finds
         # the machine's address by opening a socket towards 8.8.8.8, and listens there.
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+        os.environ.setdefault("RAY_AUTH_TOKEN", token_hex())  # or it is kept in the home folder
 
 
 @contextmanager

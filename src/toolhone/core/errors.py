@@ -62,6 +62,9 @@ class SourceError(InputError):
 class ToolError(ToolhoneError):
     """Raise it in a tool to tell the model what went wrong and how to fix the call."""
 
+    retry_after: float = 0
+    """The seconds that its service asked a retry to wait."""
+
     def __init__(self, message: str, *, failure: Failure = "tool_error") -> None:
         super().__init__(message)
         self.failure = failure

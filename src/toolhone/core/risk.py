@@ -57,132 +57,100 @@ READ_VERBS = _words("""
 # Effects that count against a read. They are no verbs to name or group tools by.
 _OTHER_EFFECTS = _words("""
     refund charge reimburse withdraw deposit debit redeem renew reserve consume dequeue claim
-    acquire ack grant ban suspend notify reboot rotate migrate buy sell purchase borrow lend
+    acquire ack grant ban suspend notify reboot rotate decrement migrate buy sell purchase borrow lend
     reembolsar reembolsa cobrar cobra abonar abona retirar retira comprar vender vende prestar
     presta renovar renueva bloquear bloquea consumir notificar notifica
 """)
-# A refund "returns the money" and a library "checks out" a book, so these prove no read alone.
-_RETURNING = _words("return returns devolver devuelve")
-_RECIPIENT = re.compile(r"\b(?:al|a (?:la|su|un|una)|to (?:the|a|an|its|their)|back)\b", re.I)
-_ALSO_NOUNS = _words("""
-    list query view check count scan search preview estimate download lookup read lista consulta
-    muestra
-""")
-_LIGHT_VERBS = _words("issue process place file initiate emite tramita procesa efectua")
-_NEVER_NOUNS = _words("increment decrement upsert dequeue unsubscribe incrementar decrementar")
-_PARTICLES = _words("in out off")
-_SENTENCE_END = re.compile(r"[.;!]\s+|\n\s*\n")
-_LONGEST_READ = 400
 # What a report is called.
 READ_NOUNS = _words("""
     status info details history log logs diff stats size exists length schema metadata summary
     estado detalles historial resumen
 """)
-_CONJUNCTIONS = _words("and or then y o e")
-_OBJECTS = _words("it them the a an all its their el la los las un una su sus")
+# A refund "returns the money", so these prove no read alone.
+_RETURNING = _words("return returns devolver devuelve")
+_LONGEST_READ = 600
+_ERASES = re.compile(
+    r"\b(?:irreversibl|irrecuperabl|unrecoverabl|permanently|permanentemente"
+    r"|definitivamente|can(?:not|'t| not) be (?:undone|re(?:versed|covered|stored))|no undo"
+    r"|no (?:se )?(?:puede|podr[aá]) (?:deshacer|revertir|recuperar)|de baja\b|an[oó]n[iy]mi[zs])"
+)
+# A tool that runs whatever it is given does what no word of it tells.
+_LANGUAGES = _words("sql ddl dml graphql cypher shell bash eval arbitrary")
+_CODE = _LANGUAGES | _words("command cmd script statement comando sentencia")
+_RUNS = _words("run runs execute executes exec ejecutar ejecuta")
+_JOINTS = "and|or|then|also|by|y|o|e|luego|tambi[eé]n"
+_CLAUSE = re.compile(rf"[.;:!,]\s|\n\s*\n|\b(?:{_JOINTS}) (?:(?:{_JOINTS}|se|l[ao]s?) )*")
+_NOUNS = _words("list query view check count scan search preview download read lista consulta")
+_NEVER_NOUNS = _words("increment decrement upsert dequeue unsubscribe")
+_ARTICLES = _words("a an the all its their el la los las un una su sus")
+# "Set limit to 0 for all" tells the caller what to do.
+_TO_THE_CALLER = _words("set add put start")
+# "Check out a book", "returns the money to the customer".
+_HANDS_OVER = re.compile(
+    r"\bchecks? (?:in|out|off)\b"
+    r"|^(?:returns?|devuelve)\b[^.]*\b(?:al|a (?:la|su|una?)|to (?:the|an?)|back)\b"
+)
 
 
 def risk_of(spec: ToolSpec) -> RiskClass:
-    """The declared class, else one inferred from the name and the description.
+    """The declared class, else a guess from its words, by which to group and to report.
 
-    A guess must never lower protection, so a read needs strong evidence and none against it.
-    Any other tool counts as a write.
+    An unknown tool is a write here. What protects goes by `risk_at_worst`.
     """
+    risk, inferred = _declared_or_guessed(spec)
+    return RiskClass(risk or Risk.WRITE, inferred)
+
+
+def risk_at_worst(spec: ToolSpec) -> RiskClass:
+    """The same, but a tool whose words do not tell what it does may destroy something."""
+    risk, inferred = _declared_or_guessed(spec)
+    return RiskClass(risk or Risk.DESTRUCTIVE, inferred)
+
+
+def _declared_or_guessed(spec: ToolSpec) -> tuple[Risk | None, bool]:
     hints = spec.hints
-    if hints.read_only:
-        return RiskClass(Risk.READ, inferred=False)
-    if hints.destructive is not None:
-        if hints.destructive:
-            return RiskClass(Risk.DESTRUCTIVE, inferred=False)
-        if hints.read_only is False:
-            return RiskClass(Risk.WRITE, inferred=False)
-    guess = _infer(spec.name, spec.description[:_LONGEST_READ])
-    ruled_out = (guess is Risk.READ and hints.read_only is False) or (
-        guess is Risk.DESTRUCTIVE and hints.destructive is False
-    )
-    return RiskClass(Risk.WRITE if ruled_out else guess, inferred=True)
+    if hints.read_only or hints.destructive:
+        return Risk.READ if hints.read_only else Risk.DESTRUCTIVE, False
+    if hints.destructive is False and hints.read_only is False:
+        return Risk.WRITE, False
+    guess = _guess(spec.name, spec.description, " ".join(spec.parameters).lower())
+    if guess is Risk.READ:
+        return Risk.WRITE if hints.read_only is False else guess, True
+    return Risk.WRITE if hints.destructive is False else guess, True
 
 
-@lru_cache(maxsize=16384)
-def _infer(name: str, description: str) -> Risk:
-    words = split_words(name)
-    if DESTRUCTIVE_VERBS.intersection(words):
+@lru_cache(maxsize=32768)
+def _guess(name: str, description: str, parameters: str) -> Risk | None:
+    """None unless its name says what it does, and nothing that it says goes further."""
+    named, text = split_words(name), description.strip().lower()
+    said = split_words(text[:_LONGEST_READ])
+    opening = _risk_of_form(said[0]) if said else None
+    if destroys(named) or opening is Risk.DESTRUCTIVE or _ERASES.search(text):
         return Risk.DESTRUCTIVE
-    texts = _SENTENCE_END.split(description.strip())
-    sentences = [split_words(text) for text in texts]
-    opening = sentences[0][0] if sentences[0] else ""
-    # Many verbs are nouns too ("get_commit"), so the first decides.
-    verb = next((word for word in words if _risk_of_verb(word)), None)
-    if verb is not None and _risk_of_verb(verb) is not Risk.READ:
+    # Many verbs are nouns too, as in "get_commit", so only the first of a clause counts.
+    parts = re.split(rf" (?:{_JOINTS}) ", " ".join(named))
+    verbs = [next(filter(_risk_of_verb, part.split()), "") for part in parts]
+    told = [word for part in _CLAUSE.split(text[:_LONGEST_READ]) for word in split_words(part)[:1]]
+    verbs += _NEVER_NOUNS.intersection(named)
+    verbs += [word for word in told if word not in _TO_THE_CALLER]
+    risks = set(map(_risk_of_form, verbs))
+    runs = _LANGUAGES & {*named, *said} or _CODE & {*parameters.split()} or _RUNS & {*verbs}
+    if runs or Risk.DESTRUCTIVE in risks:
+        return None
+    if Risk.WRITE in risks:
         return Risk.WRITE
-    if _risk_of_form(opening) is Risk.DESTRUCTIVE:
-        return Risk.DESTRUCTIVE
-    if _adds_an_effect(words) or any(map(_tells_of_an_effect, sentences)):
-        return Risk.WRITE
-    if _lists_an_effect(texts[0]) or _carries_out(sentences[0]):
-        return Risk.WRITE
-    if verb is not None and verb not in _RETURNING:
-        return Risk.READ if _is_the_action(verb, words, opening) else Risk.WRITE
-    if verb is not None or not words:
-        return Risk.WRITE
-    if opening in _RETURNING:
-        reports = not _RECIPIENT.search(texts[0])
+    tells = opening is Risk.READ or bool(_RETURNING & {*said[:1]})
+    if verbs[0] in READ_VERBS - _RETURNING and (verbs[0] == named[0] or verbs[0] not in _NOUNS):
+        reads = tells or not _ARTICLES & {*said[1:2]}  # "Issues a refund" is some other action
     else:
-        reports = _risk_of_form(opening) is Risk.READ and not _PARTICLES & set(sentences[0][1:2])
-    # With no verb that we know, the name must be the thing reported, and not some other action.
-    is_reported = words[0] in sentences[0][1:] or words[-1] in READ_NOUNS
-    return Risk.READ if reports and is_reported else Risk.WRITE
+        reads = tells and bool({*named[:1]} & {*said[1:]} or (_NOUNS | READ_NOUNS) & {*named[1:]})
+    hands_over = _HANDS_OVER.search(" ".join(named)) or _HANDS_OVER.search(text)
+    return Risk.READ if reads and not hands_over else None
 
 
-def _is_the_action(verb: str, name: list[str], opening: str) -> bool:
-    """Not so in "check_out_book", nor in "share_list", where it is a noun after an unknown verb."""
-    at = name.index(verb)
-    if verb == "check" and _PARTICLES.intersection(name[at + 1 : at + 2]):
-        return False
-    if at == 0 or verb not in _ALSO_NOUNS:
-        return True
-    if not opening:
-        return at + 1 < len(name)
-    forms = ((word, f"{word}s", f"{word}es", word[:-1], f"{word[:-2]}e") for word in name[:at])
-    return not any(opening in each for each in forms)
-
-
-def _lists_an_effect(sentence: str) -> bool:
-    """As in "List, create or close a tab"."""
-    first, *others = (split_words(part) for part in sentence.split(","))
-    return len(first) == 1 and any(_is_effect(word) for part in others for word in part[:1])
-
-
-def _carries_out(sentence: list[str]) -> bool:
-    """As in "Issues a refund", where the effect is the noun."""
-    verb, article = [*sentence, "", ""][:2]
-    return article in _OBJECTS and bool(_LIGHT_VERBS & {verb, verb[:-1], verb[:-2]})
-
-
-def _adds_an_effect(name: list[str]) -> bool:
-    joined = bool(_CONJUNCTIONS.intersection(name)) and any(map(_is_effect, name))
-    return joined or not _NEVER_NOUNS.isdisjoint(name)
-
-
-def _tells_of_an_effect(sentence: list[str]) -> bool:
-    """Whether it opens with such a verb, or goes on to one: "Gets a job and marks it as taken"."""
-    after_joint = (
-        word
-        for joint, word, following in zip(sentence, sentence[1:], sentence[2:], strict=False)
-        if joint in _CONJUNCTIONS and following in _OBJECTS
-    )
-    clitic = (
-        word
-        for joint, pronoun, word in zip(sentence, sentence[1:], sentence[2:], strict=False)
-        if joint in _CONJUNCTIONS and pronoun in ("lo", "la", "los", "las")
-    )
-    # "Set limit to 0 for all" tells the caller what to do, and "Sets" what the tool does.
-    opening = [word for word in sentence[:1] if word not in ("set", "add", "put", "start")]
-    return any(map(_is_effect, (*opening, *after_joint, *clitic)))
-
-
-def _is_effect(word: str) -> bool:
-    return _risk_of_form(word) in (Risk.WRITE, Risk.DESTRUCTIVE)
+def destroys(name: list[str]) -> bool:
+    """Inside a name, "del" is Spanish."""
+    return not DESTRUCTIVE_VERBS.isdisjoint([*name[:1], *{*name} - {"del"}, *name[-1:]])
 
 
 def _risk_of_form(word: str) -> Risk | None:

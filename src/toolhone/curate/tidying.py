@@ -8,7 +8,8 @@ from toolhone.functions.signature import read_docstring
 from toolhone.plan import Describe
 
 _ARGUMENTS = re.compile(
-    r"^(?:Args|Arguments|Parameters|Argumentos|Par[aá]metros):\n(?:[ \t]+.*(?:\n|\Z))+", re.M
+    r"^(?:Args|Arguments|Parameters|Argumentos|Par[aá]metros):\n(?:[ \t]+.*(?:\n|\Z))++(?=\n|\Z|\w[\w ]*:)",
+    re.M,
 )
 _ARGUMENT_HEAD = re.compile(r"^\s*\w+(?: ?\([^)\n]*\))?:", re.M)
 _HEADING_AND_ITEM = re.compile(r"^(\w[\w ]*:)\n[ \t]+(?![-*•\s])", re.M)

@@ -12,7 +12,7 @@ from toolhone.core.call import ToolResult
 from toolhone.core.errors import ToolError
 from toolhone.core.jsontext import Json, to_json
 from toolhone.core.loops import in_thread
-from toolhone.core.risk import Risk, risk_of
+from toolhone.core.risk import Risk, risk_at_worst
 from toolhone.core.router import Router, Target
 from toolhone.core.tool import Dispatcher, Invocation, Middleware, Proceed, Stage, Tool, stage_of
 from toolhone.execution.policy import Policy
@@ -136,7 +136,7 @@ def _needs_approval(tool: Tool) -> bool:
 
 def _request(target: Target, called_as: str, call_id: str) -> ApprovalRequest:
     spec = target.tool.spec
-    return ApprovalRequest(spec.name, target.arguments, *risk_of(spec), called_as, call_id)
+    return ApprovalRequest(spec.name, target.arguments, *risk_at_worst(spec), called_as, call_id)
 
 
 def _decision(answer: object) -> Mapping[str, Any]:

@@ -317,7 +317,9 @@ class Retry:
         for _ in range(self._attempts - 1):
             if result.failure not in self._on or isinstance(result.exception, CircuitOpen):
                 break
-            wait = self._random.uniform(ceiling / 2, ceiling)
+            if (asked := getattr(result.exception, "retry_after", 0)) > self._max_delay:
+                break
+            wait = max(asked, self._random.uniform(ceiling / 2, ceiling))
             _log.info("Retrying %s in %.2f s (%s).", invocation.name, wait, result.failure)
             await asyncio.sleep(wait)
             result = await proceed(invocation)

@@ -1,6 +1,8 @@
 """Reads and writes text files."""
 
+import codecs
 import io
+import json
 import logging
 import os
 import re
@@ -8,13 +10,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from toolhone.core.errors import InputError
 
 LARGEST_FILE = 64 * 2**20
 LONGEST_LINE = 16 * 2**20
 _SURE_ENOUGH = 0.1
-_UTF8_ACCENT = re.compile(rb"[\xc2\xc3][\xa0-\xbf]")
+_SAMPLE = 2**20
+_AS_WINDOWS_1252 = "toolhone.cp1252"
 
 
 def read_text(path: str | Path) -> str:
@@ -27,30 +31,47 @@ def read_text(path: str | Path) -> str:
     if len(raw) > LARGEST_FILE:
         problem = f"is over the limit of {LARGEST_FILE >> 20} MiB"
         raise InputError(problem, path=path, remedy="Split it.")
-    encoding = _encoding_of(raw, str(path))
-    if encoding == "cp1252" and (accent := _UTF8_ACCENT.search(raw)):
-        problem, line = "mixes UTF-8 with another encoding", raw.count(b"\n", 0, accent.start()) + 1
-        raise InputError(problem, path=path, line=line, remedy="Save all of it as UTF-8.")
-    try:
-        text = raw.decode(encoding)
-    except UnicodeDecodeError as error:
-        raise _not_text(path, raw.count(b"\n", 0, error.start)) from None
-    if "\0" in text:
-        raise _not_text(path, text.count("\n", 0, text.index("\0")))
+    text = raw.decode(_encoding_of(raw, str(path)), _AS_WINDOWS_1252)
+    if (at := text.find("\0")) >= 0:
+        problem, line = "is not text in a known encoding", text.count("\n", 0, at) + 1
+        raise InputError(problem, path=path, line=line, remedy="Save it as UTF-8.")
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+@contextmanager
+def open_text(path: str | Path) -> Iterator[io.TextIOWrapper]:
+    """A file of any size as text, in the encoding that its start is in."""
+    try:
+        with open(path, "rb", buffering=_SAMPLE) as raw:
+            encoding = _encoding_of(raw.peek(), str(path))
+            with io.TextIOWrapper(raw, encoding, _AS_WINDOWS_1252) as file:
+                yield file
+    except OSError as error:
+        raise _unreadable(path, error) from None
 
 
 def _encoding_of(raw: bytes, path: str) -> str:
     if raw.isascii() and b"\0" not in raw:
-        return "ascii"  # the detector takes 0.1 s and 25 MB to load
+        return "utf-8-sig"  # the detector takes 0.1 s and 25 MB to load
     from chardet import detect
 
     found = detect(raw, max_bytes=LARGEST_FILE, prefer_superset=True, compat_names=False)
+    encoding = found["encoding"] or json.detect_encoding(raw)
     # A lone accent, as in Muñoz, fits many code pages, and the detector then picks any of them.
-    if found["confidence"] < _SURE_ENOUGH and found["encoding"] not in ("cp1252", "utf-8"):
+    if found["confidence"] < _SURE_ENOUGH and encoding not in ("cp1252", "utf-8"):
         _say_unsure(path)
-        return "cp1252"
-    return found["encoding"] or "utf-8"
+        encoding = "cp1252"
+    is_mixed = encoding == "cp1252" and re.search(rb"\xc3[\xa0-\xbf]", raw)
+    return "utf-8-sig" if is_mixed or encoding == "utf-8" else encoding
+
+
+def _stray_bytes(error: Any) -> tuple[str, int]:
+    """What is not UTF-8 is Windows-1252, also where two programs wrote one file. Else it is NUL."""
+    stray = error.object[error.start : error.end].decode("cp1252", "replace")
+    return stray.replace("\ufffd", "\0") if "utf-8" in error.encoding else "\0", error.end
+
+
+codecs.register_error(_AS_WINDOWS_1252, _stray_bytes)
 
 
 @cache
@@ -61,11 +82,6 @@ def _say_unsure(path: str) -> None:
 
 def _unreadable(path: str | Path, error: OSError) -> InputError:
     return InputError(f"cannot be read ({error.strerror})", path=path, remedy="Check the path.")
-
-
-def _not_text(path: str | Path, lines_before: int) -> InputError:
-    problem = "is not text in a known encoding"
-    return InputError(problem, path=path, line=lines_before + 1, remedy="Save it as UTF-8.")
 
 
 def write_atomic(path: str | Path, text: str, *, private: bool = False) -> None:
@@ -121,22 +137,11 @@ def alone_with(path: str | Path, wait: float) -> Iterator[None]:
 
 def read_lines(path: str | Path) -> Iterator[tuple[int, str | None]]:
     """The number and stripped text of each line that is not blank. None for an overlong line."""
-    try:
-        with open(path, "rb") as raw:
-            # A stream's start says how its lines end. Several programs may have appended to it,
-            # so narrow lines pass through Latin-1 as bytes and are decoded one by one.
-            encoding = _encoding_of(raw.peek(), str(path))
-            is_wide = encoding.startswith(("utf-16", "utf-32"))
-            with io.TextIOWrapper(raw, encoding if is_wide else "latin-1", "replace") as file:
-                for number, line in enumerate(_bounded_lines(file), 1):
-                    if line and not is_wide and not line.isascii():
-                        data = line.encode("latin-1")
-                        line = data.decode(_encoding_of(data, str(path)), "replace")
-                    # Files that were joined have a byte order mark in the middle.
-                    if (text := line and line.lstrip("\ufeff").strip()) != "":
-                        yield number, text
-    except OSError as error:
-        raise _unreadable(path, error) from None
+    with open_text(path) as file:
+        for number, line in enumerate(_bounded_lines(file), 1):
+            # Files that were joined have a byte order mark in the middle.
+            if (text := line and line.lstrip("\ufeff").strip()) != "":
+                yield number, text
 
 
 def _bounded_lines(file: io.TextIOWrapper) -> Iterator[str | None]:

@@ -44,6 +44,8 @@ _SPANISH = re.compile(rf"^({'|'.join(_SPANISH_HEADINGS)}):[ \t]*$", re.M | re.I)
 # Sections that are for programmers. Any other (Notes, Warning) may matter to a model.
 _LEFT_OUT = "args|arguments|parameters|params|other parameters|attributes|raises|returns?|yields?"
 _GOOGLE_SECTION = re.compile(rf"^(?:{_LEFT_OUT}):[ \t]*\n(?:[ \t]+.*\n|\n)*", re.M | re.I)
+# A note that was wrapped back to the margin goes on in lower case.
+_WRAPPED = re.compile(r"^([ \t]+\S.*[^.\n])\n(?=[a-záéíóúñ](?![\w ]*:\s*$))", re.M)
 _NUMPY_SECTION = re.compile(rf"^(?:{_LEFT_OUT})\n-{{3,}}\n(?:(?!.+\n-{{3,}}\n).*\n)*", re.M | re.I)
 _SPHINX_FIELD = re.compile(
     r"^:(?:param|parameter|arg|argument|keyword|type|returns?|rtype|raises?)\b.*\n(?:[ \t]+.*\n)*",
@@ -64,6 +66,8 @@ def read_docstring(docstring: str | None) -> Docs:
     if not _HAS_SECTIONS.search(text):
         return Docs(text, {})
     text = _SPANISH.sub(lambda match: f"{_SPANISH_HEADINGS[match[1].lower()]}:", text) + "\n"
+    while (joined := _WRAPPED.sub(r"\1 ", text)) != text:
+        text = joined
     description = text
     parameters: dict[str, str] = {}
     for style, pattern in (
@@ -86,7 +90,7 @@ def _parameters_in(section: str, style: str) -> dict[str, str] | None:
         parsed = docstring_parser.parse(
             f"Summary.\n\n{section}", docstring_parser.DocstringStyle[style]
         )
-    except docstring_parser.ParseError:
+    except (docstring_parser.ParseError, ValueError, LookupError):
         return None
     return {
         name.strip(" *"): " ".join(parameter.description.split())

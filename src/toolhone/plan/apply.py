@@ -286,7 +286,10 @@ def _mergeable(merge: Merge, tools: Mapping[str, Tool], apart: list[list[str]]) 
                 message = "%s stays out of '%s', where it would lose its %s."
                 log.warning(message, merge.members[value], merge.merge, lost)
                 del members[value]
-    levels = {value: risk_of(tool.spec).risk.level for value, tool in members.items()}
+    classes = {value: risk_of(tool.spec) for value, tool in members.items()}
+    # `curate` merged them as one class, and a later release may guess a read more warily.
+    floor = int(not merge.by_person and all(each.inferred for each in classes.values()))
+    levels = {value: max(each.risk.level, floor) for value, each in classes.items()}
     riskier = [value for value, level in levels.items() if level > min(levels.values())]
     if riskier and not merge.force:
         log.warning(

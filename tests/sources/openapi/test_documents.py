@@ -379,6 +379,12 @@ def test_every_operation_of_a_real_document_can_be_called(
         ("/a", {"operationId": "bookById", "summary": "Book by its id"}, Risk.READ),
         ("/add-ons", {"summary": "All extras"}, Risk.READ),
         ("/addresses", {}, Risk.READ),
+        ("/a", {"operationId": "Users_DeleteById"}, Risk.DESTRUCTIVE),
+        ("/a", {"operationId": "UsersController_update"}, Risk.WRITE),
+        ("/users/remove/{id}", {}, Risk.DESTRUCTIVE),
+        ("/users/{id}/delete", {"operationId": "getUsersIdDelete"}, Risk.DESTRUCTIVE),
+        ("/api.php?action=purge", {}, Risk.DESTRUCTIVE),
+        ("/cancel-reasons", {"operationId": "getCancelReasons"}, Risk.READ),
     ],
 )
 def test_a_get_that_acts_is_no_read(api, path, operation, risk):

@@ -143,7 +143,7 @@ def test_an_http_error_says_what_the_api_and_its_document_say(one, call, server)
     catalog = one("GET /x", {"responses": {"4XX": {"description": "The shelf is locked."}}})
     server.answer("/v1/x", {"message": "año"}, 429, Retry_After="7")
     result = call(catalog)
-    assert result.failure == "tool_error"
+    assert result.failure == "unavailable"
     assert result.text.splitlines() == [
         "HTTP 429 Too Many Requests",
         "The API's document says: The shelf is locked.",

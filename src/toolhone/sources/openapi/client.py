@@ -4,15 +4,19 @@ import asyncio
 import base64
 import json
 import logging
+import re
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from decimal import Decimal
+from email.utils import parsedate_to_datetime
+from time import time
 from typing import Any
 from urllib.parse import unquote
 
 import httpx2
 
 from toolhone.core import ToolResult
-from toolhone.core.errors import ToolError
+from toolhone.core.errors import NotSent, ToolError
 from toolhone.core.jsontext import Json, to_json
 from toolhone.core.loops import background_loop, run_on
 from toolhone.core.secrets import redact
@@ -28,7 +32,13 @@ LARGEST_REPLY = 32 * 2**20
 _CALL_TIMEOUT = 60.0
 _MOST_REDIRECTS = 5
 _LONGEST_ERROR = 2_000
-_NOT_FOLLOWED = "A redirect is not followed to another host, or round in a circle."
+_BUSY = (429, 502, 503, 504)
+_PAGING = re.compile(r"^link$|^content-range$|total|pagina|-page|cursor|continuation|has-?more")
+_NOT_FOR_A_MODEL = re.compile(
+    r"cookie|auth|session|secret|csrf|xsrf|key|jwt|(?:access|refresh|id|^x|^)-?token|rate-?limit"
+    r"|^(?:access-control|cache|content-(?:type|length|encoding)|date$|vary$)"
+)
+_NOT_FOLLOWED = "A redirect is not followed to another host, in a circle, or by a write as a GET."
 _MAY_HAVE_RUN = "It may have taken effect, so check before you repeat it."
 
 
@@ -62,7 +72,7 @@ class Api:
                 try:
                     client.cookies.clear()  # one caller's session must not become another's
                     following = response.next_request
-                    if not following or hop == _MOST_REDIRECTS or not _stays(request, following):
+                    if not following or hop == _MOST_REDIRECTS or not _follows(response, following):
                         return response, await _read(response)
                 finally:
                     await response.aclose()
@@ -81,8 +91,11 @@ def _without_secrets(record: logging.LogRecord) -> bool:
     return True
 
 
-def _stays(request: httpx2.Request, following: httpx2.Request) -> bool:
-    old, new = request.url, following.url
+def _follows(response: httpx2.Response, following: httpx2.Request) -> bool:
+    """A write that met a 301 or a 302 may or may not be done: neither a GET nor a repeat is safe."""
+    if response.status_code != 303 and following.method != response.request.method:
+        return False
+    old, new = response.request.url, following.url
     is_upgrade = (old.scheme, old.port, new.scheme, new.port) == ("http", None, "https", None)
     return old.host == new.host and (is_upgrade or (old.scheme, old.port) == (new.scheme, new.port))
 
@@ -128,12 +141,12 @@ class ApiTool(SchemaTool):
             raise ToolError(text, failure="timeout") from None
         except (httpx2.ConnectError, httpx2.ProxyError, httpx2.InvalidURL) as error:
             text = f"Cannot reach the API '{api.name}' ({error or type(error).__name__})."
-            raise ToolError(redact(text), failure="unavailable") from None
+            raise NotSent(redact(text)) from None
         except httpx2.HTTPError as error:
             text = f"The reply of the API '{api.name}' broke off ({type(error).__name__}).{caution}"
             raise ToolError(text, failure="tool_error" if caution else "unavailable") from None
         if response.is_success:
-            return _success(response, body)
+            return self._with_headers(_success(response, body), response)
         notes = [self._meaning(response), _detail(response, body)]
         if response.has_redirect_location:
             notes = [f"It points to {response.headers['location']}", _NOT_FOLLOWED + caution]
@@ -141,8 +154,27 @@ class ApiTool(SchemaTool):
             notes.append(f"Retry after: {wait}{' s' * wait.isdecimal()}.")
         if response.status_code in (401, 403) and not credentials and not api.headers:
             notes.append(api.credentials.advice(operation.listed.node))
+        status = response.status_code
+        notes += [caution.strip()] * (status >= 500 and status not in (501, 503))
         text = redact("\n".join([_status(response), *filter(None, notes)]))
-        return ToolResult(text=text, failure="tool_error")
+        if status not in _BUSY:
+            return ToolResult(text=text, failure="tool_error")
+        error = ToolError(text, failure="unavailable")
+        error.retry_after = _seconds(wait or "")
+        raise error
+
+    def _with_headers(self, result: ToolResult, response: httpx2.Response) -> ToolResult:
+        """Without its paging headers, one page looks like the whole list."""
+        declared = {name.lower() for name in self._operation.reply_headers}
+        lines = [
+            redact(f"{name.title()}: {value[:_LONGEST_ERROR]}")
+            for name, value in response.headers.items()
+            if (name in declared or _PAGING.search(name)) and not _NOT_FOR_A_MODEL.search(name)
+            if value and f"{name.title()}: " not in result.text[:200]
+        ]
+        if not lines or result.content:
+            return result
+        return replace(result, text="\n".join([result.text, *lines]))
 
     def _addressed(self, request: Request, credentials: list[Credential]) -> httpx2.Request:
         base = httpx2.URL(self._base_url)
@@ -186,6 +218,15 @@ class ApiTool(SchemaTool):
 
 def _status(response: httpx2.Response) -> str:
     return f"HTTP {response.status_code} {response.reason_phrase}".strip()
+
+
+def _seconds(retry_after: str) -> float:
+    try:
+        if retry_after.isdecimal():
+            return float(retry_after)
+        return max(parsedate_to_datetime(retry_after).timestamp() - time(), 0)
+    except ValueError:
+        return 0
 
 
 def _detail(response: httpx2.Response, body: bytes) -> str:

@@ -7,29 +7,21 @@ from typing import Any, NamedTuple
 
 from toolhone.core.jsontext import Json
 from toolhone.core.names import split_words
-from toolhone.core.risk import DESTRUCTIVE_VERBS, READ_NOUNS, READ_VERBS
-from toolhone.core.spec import UNPROMISED, Hints, ToolSpec
+from toolhone.core.spec import UNPROMISED, ToolSpec
 from toolhone.schema import slim
-from toolhone.schema.admit import over_limit
+from toolhone.schema.admit import over_limit, standard_keywords
 from toolhone.schema.faults import without_faults
 from toolhone.schema.flatten import Flattener
 from toolhone.schema.walk import alternatives, types_of
 from toolhone.sources.openapi.documents import Documents, Inexpressible, Node
+from toolhone.sources.openapi.hints import HINTS, hints_of
 from toolhone.sources.openapi.schemas import FILE_NOTE, Schemas, is_file
 
 FORM = "application/x-www-form-urlencoded"
 MULTIPART = "multipart/form-data"
+MERGE_PATCH = "application/merge-patch+json"
 PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 
-_READ = Hints(read_only=True, idempotent=True)
-# Whether a write destroys anything is left open, so that its name can still say so.
-_HINTS = {
-    **dict.fromkeys(("get", "head", "options", "trace", "query"), _READ),
-    "put": Hints(read_only=False, idempotent=True),
-    "post": Hints(read_only=False),
-    "patch": Hints(read_only=False),
-    "delete": Hints(read_only=False, destructive=True, idempotent=True),
-}
 # The first is the default. In a clash of names, the earlier location keeps its own.
 _STYLES = {
     "path": ("simple", "label", "matrix", "spaceDelimited", "pipeDelimited", "tabDelimited"),
@@ -43,12 +35,6 @@ _OUR_HEADERS = frozenset(
     "accept accept-encoding authorization connection content-length content-type cookie expect "
     "forwarded host proxy-authorization te transfer-encoding upgrade x-forwarded-host "
     "x-http-method x-http-method-override x-method-override x-original-url x-rewrite-url".split()
-)
-# Only verbs that name no resource: a GET of "book", "post" or "transfer" reads one.
-_ACTION = re.compile(
-    r"(?:(?:log|sign)s? ?(?:in|out|off)|(?:create|add|send|resend|enable|disable|(?:de)?activate"
-    r"|(?:un)?subscribe|approve|reject|confirm|restart|reboot)s?|crear|enviar|activar|desactivar"
-    r"|aprobar|rechazar|confirmar|(?:iniciar|cerrar) sesi[oó]n)(?: (?!ons?\b)|$)"
 )
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^`|~\w-]+", re.ASCII)
 
@@ -76,13 +62,17 @@ class Parameter:
 
     name: str
     location: str
-    style: str = "form"
+    style: str = ""
+    """A field without one is written by its type: an object as JSON, under its name."""
     explode: bool = True
     media_type: str = ""
     """Set if the value is written in that type, and not in a style."""
     is_file: bool = False
     schema: Any = field(default=None, repr=False)
     required: bool = False
+    keeps_reserved: bool = False
+    default: Any = None
+    """Sent when the call leaves it out. An API's version is often such a header."""
 
 
 @dataclass(frozen=True)
@@ -105,6 +95,8 @@ class Operation:
     accept: str
     statuses: dict[str, str]
     """What the document says that each status means."""
+    reply_headers: list[str]
+    """Those that the document declares for a success."""
 
 
 def is_json(media_type: str) -> bool:
@@ -123,7 +115,7 @@ def listed_in(documents: Documents, left_out: dict[str, str]) -> Iterator[Listed
             left_out[path] = str(reason)
             continue
         for method, node in item.entries().items():
-            if method.lower() in _HINTS and not path.startswith("x-"):
+            if method.lower() in HINTS and not path.startswith("x-"):
                 yield Listed(method.lower(), path, node, item)
 
 
@@ -162,11 +154,13 @@ class Reader:
                 while argument in parameters or any(argument == each.name for each in given):
                     argument += "_"
             parameters[argument] = parameter
-        output, accept, statuses = self._replies_of(listed)
+        output, accept, statuses, headers = self._replies_of(listed)
         description = _joined([_description(listed), body.note if body else ""])
         schema = self._input_schema(parameters, body)
-        spec = ToolSpec(name, description, schema, output, _hints(listed, name))
-        return Operation(listed, spec, parameters, body, accept, statuses)
+        spec = ToolSpec(
+            name, description, schema, output, hints_of(listed.method, listed.path, listed.node)
+        )
+        return Operation(listed, spec, parameters, body, accept, statuses, headers)
 
     def _input_schema(self, parameters: dict[str, Parameter], body: Body | None) -> Json:
         schema: Json = {
@@ -235,6 +229,9 @@ class Reader:
             style = styles[0]
         explode = collection == "multi" if self._documents.is_swagger else node.flag("explode")
         notes = ["Deprecated."] * bool(node.flag("deprecated")) + [node.text("description")]
+        declared = self._documents.resolved(content.get("schema")).get("default").value
+        default = node.get("default").value if declared is None else declared
+        default = default if location == "header" else None
         return Parameter(
             name,
             location,
@@ -242,7 +239,9 @@ class Reader:
             style == "form" if explode is None else explode,
             media_type,
             schema=_described(schema, *notes),
-            required=bool(node.flag("required")),
+            required=bool(node.flag("required")) and default is None,
+            keeps_reserved=location == "query" and bool(node.flag("allowReserved")),
+            default=default,
         )
 
     def _body(self, listed: Listed, declared: list[Node]) -> tuple[Body | None, list[Parameter]]:
@@ -260,7 +259,7 @@ class Reader:
             content = node.get("content").entries()
         if not content:
             return None, []
-        chosen = min(content, key=_preference)
+        chosen = min(content, key=lambda kind: self._preference(kind, content[kind]))
         # Most documents leave `required` out of a body that they cannot do without.
         body = Body(_concrete(chosen), node.flag("required") is not False)
         schema = self._requests.converted(content[chosen].get("schema"))
@@ -268,12 +267,25 @@ class Reader:
         if _is_structured(body.media_type) and (flat := _object_in(root)):
             absent = self._requests.absent(content[chosen].get("schema"))
             flat["required"] = [name for name in _required(flat) if name not in absent]
+            if essence(body.media_type) == MERGE_PATCH:
+                flat["required"], flat["properties"] = [], _removable(flat, root)["properties"]
             return _with_fields(body, flat, content[chosen].get("encoding"), root)
         return _whole(body, _described(schema, node.text("description")), root, node)
 
-    def _replies_of(self, listed: Listed) -> tuple[Json | None, str, dict[str, str]]:
+    def _preference(self, media_type: str, content: Node) -> int:
+        kind = essence(media_type)
+        # A JSON Patch is a list, whatever schema the document shares between its patches.
+        if kind == "application/json-patch+json":
+            return (
+                3 if self._documents.resolved(content.get("schema")).text("type") == "array" else 9
+            )
+        order = ["application/json", MERGE_PATCH, "", "", FORM, MULTIPART]
+        return order.index(kind) if kind in order else 2 if _may_be_json(kind) else 8
+
+    def _replies_of(self, listed: Listed) -> tuple[Json | None, str, dict[str, str], list[str]]:
         """A fault here costs only the output schema."""
         offered, statuses, found = self._media_types(listed, "produces"), {}, []
+        headers: list[str] = []
         try:
             for status, node in sorted(listed.node.get("responses").entries().items()):
                 node = self._documents.resolved(node)
@@ -289,11 +301,12 @@ class Reader:
                         [node.get("schema")] if any(map(_may_be_json, offered or ["*/*"])) else []
                     )
                     offered += content
+                    headers += node.get("headers").entries()
             output = self._output_schema(next((each for each in found if each.value), None))
         except Inexpressible:
             output = None
         accept = [kind for kind in offered if is_json(kind)] or offered or ["*/*"]
-        return output, ", ".join(dict.fromkeys(accept)), statuses
+        return output, ", ".join(dict.fromkeys(accept)), statuses, headers
 
     def _output_schema(self, node: Node | None) -> Json | None:
         if node is None:
@@ -332,34 +345,12 @@ def _described(schema: Any, *notes: str) -> Json:
     return given | {"description": text} if text else given
 
 
-def _hints(listed: Listed, name: str) -> Hints:
-    """Some APIs delete or sign out on a GET. Its words then decide, as for a tool without hints."""
-    if _HINTS[listed.method] is not _READ:
-        return _HINTS[listed.method]
-    named, summary = split_words(name), split_words(listed.node.text("summary"))
-    if DESTRUCTIVE_VERBS.intersection([*named[:1], *summary[:1]]):
-        return Hints()
-    reports = bool(READ_VERBS & {*named, *summary[:1]} or READ_NOUNS & {*named[-1:]})
-    # Without an operationId, the name is only the method and the path.
-    if not listed.node.text("operationId"):
-        named = split_words(listed.path.rstrip("/").rpartition("/")[2])
-        reports = not READ_VERBS.isdisjoint(summary[:1]) or len(named) > 2
-    acts = any(_ACTION.match(" ".join(words)) for words in (named, summary))
-    return Hints(read_only=False) if acts and not reports else _READ
-
-
 def _may_be_json(media_type: str) -> bool:
     return is_json(media_type) or essence(media_type) in ("*/*", "application/*")
 
 
 def _is_structured(media_type: str) -> bool:
     return is_json(media_type) or essence(media_type) in (FORM, MULTIPART)
-
-
-def _preference(media_type: str) -> int:
-    kind = essence(media_type)
-    order = [kind == "application/json", _may_be_json(kind), kind == FORM, kind == MULTIPART, True]
-    return order.index(True)
 
 
 def _concrete(media_type: str) -> str:
@@ -373,7 +364,31 @@ def _object_in(root: Json) -> Json | None:
     if set(types_of(root, root)) - {"object", "null"}:
         return None
     flat = Flattener(root).flat(root)
-    return flat if isinstance(flat.get("properties"), dict) and flat["properties"] else None
+    if not (isinstance(flat.get("properties"), dict) and flat["properties"]):
+        return None
+    # An alternative that names no field takes any.
+    options = [Flattener(root).flat(each) for each in alternatives(root, root)]
+    free = [o for o in options if not o.get("properties") and o.get("type") != "null"]
+    if any(
+        each.get("additionalProperties") is not False and not each.get("required") for each in free
+    ):
+        return flat | {"additionalProperties": True}
+    return flat
+
+
+def _removable(schema: Json, root: Json, depth: int = 3) -> Json:
+    """In a merge patch, null removes a field at any depth, and no field is required."""
+    flat = Flattener(root).flat(schema, ())
+    if not depth or not isinstance(flat.get("properties"), dict):
+        return schema
+    properties = {
+        name: standard_keywords(_removable(each, root, depth - 1) | {"nullable": True})
+        for name, each in flat["properties"].items()
+        if isinstance(each, dict)
+    }
+    return {k: v for k, v in flat.items() if k not in ("required", "$defs")} | {
+        "properties": properties
+    }
 
 
 def _required(schema: Json) -> list[str]:
@@ -391,13 +406,15 @@ def _with_fields(
     for name, schema in properties.items():
         how = encoding.get(name)
         style, explode = how.text("style") or "form", how.flag("explode")
+        is_styled = any(how.text(key) for key in ("style", "explode", "allowReserved"))
         parameter = Parameter(
             name,
             "field",
-            style,
+            style if is_styled else "",
             style == "form" if explode is None else explode,
             how.text("contentType").partition(",")[0],
             schema=schema,
+            keeps_reserved=bool(how.flag("allowReserved")),
             required=body.required and name in required,
         )
         fields.append(

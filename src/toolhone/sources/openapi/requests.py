@@ -3,7 +3,7 @@
 import base64
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 from urllib.parse import quote, unquote, unquote_to_bytes
 
@@ -51,10 +51,16 @@ def request_for(operation: Operation, arguments: Json) -> Request:
     request = Request(headers={"Accept": operation.accept})
     segments: dict[str, str] = {}
     in_body: list[tuple[Parameter, Any]] = []
-    for name, value in arguments.items():
+    defaults = {
+        name: each.default
+        for name, each in operation.parameters.items()
+        if each.default is not None and arguments.get(name) is None
+    }
+    for name, value in (arguments | defaults).items():
         parameter = operation.parameters.get(name) or Parameter(name, "field")
         try:
             to_json(value).encode()
+            _refuse_namesakes(operation, parameter, value)
             if parameter.location == "path":
                 segments[parameter.name] = _segment(parameter, value)
             elif parameter.location in ("field", "body"):
@@ -74,6 +80,16 @@ def request_for(operation: Operation, arguments: Json) -> Request:
     if operation.body and (in_body or (operation.body.required and operation.body.has_fields)):
         _add_body(request, operation.body, in_body)
     return request
+
+
+def _refuse_namesakes(operation: Operation, parameter: Parameter, value: Any) -> None:
+    """An object that is spread must not set another parameter, which a plan may have pinned."""
+    if not (isinstance(value, dict) and parameter.explode and parameter.style == "form"):
+        return
+    taken = {each.name.lower() for each in operation.parameters.values() if each is not parameter}
+    for key in value:
+        if key.partition("[")[0].strip().lower() in taken:
+            raise _Unsendable(f"'{key}' is a parameter of its own, and cannot be set here")
 
 
 def encoded(text: str) -> str:
@@ -117,20 +133,22 @@ def _delimited(parameter: Parameter, value: Any, encode: Any, delimiter: str = "
 
 def _pairs(parameter: Parameter, value: Any) -> Pairs:
     value, name = _serialised(parameter, value), encoded(parameter.name)
+    encode = _with_reserved if parameter.keeps_reserved else encoded
+    if isinstance(value, dict) and not parameter.style:
+        value = to_json(value)
     if parameter.style == "deepObject":
-        return [(encoded(key), encoded(text)) for key, text in _deep(parameter.name, value)]
+        return [(encoded(key), encode(text)) for key, text in _deep(parameter.name, value)]
     if parameter.explode and isinstance(value, dict):
-        spread = [
-            (Parameter(key, "query"), each) for key, each in value.items() if each is not None
-        ]
-        return [pair for inner, each in spread for pair in _pairs(inner, _flat(each))]
+        spread = [(replace(parameter, name=key, style=""), each) for key, each in value.items()]
+        return [pair for inner, each in spread if each is not None for pair in _pairs(inner, each)]
     if parameter.explode and isinstance(value, list):
-        return [(name, encoded(_text(each))) for each in value]
-    return [] if value in ([], {}) else [(name, _delimited(parameter, value, encoded))]
+        return [(name, encode(_text(each))) for each in value]
+    return [] if value in ([], {}) else [(name, _delimited(parameter, value, encode))]
 
 
-def _flat(value: Any) -> Any:
-    return to_json(value) if isinstance(value, dict) else value
+def _with_reserved(text: str) -> str:
+    """For `allowReserved`. What would end the value or change its meaning is still encoded."""
+    return quote(text, safe=":/?@!$'()*,=[]")
 
 
 def _deep(name: str, value: Any) -> Iterator[tuple[str, str]]:

@@ -1,14 +1,16 @@
 """Turns a document's schemas into JSON Schema that stands alone, for requests or for replies."""
 
 import re
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Collection
+from contextlib import suppress
+from functools import cached_property
 from itertools import count
 from typing import Any
 
 from toolhone.core.jsontext import Json, to_text
 from toolhone.schema.admit import standard_keywords
-from toolhone.schema.walk import references, with_children
+from toolhone.schema.walk import lookup, references, with_children
 from toolhone.sources.openapi.documents import Documents, Inexpressible, Node
 
 FILE_NOTE = "The file's text, or a URL such as data:image/png;name=a.png;base64,..."
@@ -23,6 +25,7 @@ _KEPT = frozenset(
     minimum maximum exclusiveMinimum exclusiveMaximum multipleOf contentEncoding contentMediaType
     """.split()
 )
+_COMBINING = ("allOf", "anyOf", "oneOf")
 _NUMBER_FORMATS = ("int32", "int64", "uint32", "uint64", "float", "double")
 _LONGEST_EXAMPLE = 100
 # In some APIs every object leads to every other. Beyond the nearest, any value is accepted.
@@ -36,11 +39,12 @@ class Schemas:
         self._documents, self._is_request = documents, direction == "request"
         self._most = _MOST_DEFINITIONS[direction]
         self._absent = "readOnly" if self._is_request else "writeOnly"
+        self._home = "#/definitions/" if documents.is_swagger else "#/components/schemas/"
         self._names: dict[int, str] = {}
         self._sources: dict[str, Node] = {}
         self._converted: dict[str, tuple[Any, list[str]]] = {}
 
-    def converted(self, node: Node, absent: Collection[str] = ()) -> Any:
+    def converted(self, node: Node, absent: Collection[str] = (), inherits_it: bool = False) -> Any:
         """The schema, whose references `whole` then supplies."""
         if not isinstance(node.value, dict):
             return {} if node.value is None else node.value
@@ -48,19 +52,55 @@ class Schemas:
         # One part of an `allOf` may require what another declares.
         if absent := {*absent, *self.absent(node)}:
             _leave_out(schema, absent)
-        parts = schema.pop("allOf", None)
+        combined = [key for key in _COMBINING if schema.pop(key, None)]
         schema = with_children(schema, lambda child: self.converted(Node(child, node.place)))
-        if parts:
-            schema["allOf"] = [
-                self.converted(each, absent) for each in node.get("allOf").elements()
+        for key in combined:
+            inherits = key == "allOf" and len(node.get(key).elements()) > 1
+            schema[key] = [
+                self.converted(each, absent, inherits) for each in node.get(key).elements()
             ]
         if reference := node.text("$ref"):
+            subtypes = [] if inherits_it or not self._is_request else self._subtypes(node)
             schema["$ref"] = _LOCAL + self._name(reference, node)
+            if subtypes and "anyOf" not in schema:
+                del schema["$ref"]
+                schema["anyOf"] = subtypes
         if node.flag("x-nullable"):
             schema["nullable"] = True
         _modernise(schema)
         self._annotate(schema, node.value)
         return standard_keywords(schema)
+
+    def _subtypes(self, node: Node) -> list[Json]:
+        """What a reference to a parent with a discriminator stands for. The parent is last."""
+        parent = self._documents.resolved(node)
+        discriminator = parent.get("discriminator")
+        if not discriminator.value or parent.value.keys() & {"oneOf", "anyOf"}:
+            return []
+        mapped = [str(each.value) for each in discriminator.get("mapping").entries().values()]
+        found = [
+            Node({"$ref": each if re.search("[#/]", each) else self._home + each}, parent.place)
+            for each in mapped
+        ]
+        own = self._documents.target(node.text("$ref"), node.place).value
+        references = [*found, *self._heirs.get(id(own), ()), node]
+        names = []
+        for each in references:
+            with suppress(Inexpressible):  # a stale mapping costs only that subtype
+                names.append(self._name(each.text("$ref"), each))
+        options = [{"$ref": _LOCAL + name} for name in dict.fromkeys(names)]
+        return options if options[1:] else []
+
+    @cached_property
+    def _heirs(self) -> dict[int, list[Node]]:
+        """References to the named schemas, by the id of each schema that their `allOf` includes."""
+        root, heirs = self._documents.root, defaultdict(list)
+        for name, schema in Node(lookup(root.value, self._home[:-1]), root.place).entries().items():
+            for part in schema.get("allOf").elements():
+                if (reference := part.text("$ref")).startswith("#"):
+                    heir = Node({"$ref": self._home + name}, root.place)
+                    heirs[id(lookup(root.value, reference))].append(heir)
+        return heirs
 
     def absent(self, node: Node) -> set[str]:
         """The properties that never travel in this direction."""
@@ -105,6 +145,13 @@ class Schemas:
         }
         for part in node.get("allOf").elements():
             found |= self._absent_properties(part, seen)
+        # A union may require, for all its options, what they declare.
+        options = [*node.get("oneOf").elements(), *node.get("anyOf").elements()]
+        inside = set().union(*(self._absent_properties(each, seen) for each in options))
+        for each in (node, *options) if inside else ():
+            own = self._documents.resolved(each).get("properties").entries()
+            inside -= {name for name in own if not self._is_absent(own[name])}
+        found |= inside
         if reference := node.text("$ref"):
             found |= self._absent_properties(self._documents.target(reference, node.place), seen)
         return found
