@@ -30,3 +30,11 @@ def test_a_warning_after_the_arguments_stays_in_the_description():
 
 def test_a_section_that_cannot_be_parsed_is_not_lost():
     assert "just words" in read_docstring("Do it.\n\nArgs:\n    just words").description
+
+
+def test_a_note_that_was_wrapped_to_the_margin_stays_whole():
+    text = "Get it.\n\nArgs:\n    id: Its id, which\nmust be upper\ncase.\n    n: How many."
+    assert read_docstring(text) == (
+        "Get it.",
+        {"id": "Its id, which must be upper case.", "n": "How many."},
+    )

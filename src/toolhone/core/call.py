@@ -11,6 +11,9 @@ from toolhone.core.secrets import redact
 
 Arguments = Mapping[str, Any] | str | None
 
+REPLY_HEADERS = "\n\nReply headers:\n"
+"""In a result's text, what follows this is about the data and no part of it."""
+
 
 @dataclass(frozen=True, slots=True)
 class ToolCall:

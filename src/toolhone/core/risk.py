@@ -57,7 +57,8 @@ READ_VERBS = _words("""
 # Effects that count against a read. They are no verbs to name or group tools by.
 _OTHER_EFFECTS = _words("""
     refund charge reimburse withdraw deposit debit redeem renew reserve consume dequeue claim
-    acquire ack grant ban suspend notify reboot rotate decrement migrate buy sell purchase borrow lend
+    acquire ack grant ban suspend notify reboot rotate migrate buy sell purchase borrow lend
+    decrement
     reembolsar reembolsa cobrar cobra abonar abona retirar retira comprar vender vende prestar
     presta renovar renueva bloquear bloquea consumir notificar notifica
 """)

@@ -7,8 +7,10 @@ from toolhone.core import ToolSpec
 from toolhone.functions.signature import read_docstring
 from toolhone.plan import Describe
 
+# A note that was wrapped back to the margin would be cut in two, so such a section stays.
 _ARGUMENTS = re.compile(
-    r"^(?:Args|Arguments|Parameters|Argumentos|Par[aá]metros):\n(?:[ \t]+.*(?:\n|\Z))++(?=\n|\Z|\w[\w ]*:)",
+    r"^(?:Args|Arguments|Parameters|Argumentos|Par[aá]metros):\n"
+    r"(?:[ \t]+.*(?:\n|\Z))++(?=\n|\Z|\w[\w ]*:)",
     re.M,
 )
 _ARGUMENT_HEAD = re.compile(r"^\s*\w+(?: ?\([^)\n]*\))?:", re.M)

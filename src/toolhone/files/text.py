@@ -42,7 +42,7 @@ def read_text(path: str | Path) -> str:
 def open_text(path: str | Path) -> Iterator[io.TextIOWrapper]:
     """A file of any size as text, in the encoding that its start is in."""
     try:
-        with open(path, "rb", buffering=_SAMPLE) as raw:
+        with io.BufferedReader(io.FileIO(path), _SAMPLE) as raw:
             encoding = _encoding_of(raw.peek(), str(path))
             with io.TextIOWrapper(raw, encoding, _AS_WINDOWS_1252) as file:
                 yield file

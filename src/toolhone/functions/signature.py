@@ -45,7 +45,7 @@ _SPANISH = re.compile(rf"^({'|'.join(_SPANISH_HEADINGS)}):[ \t]*$", re.M | re.I)
 _LEFT_OUT = "args|arguments|parameters|params|other parameters|attributes|raises|returns?|yields?"
 _GOOGLE_SECTION = re.compile(rf"^(?:{_LEFT_OUT}):[ \t]*\n(?:[ \t]+.*\n|\n)*", re.M | re.I)
 # A note that was wrapped back to the margin goes on in lower case.
-_WRAPPED = re.compile(r"^([ \t]+\S.*[^.\n])\n(?=[a-záéíóúñ](?![\w ]*:\s*$))", re.M)
+_WRAPPED = re.compile(r"^([ \t]+\S.*[^.\n])\n(?=[a-záéíóúñ](?![\w ]*:))", re.M)
 _NUMPY_SECTION = re.compile(rf"^(?:{_LEFT_OUT})\n-{{3,}}\n(?:(?!.+\n-{{3,}}\n).*\n)*", re.M | re.I)
 _SPHINX_FIELD = re.compile(
     r"^:(?:param|parameter|arg|argument|keyword|type|returns?|rtype|raises?)\b.*\n(?:[ \t]+.*\n)*",
@@ -66,7 +66,7 @@ def read_docstring(docstring: str | None) -> Docs:
     if not _HAS_SECTIONS.search(text):
         return Docs(text, {})
     text = _SPANISH.sub(lambda match: f"{_SPANISH_HEADINGS[match[1].lower()]}:", text) + "\n"
-    while (joined := _WRAPPED.sub(r"\1 ", text)) != text:
+    while "\n---" not in text and (joined := _WRAPPED.sub(r"\1 ", text)) != text:
         text = joined
     description = text
     parameters: dict[str, str] = {}

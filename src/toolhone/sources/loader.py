@@ -118,10 +118,10 @@ class Loading:
             raise
 
     async def _start(self, server: Source, connect: Connect | None) -> None:
-        if connect is None:
-            from toolhone.mcp.client.tools import connect
+        from toolhone.mcp.client.tools import connect as own_way
+
         try:
-            self._opened.append(catalog := await connect(self.servers[server]))
+            self._opened.append(catalog := await (connect or own_way)(self.servers[server]))
             self._found[server] = _admitted(catalog.tools, server.name)
         except InputError as error:
             self._fail(server, error)

@@ -7,7 +7,8 @@ from urllib.parse import parse_qsl
 import pytest
 
 from toolhone import Executor, ToolCall
-from toolhone.execution import Retry
+from toolhone.execution.lean import ResultRule, with_lean_results
+from toolhone.execution.resilience import Retry
 
 TEXT = {"type": "string"}
 FORM = "application/x-www-form-urlencoded"
@@ -71,7 +72,16 @@ def test_paging_and_declared_headers_follow_the_body(one, call, server):
     declared = {name: {} for name in ("X-Job", "Set-Cookie", "X-Auth-Token")}
     result = call(one("GET /x", {"responses": {"200": {"headers": declared}}}))
     assert result.value == [1]
-    assert result.text == '[1]\nLink: </x?page=2>; rel="next"\nX-Total-Count: 9\nX-Job: 7'
+    assert result.text.splitlines() == [
+        *("[1]", "", "Reply headers:"),
+        *('Link: </x?page=2>; rel="next"', "X-Total-Count: 9", "X-Job: 7"),
+    ]
+
+
+def test_a_result_rule_shapes_the_body_and_keeps_the_headers(one, call, server):
+    server.answer("/v1/x", [{"id": 1, "private": 2}], X_Total_Count="9")
+    lean = with_lean_results(one("GET /x"), {"op": ResultRule(fields=["id"])})
+    assert call(lean).text == '[{"id":1}]\n\nReply headers:\nX-Total-Count: 9'
 
 
 @pytest.mark.parametrize("required", [True, False])

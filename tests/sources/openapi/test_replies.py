@@ -78,7 +78,8 @@ def test_an_argument_does_not_replace_a_credential(secured, call, server):
     declared = [{"name": "key", "in": "query", "required": True}, {"name": "f", "in": "query"}]
     catalog = secured([{"query": []}], "query", parameters=declared)
     assert catalog["op"].spec.required == []
-    call(catalog, key="mine", f={"key": "mine"})
+    assert call(catalog, f={"key": "mine"}).is_error
+    call(catalog, key="mine")
     assert server.last.target == "/v1/x?key=s3cret%2Fvalue%2B1"
 
 

@@ -120,7 +120,7 @@ def test_a_json_body_has_what_was_given_and_no_default(one, call, server):
     schema = {"properties": {"owner": owner, "note": TEXT, "size": {"default": 3}}}
     catalog = one("PATCH /x", body(schema, "application/merge-patch+json"))
     call(catalog, owner=None, note=None)
-    assert server.last.body == b'{"owner":null}'
+    assert server.last.body == b'{"owner":null,"note":null}'
     assert server.last.headers["Content-Type"] == "application/merge-patch+json"
     call(catalog)
     assert server.last.body == b"{}"

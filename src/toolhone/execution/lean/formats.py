@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from html import escape
 from typing import Any, get_args
 
-from toolhone.core.call import ToolResult
+from toolhone.core.call import REPLY_HEADERS, ToolResult
 from toolhone.core.errors import ArgumentError, Problem
 from toolhone.core.jsontext import Json, to_json, to_text
 from toolhone.core.router import operations_of
@@ -26,7 +26,7 @@ def parse_data(text: str) -> Any:
     if not text[:1000].lstrip().startswith(("{", "[")):
         return None
     try:
-        return json.loads(text)
+        return json.loads(text.partition(REPLY_HEADERS)[0])
     except (ValueError, RecursionError):
         return None
 

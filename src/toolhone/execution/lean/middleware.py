@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 
-from toolhone.core.call import ToolResult
+from toolhone.core.call import REPLY_HEADERS, ToolResult
 from toolhone.core.catalog import Catalog
 from toolhone.core.jsontext import Json, to_json
 from toolhone.core.loops import in_own_thread
@@ -27,6 +27,7 @@ from toolhone.execution.lean.top_k import first_items, take_top_k, with_note, wi
 from toolhone.schema.validate import SchemaTool
 
 # Text with more characters than this to each token of the cap is not worth counting.
+_LONGEST_HEADERS = 4_000
 _SURELY_OVER = 12
 
 PAGE_TOOL = "read_result_page"
@@ -51,6 +52,13 @@ class Shaper:
     top_k_name: str = ""
 
     def apply(self, result: ToolResult) -> ToolResult:
+        body, mark, headers = result.text.rpartition(REPLY_HEADERS)
+        if not mark or len(headers) > _LONGEST_HEADERS:
+            return self._shaped(result)
+        shaped = self._shaped(replace(result, text=body))
+        return replace(shaped, text=shaped.text + mark + headers)
+
+    def _shaped(self, result: ToolResult) -> ToolResult:
         if (shortened := self._first_items(result)) is not None:
             result, data = shortened
         else:

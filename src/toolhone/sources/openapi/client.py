@@ -16,6 +16,7 @@ from urllib.parse import unquote
 import httpx2
 
 from toolhone.core import ToolResult
+from toolhone.core.call import REPLY_HEADERS
 from toolhone.core.errors import NotSent, ToolError
 from toolhone.core.jsontext import Json, to_json
 from toolhone.core.loops import background_loop, run_on
@@ -92,7 +93,7 @@ def _without_secrets(record: logging.LogRecord) -> bool:
 
 
 def _follows(response: httpx2.Response, following: httpx2.Request) -> bool:
-    """A write that met a 301 or a 302 may or may not be done: neither a GET nor a repeat is safe."""
+    """After a 301 or a 302 a write may or may not be done, so neither GET nor repeat is safe."""
     if response.status_code != 303 and following.method != response.request.method:
         return False
     old, new = response.request.url, following.url
@@ -159,9 +160,9 @@ class ApiTool(SchemaTool):
         text = redact("\n".join([_status(response), *filter(None, notes)]))
         if status not in _BUSY:
             return ToolResult(text=text, failure="tool_error")
-        error = ToolError(text, failure="unavailable")
-        error.retry_after = _seconds(wait or "")
-        raise error
+        busy = ToolError(text, failure="unavailable")
+        busy.retry_after = _seconds(wait or "")
+        raise busy
 
     def _with_headers(self, result: ToolResult, response: httpx2.Response) -> ToolResult:
         """Without its paging headers, one page looks like the whole list."""
@@ -174,7 +175,7 @@ class ApiTool(SchemaTool):
         ]
         if not lines or result.content:
             return result
-        return replace(result, text="\n".join([result.text, *lines]))
+        return replace(result, text=result.text + REPLY_HEADERS + "\n".join(lines))
 
     def _addressed(self, request: Request, credentials: list[Credential]) -> httpx2.Request:
         base = httpx2.URL(self._base_url)

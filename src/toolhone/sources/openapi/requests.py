@@ -83,12 +83,12 @@ def request_for(operation: Operation, arguments: Json) -> Request:
 
 
 def _refuse_namesakes(operation: Operation, parameter: Parameter, value: Any) -> None:
-    """An object that is spread must not set another parameter, which a plan may have pinned."""
-    if not (isinstance(value, dict) and parameter.explode and parameter.style == "form"):
-        return
-    taken = {each.name.lower() for each in operation.parameters.values() if each is not parameter}
-    for key in value:
-        if key.partition("[")[0].strip().lower() in taken:
+    """No spread object or unnamed field may set a parameter, which a plan may have pinned."""
+    is_spread = isinstance(value, dict) and parameter.explode and parameter.style == "form"
+    keys = value if is_spread else [parameter.name] if parameter.schema is None else []
+    others = [each for each in operation.parameters.values() if each is not parameter]
+    for key in keys:
+        if any(key.partition("[")[0].strip().lower() == each.name.lower() for each in others):
             raise _Unsendable(f"'{key}' is a parameter of its own, and cannot be set here")
 
 
