@@ -150,14 +150,3 @@ def _bounded_lines(file: io.TextIOWrapper) -> Iterator[str | None]:
         yield None if is_overlong else line
         while is_overlong and line and not line.endswith("\n"):
             line = file.readline(LONGEST_LINE)
-
-
-@contextmanager
-def open_text(path: str | Path) -> Iterator[io.TextIOWrapper]:
-    """For a file that is too large to read at once."""
-    try:
-        with open(path, "rb") as raw:
-            encoding = _encoding_of(raw.peek())
-            yield io.TextIOWrapper(raw, "utf-8" if encoding == "ascii" else encoding, "replace")
-    except OSError as error:
-        raise _unreadable(path, error) from None
