@@ -13,7 +13,7 @@ from pathlib import Path
 
 from toolhone import load
 from toolhone.curate import curate
-from toolhone.families.grouping import find_families
+from toolhone.families.grouping import Kinship
 
 STAGES = ("original", "slimmed", "described", "merged")
 
@@ -53,7 +53,7 @@ def report_families(folder):
     given = {tool.spec.name: tool.original_name for tool in catalog}
     merges = curate(catalog, max_tools=len(families)).plan.edits
     for label, groups in (
-        ("find_families", [family.members for family in find_families(catalog)]),
+        ("audit", [family.members for family in Kinship(catalog).families()]),
         (f"--max-tools {len(families)}", [e.operations for e in merges if e.kind == "merge"]),
     ):
         ours = pairs([given[name] for name in group] for group in groups)

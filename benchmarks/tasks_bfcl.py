@@ -6,7 +6,9 @@
 DATA holds `tasks/bfcl-multi-turn-base/{tools.json,tasks.jsonl}`. FOLDER gets the tasks as they were
 split, and the plan. Both are made once, so that later runs are answered from the reply cache, and
 `--layouts original` or `--layouts curated` runs one side. `--check` replays the right calls
-through both sides in place of a model, which must score 100%.
+through both sides in place of a model, which must score 100%. `--prepare` only writes the files.
+Among them is `unlabelled.json`: the tools without the class that each names in its first sentences,
+in the order of their names, for a designer to find the domains.
 
 The held-out tasks are first turns, drawn by a seed from those that doing nothing would fail. The
 plan learns from the other tasks alone. Both sides get the same system prompt and settings.
@@ -135,6 +137,12 @@ def prepare(source, folder, count, precedents):
     ]
     write_tasks(folder / "held-out.jsonl", held_out)
     write_tasks(folder / "train.jsonl", train)
+    specs = [
+        spec.to_mcp() | {"description": spec.description.rpartition("Tool description: ")[2]}
+        for spec in sorted(specs_in(source / "tools.json"), key=lambda spec: spec.name.lower())
+    ]
+    unlabelled = [{key: value for key, value in spec.items() if key != "group"} for spec in specs]
+    (folder / "unlabelled.json").write_text(json.dumps(unlabelled), encoding="utf-8")
     (folder / "system.txt").write_text(SYSTEM, encoding="utf-8")
     (folder / "split.txt").write_text(
         f"Of {len(tasks)} first turns, doing nothing passes {len(idle)}, and {len(broken)} have a "
@@ -175,11 +183,14 @@ def main():
     parser.add_argument("--held-out", type=int, default=40, help="how many tasks (default 40)")
     parser.add_argument("--show", type=int, default=3, help="how many precedents (default 3)")
     parser.add_argument("--check", action="store_true", help="replay the right calls")
+    parser.add_argument("--prepare", action="store_true", help="only write the files")
     args, rest = parser.parse_known_args()
     source, folder = args.data.resolve() / "tasks" / "bfcl-multi-turn-base", args.folder
     if not (folder / "plan.yaml").exists():
         prepare(source, folder, args.held_out, args.show)
     print((folder / "split.txt").read_text(), end="", file=sys.stderr)
+    if args.prepare:
+        return 0
     if args.check:
         return check(folder)
     words = ["eval", folder / "plan.yaml", "--tasks", folder / "held-out.jsonl"]

@@ -33,7 +33,7 @@ def test_a_budget_that_needs_unrelated_merges_is_explained(cli, hotel):
     result = outcome.json
     assert outcome.code == 0 and not result["budget_met"]
     assert {"delete_room", "convert_currency"} <= shown(result)
-    assert "--layout search" in result["budget_reason"]
+    assert "--writer" in result["budget_reason"]
 
 
 def test_a_merged_tool_keeps_to_the_limit_on_operations(cli, hotel):
@@ -103,7 +103,12 @@ def test_merged_tools_of_real_servers_do_their_work(cli, hotel, real_server, cal
         "git": {"command": real_server("git")},
     }
     Path("mcp.json").write_text(json.dumps({"mcpServers": servers}))
-    routes = cli("curate", "mcp.json", "--max-tools", 12, "--json").json["routes"]
+    Path("toolhone.yaml").write_text(
+        "edits:\n  - {merge: change_file, members: [write_file, edit_file]}\n"
+        "  - {merge: remember, members: [create_entities, create_relations]}\n"
+        "  - {merge: history, members: [git_log, git_show]}\n"
+    )
+    routes = cli("curate", "mcp.json", "--json").json["routes"]
     assert all(routes[name]["fixed"] for name in ("write_file", "create_entities", "git_log"))
 
     call_by_route(routes, "write_file", path=str(folder / "nota.txt"), content="año")

@@ -99,7 +99,7 @@ def test_curation_writes(cli, snapshot, words):
 
 
 @pytest.mark.parametrize("source", ["help_desk", "tienda"])
-def test_the_snapshots_cover_boundary_clauses_and_absorbs(cli, source):
+def test_the_snapshots_cover_absorbs(cli, source):
     cli("curate", f"{source}.json")
     plan = Path("toolhone.yaml").read_text(encoding="utf-8")
-    assert "neighbour:" in plan and "- absorb:" in plan
+    assert "- absorb:" in plan

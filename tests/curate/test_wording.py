@@ -2,17 +2,18 @@ import json
 
 import pytest
 
-from toolhone import Catalog, Executor, ToolCall, ToolSpec, load
+from toolhone import Catalog, Executor, Hints, ToolCall, ToolSpec, load
 from toolhone.core import rent
 from toolhone.core.risk import risk_of
 from toolhone.core.spec import declaration
 from toolhone.curate import curate
-from toolhone.curate.constraints import lost_constraints
-from toolhone.curate.settings import Limits
+from toolhone.curate.constraints import dropped_sentences, lost_constraints
 from toolhone.curate.tidying import tidied
 from toolhone.plan import Absorb, Describe, Merge, Plan, apply_plan
 from toolhone.schema.validate import SchemaTool
 from toolhone.text.sentences import mentions
+
+READ, TEXT = Hints(read_only=True), {"type": "string"}
 
 
 def spec(description, **parameters):
@@ -45,12 +46,44 @@ def test_no_sentence_is_tidied_away():
 
 
 @pytest.mark.parametrize(
-    "rule", ["It must not hold liquids.", "No se puede deshacer.", "It takes a day.", WIPES]
+    ("rule", "kept", "lost"),
+    [
+        ("It must not hold liquids.", "No liquids.", "It must hold liquids."),
+        ("No se puede deshacer.", "Es irreversible.", "No es lento."),
+        ("No incluye los gastos de envío.", "Sin gastos de envío.", "Con gastos de envío."),
+        ("Solo si está pagado.", "Requiere que esté pagado.", "Si quieres."),
+        (WIPES, "Wipes work permanently.", "Starts over."),
+        ("Overwrites the label.", "Replaces the label.", "Sets the label."),
+        ("Requires a manager's approval.", "Needs approval.", "Requires a box."),
+        ("Up to 1,000 a day.", "Max 1000/day.", "Up to 100 a day."),
+        ("Warning: the customer is charged at once.", "The customer is charged.", "Warning!"),
+        ("The day, as YYYY-MM-DD.", "yyyy-mm-dd", "The day."),
+        ("In ISO 8601, e.g. 2024-05-01.", "ISO8601", "A date."),
+        ("El importe, en céntimos.", "Céntimos.", "El importe."),
+        ("Separados por comas.", "Lista con comas.", "Una lista."),
+        ("Formato: PED-00000.", "PED-00000", "Su número."),
+        ("Use 'air' or 'sea'.", "air or sea", "air"),
+        ("Prioridad: baja, media o alta.", "baja|media|alta", "baja o alta"),
+        ("Höchstens 30 Stück.", "Max. 30", "Wenige."),
+    ],
 )
-def test_a_dropped_sentence_is_found(rule):
-    before = catalog(f"Send a parcel. {rule}")
-    assert list(lost_constraints(before, catalog("Send a parcel."))) == ["send_parcel"]
-    assert not lost_constraints(before, catalog(f"Post a box. {rule}"))
+def test_a_warning_limit_format_or_value_may_be_reworded_and_not_lost(rule, kept, lost):
+    def noted(text):
+        return catalog("Send a parcel.", how={"type": "string", "description": text})
+
+    assert not lost_constraints(noted(rule), noted(kept))
+    for text in (lost, ""):
+        assert list(lost_constraints(noted(rule), noted(text))) == ["send_parcel"]
+
+
+@pytest.mark.parametrize(
+    "text", ["Useful for gifts.", "A size (e.g. 'small', 20).", "If not given, it is guessed."]
+)
+def test_other_sentences_may_be_dropped_and_are_reported(text):
+    before = catalog("Send a parcel.", how={"type": "string", "description": text})
+    after = catalog("Send a parcel.", how={"type": "string"})
+    assert not lost_constraints(before, after)
+    assert dropped_sentences(before, after) == {"send_parcel": [f"how: {text}"]}
 
 
 def test_a_dropped_bound_is_found():
@@ -67,7 +100,7 @@ def test_real_catalogs_are_merged_with_their_constraints_and_risk_classes(shared
         assert rent(curate(original).catalog.specs) <= result["before"]["tokens"], path.name
         for merge in curation.plan.edits_of(Merge):
             shown = curation.catalog[merge.merge].spec
-            assert all(each.get("description") for each in shown.parameters.values()), merge.merge
+            assert merge.tokens <= 0, merge.merge
             kept = {merge.merge, *merge.members}
             gone = [name for name in merge.operations if "_" in name and name not in kept]
             assert not any(mentions(declaration(shown), name) for name in gone), merge.merge
@@ -83,12 +116,6 @@ def test_gentler_words_do_not_lower_a_guessed_risk(text):
     original = Catalog([SchemaTool(ToolSpec("parcel_info", "Deletes a parcel's label.", {}))])
     curated = apply_plan(Plan(edits=[Describe(describe="parcel_info", description=text)]), original)
     assert risk_of(curated.specs[0]).risk == "destructive"
-
-
-def test_getters_join_the_tool_that_reads_the_same_id(repo):
-    tools = repo / "examples" / "magallanes" / "tools.py"
-    routes = curate(tools, max_tools=4, limits=Limits(operations=20)).catalog.routes
-    assert routes["obtener_autor"].tool == routes["leer"].tool != routes["buscar"].tool
 
 
 def test_the_manual_s_search_with_a_default_and_a_top_k_can_be_had(repo, tmp_path):
@@ -110,24 +137,46 @@ def test_names_with_one_stem_are_not_absorbed():
     assert not curate(Catalog(map(SchemaTool, specs))).plan.edits_of(Absorb)
 
 
-def merged(**descriptions):
-    schema = {
-        "properties": {"name": {"type": "string", "description": "Its name."}},
-        "required": ["name"],
-    }
-    specs = (ToolSpec(name, text, schema) for name, text in descriptions.items())
-    [merge] = curate(Catalog(map(SchemaTool, specs)), max_tools=1).plan.edits_of(Merge)
-    return merge
-
-
-def test_a_particle_stays_as_a_value():
-    merge = merged(lamp_turn_on="Turn on a lamp.", lamp_turn_off="Turn off a lamp.")
-    assert list(merge.members) == ["on", "off"]
-
-
-def test_what_holds_for_one_member_is_not_said_of_all():
-    merge = merged(
-        edit_pending_order="Edit a pending order.", exchange_sent_order="Exchange a sent order."
+def merges(hints=READ, **tools):
+    """Each tool is its description and its required parameters."""
+    specs = (
+        ToolSpec(name, text, {"properties": dict.fromkeys(own, TEXT), "required": own}, hints=hints)
+        for name, (text, *own) in tools.items()
     )
-    assert "about a pending order" not in merge.description
-    assert "about a sent order" not in merge.description
+    return curate(Catalog(map(SchemaTool, specs)), max_tools=1).catalog
+
+
+def test_a_parameter_that_names_an_id_keeps_its_name():
+    [spec] = merges(
+        buscar_reservas=["Busca reservas.", "q"],
+        buscar_reservas_por_socio=["Busca reservas de un socio.", "socio_id"],
+        buscar_reservas_por_sala=["Busca reservas de una sala.", "sala"],
+    ).specs
+    assert "socio(socio_id): " in spec.parameters["accion"]["description"]
+    assert "sala(consulta): " in spec.parameters["accion"]["description"]
+    assert spec.required == ["accion"] and "default" not in spec.parameters["accion"]
+
+
+def test_a_renamed_parameter_keeps_what_its_name_said():
+    tools = merges(by_member=["", "member_id"], by_room=["", "room"], free=["", "q"])
+    renamed = {"by_member": {"member_id": "q"}, "by_room": {"room": "q"}}
+    members = {"member": "by_member", "room": "by_room", "free": "free"}
+    edit = Merge(merge="find", description="Find.", members=members, renamed=renamed)
+    [spec] = apply_plan(Plan(edits=[edit]), tools).specs
+    assert spec.parameters["action"]["description"] == "member(q: member_id)"
+
+
+@pytest.mark.parametrize(
+    "tools",
+    [
+        {"close_ticket": ["Close a ticket.", "id"], "reopen_ticket": ["Reopen a ticket.", "id"]},
+        {"delete_ticket_tag": ["Delete it.", "id"], "delete_ticket_note": ["Delete it.", "id"]},
+        {"get_weather": ["Get the forecast.", "name"], "get_user": ["Get a user.", "name"]},
+        {
+            "buscar_por_cliente": ["Busca pedidos por cliente.", "cliente"],
+            "buscar_por_marca": ["Busca productos por marca.", "marca"],
+        },
+    ],
+)
+def test_rules_make_no_merge_that_they_cannot_name_plainly(tools):
+    assert merges(Hints(), **tools).names == list(tools)

@@ -96,6 +96,7 @@ class ChatServer(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), ChatHandler)
         self.requests, self.paths = [], []
         self.answer = lambda request: right_call(request["messages"][-1]["content"].split()[0])
+        self.count = lambda reply: 7
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.options = ("--model", "openai-chat:fake", "--base-url", self.url)
 
@@ -110,7 +111,10 @@ class ChatHandler(BaseHTTPRequestHandler):
         if isinstance(answer, tuple):
             function = {"name": answer[0], "arguments": json.dumps(answer[1])}
             message = {"role": "assistant", "tool_calls": [{"id": "1", "function": function}]}
-        usage = {"prompt_tokens": len(json.dumps(request)) // 4, "completion_tokens": 7}
+        usage = {
+            "prompt_tokens": len(json.dumps(request)) // 4,
+            "completion_tokens": self.server.count(message),
+        }
         body = {"choices": [{"message": message, "finish_reason": "stop"}], "usage": usage}
         failed = isinstance(answer, int)
         payload = json.dumps({"error": {"message": "no"}} if failed else body).encode()

@@ -166,6 +166,6 @@ def test_promptfoo_shows_them_and_keeps_the_conversation(server, plan):
     prompt = json.dumps([{"role": role, "content": text} for role, text in turns])
     call_api(prompt, {"config": config | {"tool_choice": "required"}})
     (request,) = server.requests
-    assert [message["content"] for message in request["messages"][:2]] == ["hello", "Hello."]
+    assert [message["content"][-6:] for message in request["messages"][:2]] == [" hello", "Hello."]
     assert 'look_up(action="weather")' in said(request)
     assert request["tool_choice"] == "required"

@@ -170,6 +170,25 @@ def test_a_suggested_merge_is_kept_only_with_the_model_s_support(curate, server,
     assert bool(plan().edits_of(Merge)) == helps
 
 
+def test_the_designer_is_sent_back_to_what_was_confused(curate, server, plan):
+    def answer(request):
+        if "tools" not in request:
+            again = "get_price was chosen where get_map" in request["messages"][-1]["content"]
+            text = f"{'Lucid' if again else 'Vague'}. Never twice."
+            nouns = [n for n in NOUNS if n != "price" or not again]
+            tools = [
+                {"name": f"get_{n}", "description": text, "operations": [f"get_{n}"]} for n in nouns
+            ]
+            return json.dumps({"tools": tools})
+        lucid = "Lucid" in json.dumps(request["tools"])
+        return right_when(bool)(request) if lucid else ("get_price", {"city": "Oslo"})
+
+    server.answer = answer
+    run = curate("--json", "--try", "wording", "--writer", "openai-chat:writer")
+    assert tried(run) == [("prototype", True), ("redesign 1", True), ("no design", False)]
+    assert run.json["verdict"] == "better"
+
+
 def test_the_request_budget_holds_and_leaves_room_for_the_test(curate, server):
     run = curate("--json", "--max-requests", 75)
     assert len(server.requests) <= 75
@@ -204,6 +223,12 @@ def test_cases_are_drafted_in_one_go(curate, server, tmp_path):
     assert len(read_cases(tmp_path / "plan.cases.jsonl")) == 50
     assert len(result["trials"]) == 2
     assert any("flatter" in warning for warning in result["warnings"])
+
+
+def test_fewer_tokens_do_not_excuse_a_higher_bill():
+    flat = measure("1100", 3000)._replace(bill=0.001)
+    assert not decide(flat, measure("1110", 800)._replace(bill=0.002))[0]
+    assert decide(flat, measure("1100", 5000)._replace(bill=0.0005))[0]
 
 
 def measure(marks, tokens):

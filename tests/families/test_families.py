@@ -1,7 +1,8 @@
 import pytest
 
 from toolhone import ToolSpec, schema_collisions
-from toolhone.families.grouping import Kinship, confusable_pairs, find_families
+from toolhone.families.family import family_of
+from toolhone.families.grouping import Kinship, confusable_pairs
 
 
 def spec(name, description, **types):
@@ -26,7 +27,7 @@ LONERS = [
 
 @pytest.mark.parametrize("embedder", ["default", None])
 def test_families_are_found_in_both_languages_and_a_shared_verb_is_not_one(embedder):
-    families = find_families([*SEARCHES, *LONERS, *GETTERS], embedder=embedder)
+    families = Kinship([*SEARCHES, *LONERS, *GETTERS], embedder=embedder).families()
     assert {frozenset(family.members) for family in families} == {
         frozenset(each.name for each in group) for group in (SEARCHES, GETTERS)
     }
@@ -34,7 +35,7 @@ def test_families_are_found_in_both_languages_and_a_shared_verb_is_not_one(embed
 
 def test_reading_and_deleting_are_not_one_family():
     deleting = spec("deleteInvoice", "Delete an invoice.", invoiceId="string")
-    [family] = find_families([*GETTERS, deleting])
+    [family] = Kinship([*GETTERS, deleting]).families()
     assert "deleteInvoice" not in family.members
 
 
@@ -63,7 +64,7 @@ def test_only_equal_schemas_collide():
 )  # fmt: skip
 def test_a_family_is_about_one_kind_of_thing(tools):
     kinship = Kinship(spec(name, text, product_id="string") for name, text in tools)
-    assert kinship.family([name for name, _ in tools]) is None
+    assert family_of(kinship.profiles) is None
 
 
 def test_an_opening_that_many_descriptions_share_is_no_subject():

@@ -2,14 +2,12 @@ import json
 
 import pytest
 
-from toolhone import Agent, Catalog, Hints, InputError, ToolCall, ToolSpec, load, tool
-from toolhone.core.loops import run_blocking
+from toolhone import Agent, Hints, InputError, ToolCall, ToolSpec, load, tool
 from toolhone.evals import Case
 from toolhone.execution.tracing import Tracer
-from toolhone.models import ModelError, ScriptedModel
+from toolhone.models import ScriptedModel
 from toolhone.schema.validate import SchemaTool
 from toolhone.split import Evidence, advise, decide
-from toolhone.split.trial import run_both
 
 BOOK = "quote Focus pro 3h and book it"
 BOTH = "quote Focus pro 3h and tell me the cancellation policy"
@@ -47,9 +45,9 @@ def test_two_parts_are_not_enough(cli, reservo, tmp_path, case, verdict, recomme
         assert result["recommendation"] == recommendation
 
 
-def test_the_report_labels_estimates_and_what_is_unknown(cli, reservo):
+def test_the_report_says_what_is_unknown_and_how_to_judge_a_team(cli, reservo):
     out = cli("split", reservo).out
-    assert "Separability: unknown" in out and "Estimated cost" in out and "Measured" not in out
+    assert "Separability: unknown" in out and "--layouts curated,team" in out
 
 
 def test_untyped_results_are_linked_by_their_words():
@@ -71,7 +69,7 @@ def test_an_id_in_a_result_is_that_of_its_object():
     listed = {"type": "array", "items": {"title": "Invoice", "properties": {"id": {}, "due": {}}}}
     tools = [spec("overdue", output=listed), spec("remind", "invoice_id")]
     [judged] = advise(tools, cases=[Case("a", ("remind", "overdue"))]).requests
-    assert (judged.links[0].basis, judged.steps) == ("schemas", [["overdue"], ["remind"]])
+    assert judged.links[0][:3] == ("overdue", "remind", "schemas")
 
 
 def test_free_text_for_a_write_is_unknown_until_a_trace_shows_it():
@@ -171,47 +169,72 @@ def ideal(request):
     return [CALLS[name] for name in ("get_quote", "search_docs") if name in names] or asks
 
 
-@pytest.mark.parametrize("pattern", ["supervisor", "pipeline", "fan_out", "handoff"])
-def test_the_estimate_is_what_a_faultless_model_spends(reservo, pattern):
-    catalog = load(reservo)
-    advice = advise(catalog, cases=CASES[1:], pattern=pattern)
-    trials = run_blocking(run_both(advice, catalog, ScriptedModel(ideal)))
-    for trial, cost in zip(trials, (advice.single_cost, advice.team_cost), strict=True):
-        total = trial.ledger.total
-        assert (total.model_calls, total.hops, trial.reached) == (cost.model_calls, cost.hops, 1)
+def measured(cli, monkeypatch, answer, *words):
+    monkeypatch.setattr("toolhone.models.resolve_model", lambda *a, **k: ScriptedModel(answer))
+    return cli("split", *words, "--model", "ollama:any", "--json")
 
 
-@pytest.mark.parametrize(("flags", "booked"), [([], 0), (["--allow-writes"], 1)])
-def test_only_reads_run_unless_writes_are_allowed(cli, reservo, monkeypatch, flags, booked):
+@pytest.mark.parametrize(
+    ("pattern", "calls"), [("supervisor", 6), ("pipeline", 4), ("fan_out", 4), ("handoff", 4)]
+)
+def test_both_are_run_on_the_real_tools(cli, reservo, monkeypatch, pattern, calls):
+    done = measured(cli, monkeypatch, ideal, reservo, "--request", BOTH, "--pattern", pattern)
+    sides = done.json["measured"]["layouts"]
+    assert [(s["success"], s["model_calls"], s["tool_calls"]) for s in sides] == [
+        (1, 2, 2),
+        (1, calls, 2),
+    ]
+
+
+def test_only_reads_run_unless_writes_are_allowed(cli, reservo, monkeypatch):
     def booker(request):
-        if request.last.role == "tool":
-            return "Done."
-        return [CALLS["get_quote"], CALLS["book_room"]]
+        return "Done." if request.last.role == "tool" else [CALLS["get_quote"], CALLS["book_room"]]
 
-    monkeypatch.setattr("toolhone.models.resolve_model", lambda *a, **k: ScriptedModel(booker))
-    words = ["split", reservo, "--request", BOOK, "--model", "ollama:any", *flags]
-    outcome = cli(*words, "--json")
-    single, team = outcome.json["measured"]["trials"]
-    assert (single["reached"], team["setup"]) == (booked, "supervisor")
-    assert ("Not offered without --allow-writes: book_room" in outcome.err) == (not booked)
-    assert "Measured on scripted: supervisor" in cli(*words).out
+    words = (reservo, "--request", BOOK, "--request", BOTH)
+    done = measured(cli, monkeypatch, booker, *words)
+    assert "Not run without --allow-writes: what needs book_room" in done.err
+    [attempt] = done.json["measured"]["layouts"][0]["attempts"]
+    assert attempt["faults"] == ["search_docs did not run"] and attempt["tool_errors"] == 1
+    done = measured(cli, monkeypatch, booker, *words, "--allow-writes", "--limit", 1)
+    assert done.json["measured"]["before"]["success"] == 1
 
 
 def test_a_model_that_never_answers_stops_at_max_turns(cli, reservo, monkeypatch):
-    endless = ScriptedModel(lambda request: CALLS["get_quote"])
-    monkeypatch.setattr("toolhone.models.resolve_model", lambda *a, **k: endless)
-    words = ["--request", BOOK, "--model", "ollama:any", "--max-turns", "2", "--json"]
-    trials = cli("split", reservo, *words).json["measured"]["trials"]
-    assert [trial["ledger"]["total"]["model_calls"] for trial in trials] == [2, 2]
+    words = (reservo, "--request", BOTH, "--max-turns", 2)
+    done = measured(cli, monkeypatch, lambda request: CALLS["get_quote"], *words)
+    assert [side["model_calls"] for side in done.json["measured"]["layouts"]] == [2, 2]
 
 
-def test_a_run_that_cannot_start_says_why(reservo):
-    catalog, writes = load(reservo), Catalog([spec("wipe", read_only=None)])
-    down = ScriptedModel([ModelError("Start the server.")])
-    for tools, cases, error, message in [
-        (catalog, [], InputError, "no request to run"),
-        (writes, [Case("a", ("wipe",))], InputError, "--allow-writes"),
-        (catalog, CASES, ModelError, "Start the server"),
-    ]:
-        with pytest.raises(error, match=message):
-            run_blocking(run_both(advise(tools, cases=cases), tools, down))
+def back_office(path):
+    specs = [
+        spec(name, parameter).spec.to_mcp() | {"description": name.replace("_", " ") + "."}
+        for thing, parent in [("guest", "name"), ("booking", "guest_id"), ("invoice", "booking_id")]
+        for name, parameter in [
+            (f"search_{thing}s", "query"),
+            (f"create_{thing}", parent),
+            *((f"get_{thing}_{part}", f"{thing}_id") for part in ("status", "notes", "date")),
+            *((f"{verb}_{thing}", f"{thing}_id") for verb in ("archive", "cancel")),
+        ]
+    ]
+    path.write_text(json.dumps(specs))
+    return path
+
+
+def test_domains_are_the_things_that_tools_act_on_and_the_team_goes_into_the_plan(cli, tmp_path):
+    source, plan = back_office(tmp_path / "tools.json"), tmp_path / "plan.yaml"
+    assert cli("split", source, "--json").json["recommendation"] == "curate_first"
+    cli("curate", source, "-o", plan, "--max-tools", 15)
+    result = cli("split", plan, "--write", "--pattern", "handoff", "--json").json
+    assert result["recommendation"] != "curate_first"
+    team = load(plan).team
+    assert team.pattern == "handoff"
+    assert {each.name: len(each.tools) for each in team.specialists} == dict.fromkeys(
+        ["guest", "booking", "invoice"], 7
+    )
+    assert cli("split", plan, "--json").json["groups"] == result["groups"]
+    assert cli("split", source, "--write").code == 2
+
+
+def test_a_pattern_is_not_ignored_for_one_domain():
+    with pytest.raises(InputError, match="--group"):
+        advise([spec("get_note", "id")], pattern="handoff")

@@ -115,22 +115,17 @@ def identical_schemas(subject: Subject) -> Iterator[Observation]:
 
 
 def fragmented_families(subject: Subject) -> Iterator[Observation]:
-    from toolhone.families.grouping import CLOSE
-
     if len(subject.catalog) < 3:
         return
-    grouping = subject.kinship.grouping()
-    for _ in grouping.grow(CLOSE):
-        pass
-    for family in grouping.families:
+    for family in subject.kinship.families():
         tools = [subject.catalog[name] for name in family.members]
         if (severity := _gravity(subject, family)) is None:
             continue
         message = f"{family.reason}, {subject.rent(tools):,} tokens: {subject.labels(tools, 2)}."
         shape = "a list of fields" if family.kind == "getters" else "a selector"
         fix = (
-            f"Make them one tool with {shape}: 'toolhone curate' proposes it, and with --model "
-            "keeps it only if it helps."
+            f"Make them one tool with {shape}: 'toolhone curate --writer' designs it, and with "
+            "--model keeps it only if it helps."
         )
         yield Observation(severity, tools, message, fix, len(tools) - 1)
 

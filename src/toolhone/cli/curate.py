@@ -15,7 +15,13 @@ if TYPE_CHECKING:
     from toolhone.curate import Trials
     from toolhone.evals.model_cache import Meter, MeteredModel
 
-_KINDS = ("precedents", "layout", "wording", "names", "merges")
+_KINDS = ("precedents", "layout", "wording", "names", "merges", "team")
+_TEAM = """\
+from toolhone import load
+from toolhone.teams import planned_team
+
+team = planned_team(model, load({!r}))
+"""
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -39,6 +45,12 @@ def configure(parser: ArgumentParser) -> None:
     )
     parser.add_argument(
         "--max-tools", type=positive, metavar="N", help="merge related tools until N are left"
+    )
+    parser.add_argument(
+        "--token-budget",
+        type=positive,
+        metavar="N",
+        help="the most tokens that --writer's tools may take (default: no more than now)",
     )
     parser.add_argument(
         "--layout",
@@ -91,6 +103,8 @@ def run(args: Namespace) -> int:
         limits,
         args.target,
         args.precedents,
+        token_budget=args.token_budget,
+        system=options.system_prompt(args),
         prices=args.prices,
         traces=args.traces,
         client=args.client,
@@ -114,6 +128,8 @@ def run(args: Namespace) -> int:
         "eval_command": _eval_command(args),
         "snippet": client_snippet(args.output, args.sources, curation.variables, target=target),
     }
+    if result.get("tasks", {}).get("layout") == "team":
+        result["snippet"] = _TEAM.format(args.output)
     if warning := _over_limit(args, result):
         result["warnings"].append(warning)
         result["notes"].append(warning)  # beside the entry, where whoever pastes it will look
@@ -163,7 +179,7 @@ def add_trial_options(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--writer",
         metavar="PROVIDER:NAME",
-        help="a model that writes names, descriptions and cases",
+        help="a model that designs the whole catalog: its groups, names and wording",
     )
     parser.add_argument(
         "--writer-base-url", metavar="URL", help="where the writer's API is (default: --base-url)"
@@ -210,7 +226,7 @@ def _trials(args: Namespace, meter: "Meter") -> "Trials | None":
     elif args.environment or (runner and not (args.cases or args.draft_cases)):
         how = task_options.settings_from(args, runner)
     sizes = {key: getattr(args, key) for key in ("kinds", "max_trials", "dev_limit", "test_limit")}
-    return runner and Trials(**how, **sizes)
+    return None if runner is None else Trials(**how, **sizes)
 
 
 def _writer(args: Namespace, meter: "Meter") -> "MeteredModel | None":

@@ -38,7 +38,7 @@ def configure(parser: ArgumentParser) -> None:
         default=[],
         type=lambda text: [name.strip() for name in text.split(",")],
         metavar="A,B",
-        help=f"which to compare, the baseline first: original, curated, {', '.join(LAYOUTS)}",
+        help=f"which to compare, the baseline first: original, curated, {', '.join(LAYOUTS)}, team",
     )
     parser.add_argument(
         "--against", metavar="PLAN", help="compare with this plan, and not with the original tools"

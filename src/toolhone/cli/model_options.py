@@ -112,7 +112,8 @@ def runner_from(args: Namespace, meter: "Meter") -> "Runner | None":
     selector: Selector
     if args.model and args.selector:
         raise InputError("--model and --selector both say who chooses", remedy="Give one.")
-    if args.system and not args.model:
+    # A curation also reads the prompt for the names in it.
+    if args.system and not args.model and not hasattr(args, "writer"):
         raise InputError("--system is a prompt for --model", remedy="Add --model, or drop it.")
     if args.tool_choice != "auto" and not args.model:
         raise InputError("--tool-choice is a setting of --model", remedy="Add --model, or drop it.")

@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 
 from toolhone.cli import options
+from toolhone.core.errors import InputError
 
 _PATTERNS = ["supervisor", "pipeline", "fan_out", "handoff", "blackboard"]
 
@@ -19,7 +20,8 @@ def configure(parser: ArgumentParser) -> None:
         parser.add_argument(
             flag, action="append", default=[], type=kind, metavar=metavar, help=explanation
         )
-    parser.add_argument("--pattern", choices=_PATTERNS, help="the team to compare with one agent")
+    parser.add_argument("--pattern", choices=_PATTERNS, help="the kind of team to propose")
+    parser.add_argument("--write", action="store_true", help="put the team in SOURCE, a plan")
     options.add_json(parser)
     options.add_model(parser, "also run both set-ups on the requests, which calls the real tools")
     group = parser.add_argument_group("with --model")
@@ -38,21 +40,24 @@ def configure(parser: ArgumentParser) -> None:
         help="model calls for one request, over all its agents (default 24)",
     )
     options.add_sampling(group)
+    options.add_prices(parser)
 
 
 def run(args: Namespace) -> int:
     from toolhone.core.loops import run_blocking
-    from toolhone.evals import read_cases
+    from toolhone.evals import MeteredModel, ModelSelector, Runner, read_cases
     from toolhone.files.stdout import stdout_to_stderr
+    from toolhone.plan.output import PlanOutput
     from toolhone.reports.split import print_advice
-    from toolhone.reports.terminal import note, print_json
+    from toolhone.reports.terminal import note, print_json, progress_bar
     from toolhone.split import advise
     from toolhone.split.trial import run_both
     from toolhone.usage.logs import Logs
     from toolhone.usage.transcript import latest
 
-    model = options.model_from(args) if args.model else None
-    system = options.system_prompt(args)
+    if args.write and (args.sources[1:] or args.profile or args.skip_source):
+        raise InputError("--write takes one whole plan", remedy="Give only the plan as SOURCE.")
+    file = PlanOutput.existing(args.sources[0]) if args.write else None
     with stdout_to_stderr(), options.load_sources(args) as catalog:
         spans = latest(Logs(args.traces, catalog).spans())
         advice = advise(
@@ -66,11 +71,24 @@ def run(args: Namespace) -> int:
         if spans and not any(each.request.basis == "trace" for each in advice.requests):
             note("warning: no call in the traces is to one of these tools.")
         result = advice.to_json()
-        if model is not None:
-            how = {"allow_writes": args.allow_writes, "system": system, "most": args.limit}
-            job = run_both(advice, catalog, model, max_turns=args.max_turns, notify=note, **how)
-            trials = run_blocking(job)
-            result["measured"] = {"model": model.name, "trials": [t.to_json() for t in trials]}
+        if args.model:
+            model = MeteredModel(options.model_from(args))
+            runner = Runner(
+                ModelSelector(model, options.system_prompt(args)),
+                1,
+                progress_bar,
+                note,
+                args.prices,
+            )
+            how = {"allow_writes": args.allow_writes, "most": args.limit}
+            job = run_both(advice, catalog, runner, max_steps=args.max_turns, **how)
+            result["measured"] = run_blocking(job).to_json()
+    if file is not None:
+        if advice.team is None:
+            remedy = "Divide them yourself, with --group NAME=TOOL,TOOL."
+            raise InputError("the tools are one domain, so there is no team", remedy=remedy)
+        file.write(file.plan.replace(team=advice.team), None)
+        result["plan"] = args.sources[0]
     if args.json:
         print_json(result)
     else:

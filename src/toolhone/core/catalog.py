@@ -59,6 +59,24 @@ class Route:
         } | self.fixed
 
 
+Pattern = Literal["supervisor", "pipeline", "fan_out", "handoff", "blackboard"]
+
+
+@dataclass(frozen=True)
+class Specialist:
+    """One agent of a team. `tools` are names or globs of operations."""
+
+    name: str
+    description: str
+    tools: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class TeamPlan:
+    pattern: Pattern
+    specialists: tuple[Specialist, ...]
+
+
 class Upstream(Protocol):
     """A live connection that a catalog's tools use."""
 
@@ -101,6 +119,7 @@ class Catalog:
             may still call that as an object, and the rules must know its hints.
         reserved: The names that the plan has for operations. While one is withheld or away, a
             call to its name must not reach another source's namesake.
+        team: How the plan would divide the tools among agents. Only `teams` reads it.
         result_types: The shapes that each operation's results were seen to have.
         failures: The sources that did not load.
         middleware: What every executor of this catalog applies, outermost first.
@@ -124,6 +143,7 @@ class Catalog:
         edited: Sequence[Tool] = (),
         reserved: Iterable[str] = (),
         result_types: Mapping[str, Json] | None = None,
+        team: TeamPlan | None = None,
     ) -> None:
         self.tools: tuple[Tool, ...] = tuple(
             tool if isinstance(tool, Tool) else as_tool(tool) for tool in tools
@@ -143,6 +163,7 @@ class Catalog:
         self.planned = dict(planned or {})
         self.edited = tuple(edited)
         self.reserved = frozenset(reserved)
+        self.team = team
         self.result_types = dict(result_types or {})
 
     @classmethod
@@ -154,7 +175,7 @@ class Catalog:
         """A copy with some constructor arguments changed. It shares the connections."""
         kept = ("tools", "aliases", "routes", "examples", "layout", "failures", "middleware")
         kept_too = ("upstreams", "original", "precedents", "planned", "edited", "reserved")
-        current = {name: getattr(self, name) for name in (*kept, *kept_too, "result_types")}
+        current = {name: getattr(self, name) for name in (*kept, *kept_too, "result_types", "team")}
         return Catalog(**current | changes)
 
     def only(self, allowed: Callable[[Tool], bool]) -> "Catalog":

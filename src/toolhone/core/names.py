@@ -74,3 +74,15 @@ def unique_names(
         used.add(final)
         chosen.append(final)
     return chosen
+
+
+def in_style(words: Sequence[str], example: str) -> str:
+    """The words as a name that is written like the example."""
+    capitals = re.findall(r"[A-Z]{2,}(?![a-z])", example)
+    spelt = [word.upper() if word.upper() in capitals else word for word in words]
+    if "-" in example and "_" not in example:
+        return "-".join(spelt)
+    if "_" in example or example.islower():
+        return "_".join(spelt)
+    camel = "".join(word.capitalize() for word in words)
+    return camel if example[0].isupper() else camel[0].lower() + camel[1:]

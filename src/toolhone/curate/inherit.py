@@ -9,6 +9,7 @@ from toolhone.core.errors import InputError, SourceError
 from toolhone.core.names import unique_names
 from toolhone.curate.offers import is_offer
 from toolhone.curate.propose import placed_by
+from toolhone.curate.revise import is_designed
 from toolhone.evals import Case
 from toolhone.keeping.gather import Gathered, names_of
 from toolhone.plan import Plan
@@ -20,6 +21,7 @@ from toolhone.plan.drift import (
     under_planned_names,
     with_fingerprints,
 )
+from toolhone.plan.edits import Edit
 from toolhone.plan.lock import Lock
 
 _BY_HAND = ("policy", "profiles", "pipelines", "resilience", "results")
@@ -65,23 +67,29 @@ def as_accepted(
     return catalog.replace(tools=(locked | tools).values(), routes=None, aliases={}), drift
 
 
-def inherited(earlier: Plan, catalog: Catalog, drift: Sequence[Drift], *, refresh: bool) -> Plan:
+def inherited(
+    earlier: Plan, catalog: Catalog, drift: Sequence[Drift], *, refresh: bool, redesign: bool
+) -> Plan:
     """The earlier plan with today's fingerprints, less the edits that curation writes anew.
 
     A person's edits always stay, and so does all that concerns a skipped source. On a `refresh`
     so do the generated ones, unless they touch an operation that has drifted or that a person's
-    edit has claimed.
+    edit has claimed. A designer's stay on the same terms, unless there is to be a `redesign`.
     """
     skipped = {error.source for error in catalog.failures}
     away = {name for name, mark in earlier.fingerprints.items() if mark.source in skipped}
     stale = {each.operation for each in drift}
     stale |= placed_by([edit for edit in earlier.edits if edit.by_person])
+
+    def lasts(edit: Edit) -> bool:
+        return not redesign if is_designed(edit) else refresh and not is_offer(edit)
+
     edits = [
         edit
         for edit in earlier.edits
         if edit.by_person
         or not away.isdisjoint(edit.operations)
-        or (refresh and stale.isdisjoint(edit.operations) and not is_offer(edit))
+        or (stale.isdisjoint(edit.operations) and lasts(edit))
     ]
     same = all(edit in edits or is_offer(edit) for edit in earlier.edits) and not drift
     plan = earlier.replace(edits=edits, evidence=earlier.evidence if same else {})

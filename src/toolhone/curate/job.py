@@ -9,25 +9,27 @@ from typing import Any
 from toolhone.core import Catalog
 from toolhone.core.errors import InputError, ToolhoneError
 from toolhone.core.loops import in_thread, run_blocking
-from toolhone.curate.constraints import lost_constraints
+from toolhone.curate.constraints import dropped_sentences, lost_constraints
+from toolhone.curate.designer.rounds import designed
 from toolhone.curate.inherit import inherited
 from toolhone.curate.labelled import Labelled
 from toolhone.curate.offers import declined, offers_note, with_offers
 from toolhone.curate.propose import Proposal, propose
 from toolhone.curate.result import Curation
+from toolhone.curate.revise import is_designed
 from toolhone.curate.saving import Pricing, lowest_bill
 from toolhone.curate.settings import Limits, Settings
 from toolhone.curate.start import Start
 from toolhone.curate.trials.loop import Trials
-from toolhone.curate.writer import reworded
 from toolhone.evals import read_cases
 from toolhone.evals.evaluation import evaluate_retrieval
 from toolhone.evals.tasks.task import read_tasks
 from toolhone.models import resolve_model
 from toolhone.models.resolve import ModelLike
-from toolhone.plan import Absorb, Describe, Merge, Pin, Plan, apply_plan, check_lossless
+from toolhone.plan import Absorb, Describe, Merge, Pin, Plan, Rename, apply_plan, check_lossless
 from toolhone.plan.drift import find_drift
 from toolhone.plan.lossless import Coverage
+from toolhone.plan.mentions import stale_mentions, stale_warnings
 from toolhone.plan.model import Target
 from toolhone.plan.output import PlanOutput
 from toolhone.plan.policy import mistakes_in
@@ -83,7 +85,7 @@ async def acurate(
     catalog, earlier, settings = start.catalog, start.earlier, settings.aimed(start.target)
     drift = find_drift(earlier, catalog)
     refresh = start.is_refresh and settings.max_tools is None
-    base = inherited(earlier, catalog, drift, refresh=refresh)
+    base = inherited(earlier, catalog, drift, refresh=refresh, redesign=writer is not None)
     before = apply_plan(base, catalog, quiet=True)
     for mistake in mistakes_in(base, before):
         raise mistake
@@ -101,20 +103,23 @@ async def acurate(
     dropped = [merge for merge in earlier.edits_of(Merge) if merge not in base.edits]
     proposal = propose(catalog, base, settings, labelled.splits, dropped, restore=refresh)
     if writer is not None:
-        proposal = await reworded(proposal, catalog, labelled.splits, resolve_model(writer))
+        model = resolve_model(writer)
+        proposal = await designed(proposal, catalog, settings, labelled.splits, model)
     proposal = lowest_bill(proposal, pricing, settings, judged=trials is not None)
     if trials is not None:
+        start.catalog = catalog = await trials.with_result_types(catalog, labelled)
         proposal = await trials.judge(proposal, catalog, labelled, settings)
 
     curated = apply_plan(proposal.plan, catalog)
     coverage = _proven(catalog, curated, proposal.plan)
     proposal = proposal.warning(*_lost_by_a_person(catalog, curated, proposal.plan))
     proposal = _scored_by_search(proposal, curated, labelled)
-    if dropped and not refresh and settings.max_tools is None and trials is None:
+    if dropped and not refresh and settings.max_tools is None and not (trials or writer):
         proposal = proposal.warning(
             f"{len(dropped)} generated merges of the earlier plan are gone, since --max-tools was "
             "not given. Give it again to have them back."
         )
+    proposal = _for_review(proposal, curated, earlier, settings.system)
     plan = with_offers(proposal.plan, catalog, curated, declined(earlier, drift))
     curation = Curation(
         catalog, curated, replace(proposal, plan=plan), settings, coverage, pricing, drift
@@ -142,6 +147,20 @@ def _scored_by_search(proposal: Proposal, curated: Catalog, labelled: Labelled) 
     return replace(proposal, evaluation=evaluate_retrieval(curated, labelled.splits.test))
 
 
+def _for_review(
+    proposal: Proposal, curated: Catalog, earlier: Plan, system: str | None
+) -> Proposal:
+    """With what a designer dropped, and the names in the system prompt that no longer hold."""
+    plan = proposal.plan
+    if any(map(is_designed, plan.edits)):
+        dropped = dropped_sentences(curated.uncurated, curated)
+        plan = plan.replace(evidence=plan.evidence | {"dropped": dropped})
+        proposal = replace(proposal, plan=plan).telling(dropped=dropped)
+    names = [*(e.merge for e in earlier.edits_of(Merge)), *(e.to for e in earlier.edits_of(Rename))]
+    stale = stale_mentions(system or "", curated, names)
+    return proposal.telling(stale_names=stale).warning(*stale_warnings(stale))
+
+
 def _proven(original: Catalog, curated: Catalog, plan: Plan) -> Coverage:
     coverage = check_lossless(original, curated, plan)
     for name, problem in coverage.losses.items():
@@ -163,7 +182,7 @@ def _lost_by_a_person(original: Catalog, curated: Catalog, plan: Plan) -> list[s
     }
     warnings = []
     for name, rules in lost_constraints(original, curated).items():
-        loss = f"{name} no longer shows: {'; '.join(rules):.300}"
+        loss = f"{name} no longer shows: {'; '.join(map(str, rules)):.300}"
         if name not in deliberate:
             raise ToolhoneError(
                 f"{loss}. Nothing was written. Add 'keep_apart: {name}' to the plan."

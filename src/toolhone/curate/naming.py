@@ -1,138 +1,168 @@
-"""Names a merged tool, the selector and the selector's values, in its members' style."""
+"""Names and describes a plain family from its members' own words, or declines to."""
 
 import re
-from collections.abc import Iterator, Sequence
-from itertools import count
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
-from toolhone.core.names import LONGEST_NAME, portable, split_words
+from toolhone.core.names import in_style, split_words, without_accents
 from toolhone.core.risk import Risk
-from toolhone.curate.draft import Draft
+from toolhone.families.family import subject_of
+from toolhone.families.plain import before_the_axis
 from toolhone.families.profile import Profile, stem_of
-from toolhone.text.language import ENGLISH, language_of
-from toolhone.text.vocabulary import AXIS_WORDS, FUNCTION_WORDS, action_of
+from toolhone.text.language import Language, language_of
+from toolhone.text.vocabulary import AXIS_WORDS, FUNCTION_WORDS, PREPOSITIONS, action_in_prose
+from toolhone.text.words import terms
 
-_LONGEST_LISTING = 34
+_LONGEST_PART = 6
 _UNQUALIFIED = "general"  # the same in both languages
-# With these, a bare subject would be read as the object: `delete_sheet` does not delete charts.
-_TAKE_AN_OBJECT = ("create", "add", "delete", "send", "set", "list", "search", "update")
+
+Words = list[str]
 
 
-def values_for(draft: Draft) -> list[str]:
-    """What is left of each name once the words that all share are gone."""
-    shared = set.intersection(*(set(member.words) for member in draft.members))
-    shared |= AXIS_WORDS if draft.on_axes else set()
-    stems = set(map(stem_of, draft.subject.words))
-    subject = {word for member in draft.members for word in member.words if stem_of(word) in stems}
-    for said in (shared | subject, shared | set(draft.subject.words), shared):
-        for drop_verbs in (bool(draft.action), False):
-            values = [_value(draft, member, said, drop_verbs) for member in draft.members]
-            if len(set(values)) == len(values) and all(values):
-                return values
-    return [member.name for member in draft.members]
+@dataclass(frozen=True)
+class Wording:
+    members: Sequence[Profile]
+
+    @cached_property
+    def sought(self) -> tuple[str, ...]:
+        """For look-ups by an axis, the words before it."""
+        return max(map(before_the_axis, self.members))
+
+    @property
+    def several(self) -> bool:
+        """Reads with one signature can be asked for in one call."""
+        return self.members[0].risk is Risk.READ and not self.sought
+
+    @cached_property
+    def values(self) -> list[str]:
+        """What is left of each name once the words that all share are gone."""
+        shared = set.intersection(*(set(member.words) for member in self.members)) | AXIS_WORDS
+        own = ([word for word in member.words if word not in shared] for member in self.members)
+        return ["_".join(_trimmed(words)) or (_UNQUALIFIED if self.sought else "") for words in own]
+
+    @cached_property
+    def subject(self) -> Words:
+        if not (words := subject_of(self.members)):
+            return []
+        # A parameter may abbreviate what the descriptions spell out: `doc`, "document".
+        longer = (t for m in self.members for t in m.topics.values() if t.startswith(words[-1]))
+        return [*words[:-1], min(longer, key=len, default=words[-1])]
+
+    @cached_property
+    def prose(self) -> Language:
+        return language_of(member.spec.description or member.name for member in self.members)
+
+    def name(self, source: str, suffix: bool) -> str:
+        """In the members' style, with `source` as its namespace. Empty if none would be plain."""
+        first = self.members[0]
+        if not (body := self._body()) or not all(self.values):
+            return ""
+        words = [*first.namespace, *first.area.split(), *body]
+        space = [word for word in split_words(source) if word not in words]
+        return in_style([*words, *space] if suffix else [*space, *words], first.name)
+
+    def _body(self) -> Words:
+        first, subject = self.members[0], self.subject
+        if self.sought or not subject:
+            return list(self.sought)
+        language = language_of(member.name for member in self.members)
+        named = all(stem_of(subject[-1]) in member.nouns for member in self.members)
+        if len(self.members) == 2:
+            listing, owner = split_words(language.listed(self.values)), subject if named else []
+            noun = [*listing, *owner] if language.head_first else [*owner, *listing]
+        elif self.several or named:
+            details = language.details
+            noun = [details, *subject] if language.head_first else [*subject, details]
+        elif first.action in language.prepositions:
+            noun = [self._preposition(language), *subject]
+        else:
+            return []
+        return [*noun, first.verb] if first.words[-1] == first.verb else [first.verb, *noun]
+
+    def _preposition(self, language: Language) -> str:
+        """Spanish joins it to the article: "al informe"."""
+        plain = language.prepositions[self.members[0].action]
+        joined = f" {plain}l {self.subject[0]}"
+        return f"{plain}l" if any(joined in member.summary for member in self.members) else plain
+
+    @cached_property
+    def coordinated(self) -> str:
+        """One sentence of all the members', when they differ only in a few words that match their
+        names: "Get the status, owner or priority of a ticket."."""
+        opening = _opening(self._summaries, len(self.members))
+        rests = [words[len(opening) :] for words in self._summaries]
+        ending = _opening([words[::-1] for words in rests], len(rests))[::-1]
+        parts = [" ".join(words[: len(words) - len(ending)]) for words in rests]
+        fits = all(
+            0 < len(part.split()) <= _LONGEST_PART
+            and not re.search(r"[,;:()]", part)
+            and FUNCTION_WORDS.isdisjoint(part.split()[1:])
+            and not set(terms(part)).isdisjoint(terms(value))
+            for part, value in zip(parts, self.values, strict=True)
+        )
+        if not (fits and opening and len(opening) + len(ending) > 1):
+            return ""
+        return " ".join([*opening, self.prose.listed(parts), *ending]) + "."
+
+    @cached_property
+    def description(self) -> str:
+        """No old name is in it: a small model takes those for tools to call."""
+        if not (lead := self.coordinated or self._framed() or self._listed()):
+            return ""
+        return f"{lead} {self.prose.sentences.several}" if self.several else lead
+
+    def _framed(self) -> str:
+        """The sentence that most members share, with the values where they differ."""
+        most = len(self.members) // 2 + 1
+        opening = _opening(self._summaries, most)
+        action = opening and action_in_prose(without_accents(opening[0].lower()))
+        if action != self.members[0].action:
+            return ""
+        listed = self.prose.listed([self._spelt(v) for v in self.values if v != _UNQUALIFIED])
+        if self.sought:
+            sought = _trimmed(opening[: _first_preposition(opening)])
+            return " ".join([*sought, self.prose.by, listed]) + "."
+        ending = _opening([words[::-1] for words in self._summaries], most)[::-1]
+        ending = ending[_first_preposition(ending) :]
+        return " ".join([opening[0], listed, *ending]) + "." if len(ending) > 1 else ""
+
+    def _listed(self) -> str:
+        if not (self.members[0].risk is Risk.READ and self.subject):
+            return ""
+        values = ", ".join(map(self._spelt, self.values))
+        return self.prose.sentences.reads.format(self._spelt(" ".join(self.subject)), values)
+
+    @cached_property
+    def _summaries(self) -> list[Words]:
+        return [member.summary.split() for member in self.members]
+
+    def _spelt(self, name: str) -> str:
+        """Its words with the accents that the descriptions give them."""
+        written = re.findall(r"\w+", " ".join(m.spec.description for m in self.members).lower())
+        spellings = {without_accents(word): word for word in written}
+        return " ".join(spellings.get(word, word) for word in split_words(name))
 
 
-def _value(draft: Draft, member: Profile, said: set[str], drop_verbs: bool) -> str:
-    verb = member.verb if drop_verbs and member.action == draft.action else ""
-    words = [word for word in member.words if word not in said and word != verb]
-    words = [word for word in words if word not in ("a", "an", "the")]
-    # "turn_on" keeps its last word, but not what is left of "set_vector_in_hash".
-    loose = FUNCTION_WORDS - {member.words[-1]}
-    while words and words[0] in loose - {"with", "con"}:
-        words.pop(0)
-    while words and words[-1] in loose:
-        words.pop()
-    if words or member.nouns:
-        return "_".join(words or member.nouns.values())
-    # A name that is only a verb: say what it gives or takes.
-    gives = [*member.topics.values()][:1]
-    takes = split_words(next(iter(member.spec.required), ""))
-    return _UNQUALIFIED if draft.on_axes else "_".join(gives or takes or member.words)
+def _trimmed(words: Words) -> Words:
+    """Without function words at either end."""
+    kept = [at for at, word in enumerate(words) if word.lower() not in FUNCTION_WORDS]
+    return words[kept[0] : kept[-1] + 1] if kept else []
 
 
-def selector_for(profiles: Sequence[Profile]) -> str:
-    """One name for the whole catalog: the first that the fewest operations have a parameter of."""
-    choices = language_of(profile.name for profile in profiles).selectors
-    return min(choices, key=lambda name: sum(name in each.spec.parameters for each in profiles))
+def _opening(sentences: Sequence[Words], needed: int) -> Words:
+    """The most words that at least `needed` of the sentences begin with."""
+    shared: Words = []
+    while nexts := Counter(words[len(shared)] for words in sentences if words[len(shared) :]):
+        word, count = nexts.most_common(1)[0]
+        if count < needed:
+            break
+        sentences = [words for words in sentences if words[len(shared) :][:1] == [word]]
+        shared.append(word)
+    return shared
 
 
-def names_for(draft: Draft, values: Sequence[str], source: str, suffix: bool) -> Iterator[str]:
-    """Names for the merged tool, best first and without end. `source` is its namespace."""
-    first = draft.members[0]
-    opening = [*first.namespace, *first.area.split()]
-    own = [word for word in split_words(source) if word not in opening]
-    drafts = [[word for word in body if word not in opening] for body in _bodies(draft, values)]
-    drafts = [body for body in drafts if body] or [_verb(draft)]
-    bodies = [body for body in drafts if len(set(map(stem_of, body))) == len(body)]
-    bodies = bodies or [list(dict.fromkeys(drafts[-1]))]
-    numbered = ([*bodies[0], str(number)] for number in count(2))
-    for tier in (bodies, numbered):
-        for body in tier:
-            space = [word for word in own if word not in body]
-            words = [*opening, *body, *space] if suffix else [*space, *opening, *body]
-            name = in_style(words, first.name)
-            if len(name) <= LONGEST_NAME or tier is numbered:
-                yield portable(name)
-
-
-def _bodies(draft: Draft, values: Sequence[str]) -> Iterator[list[str]]:
-    language, subject, verb = draft.naming, list(draft.subject.words), _verb(draft)
-    listing = split_words(language.listed(values))
-    short = len(values) <= 3 and len("_".join(listing)) <= _LONGEST_LISTING
-    # Values that lost the subject's words need them back, unless they are objects of their own.
-    cut = any(word in member.words for member in draft.members for word in subject)
-    bare = not draft.action and all(map(action_of, values))
-    if draft.action == "get" and subject and not draft.on_axes:
-        yield _ordered(draft, verb, _with_details(draft, subject))
-    if short and bare and subject:
-        yield _ordered(draft, listing, subject) if cut else listing
-    if draft.subject.named:
-        yield _ordered(draft, verb, subject)
-    elif short and not cut and not draft.on_axes and all(len(m.words) > 1 for m in draft.members):
-        yield _ordered(draft, verb, listing) if draft.action else listing
-    if subject and not draft.subject.named and draft.action in _TAKE_AN_OBJECT:
-        yield [*verb, _preposition(draft), *subject]
-    elif draft.subject.named or draft.action != "get":
-        yield _ordered(draft, verb, subject)
-    if draft.members[0].reads and subject:
-        yield _ordered(draft, verb, _with_details(draft, subject))
-    yield _ordered(draft, verb, [*subject, *split_words(language.listed(values[:2]))])
-    yield _ordered(draft, verb, subject)
-
-
-def _preposition(draft: Draft) -> str:
-    """What joins the action to the subject. Spanish joins it to the article: "al informe"."""
-    plain = draft.naming.prepositions.get(draft.action, draft.naming.prepositions[""])
-    joined = f" {plain}l {draft.subject.words[0]}"
-    return f"{plain}l" if any(joined in member.summary for member in draft.members) else plain
-
-
-def _with_details(draft: Draft, subject: list[str]) -> list[str]:
-    details = draft.naming.details
-    return [details, *subject] if draft.naming.head_first else [*subject, details]
-
-
-def _verb(draft: Draft) -> list[str]:
-    if draft.verb:
-        return [draft.verb]
-    if draft.action and draft.naming is ENGLISH:
-        return [] if draft.subject.named else [draft.action]
-    verb = draft.naming.verbs[Risk.READ if draft.members[0].reads else draft.members[0].risk]
-    deleting = [m.verb for m in draft.members if m.action == "delete" and m.verb]
-    return [verb, draft.naming.either, deleting[0]] if deleting else [verb]
-
-
-def _ordered(draft: Draft, verb: list[str], subject: list[str]) -> list[str]:
-    """Verb first or last, as the members have it."""
-    last = sum(len(m.words) > 1 and m.words[-1] == m.verb for m in draft.members)
-    return [*subject, *verb] if 2 * last > len(draft.members) else [*verb, *subject]
-
-
-def in_style(words: Sequence[str], example: str) -> str:
-    capitals = re.findall(r"[A-Z]{2,}(?![a-z])", example)
-    spelt = [word.upper() if word.upper() in capitals else word for word in words]
-    if "-" in example and "_" not in example:
-        return "-".join(spelt)
-    if "_" in example or example.islower():
-        return "_".join(spelt)
-    camel = "".join(word.capitalize() for word in words)
-    return camel if example[0].isupper() else camel[0].lower() + camel[1:]
+def _first_preposition(words: Words) -> int:
+    plain = (without_accents(word.lower()) for word in words)
+    return next((at for at, word in enumerate(plain) if word in PREPOSITIONS), len(words))

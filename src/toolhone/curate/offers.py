@@ -81,10 +81,16 @@ def _hints(plan: Plan, catalog: Catalog, declined: Collection[str]) -> Iterator[
         if inferred and undeclared and name not in settled and not isinstance(tool, Router):
             groups[tool.source, risk].append(name)
     for source in dict.fromkeys(source for source, _ in groups):
-        for risk, (hints, meaning) in _HINTS.items():
+        for risk in _HINTS:
             if names := groups.get((source, risk)):
-                reason = f"{source or 'the source'} {_NO_HINTS}; by their wording these {meaning}"
-                yield Annotate(annotate=names, accepted=False, reason=reason, **hints).stamped()
+                why = f"{source or 'the source'} {_NO_HINTS}; by their wording these"
+                yield drafted(names, risk, why)
+
+
+def drafted(names: list[str], risk: Risk, why: str) -> Edit:
+    """`why` leads up to what they seem to do."""
+    hints, meaning = _HINTS[risk]
+    return Annotate(annotate=names, accepted=False, reason=f"{why} {meaning}", **hints).stamped()
 
 
 def _prefixes(plan: Plan, catalog: Catalog, curated: Catalog) -> Iterator[Edit]:

@@ -1,27 +1,26 @@
 """Climbs the ladder: from a catalog and what a person has already decided, to a plan."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from math import inf
 
 from toolhone.core import Catalog, Tool, rent
 from toolhone.core.jsontext import Json
 from toolhone.core.names import unique_names
 from toolhone.core.secrets import redact
 from toolhone.core.spec import declaration
-from toolhone.curate.absorb import DEPRECATED, absorb_candidates
-from toolhone.curate.merge import MergeWriter, choose_families
+from toolhone.curate.absorb import absorb_candidates
+from toolhone.curate.merge import PlainMerges
+from toolhone.curate.revise import is_designed
 from toolhone.curate.settings import Settings
 from toolhone.curate.tidying import tidied
-from toolhone.evals import Case, examples_from, score_retrieval
+from toolhone.evals import Case, examples_from
 from toolhone.evals.cases import Splits, precedents_from
 from toolhone.evals.evaluation import Evaluation
-from toolhone.families.family import Family
+from toolhone.evals.scores import Confusion
 from toolhone.families.grouping import Kinship
 from toolhone.plan import Absorb, Describe, Hide, KeepApart, Merge, Plan, Rename, Slim, apply_plan
 from toolhone.plan.edits import KINDS, Edit
-from toolhone.plan.mentions import pointing_to
 from toolhone.plan.model import SolvedCall, SolvedRequest
 from toolhone.plan.operations import edited
 from toolhone.schema import slim
@@ -31,8 +30,6 @@ from toolhone.usage.masking import masked
 
 MOST_EXAMPLES = 30
 _MOST_PRECEDENTS = 300
-_LEAST_CONFUSIONS = 2
-_FEW_CLAUSES = 200
 PRECEDENTS = 5
 
 
@@ -51,7 +48,7 @@ def tidying(plan: Plan, catalog: Catalog) -> list[Edit]:
     proposed = [
         edit
         for name, tool in tools.items()
-        if name not in described and _may_copy(tool) and (edit := tidied(tool.spec))
+        if name not in described and may_copy(tool) and (edit := tidied(tool.spec))
     ]
     after = edited(plan.with_edits(proposed), tools.values(), ())
     effects = [rent([after[e.describe].spec]) - rent([tools[e.describe].spec]) for e in proposed]
@@ -61,33 +58,6 @@ def tidying(plan: Plan, catalog: Catalog) -> list[Edit]:
         for edit, tokens in zip(proposed, effects, strict=True)
         if tokens < -2 or (tokens <= 0 and edit.parameters and edit.description)
     ]
-
-
-def with_boundaries(
-    plan: Plan,
-    tools: Mapping[str, Tool],
-    pairs: Iterable[tuple[str, str, str]],
-    allowance: float = inf,
-) -> Plan:
-    """Point each (tool, neighbour, reason) to its neighbour, while `allowance` tokens last."""
-    describes = {edit.describe: edit for edit in plan.edits_of(Describe)}
-    done = {name for name, edit in describes.items() if edit.by_person or edit.neighbour}
-    done |= {name for merge in plan.edits_of(Merge) for name in merge.operations}
-    written: dict[str, Describe] = {}
-    for name, neighbour, reason in pairs:
-        if name in done or name not in tools or neighbour not in tools:
-            continue
-        spec, theirs = tools[name].spec, tools[neighbour].spec.description
-        text = pointing_to(spec.description, neighbour, theirs)
-        tokens = rent([replace(spec, description=text)]) - rent([spec])
-        if 0 < tokens <= allowance and not DEPRECATED.search(theirs):
-            allowance -= tokens
-            done.add(name)
-            old = describes.get(name) or Describe(describe=name)
-            changes = {"neighbour": neighbour, "reason": f"{old.reason}; {reason}".lstrip("; ")}
-            written[name] = old.model_copy(update=changes).stamped((old.tokens or 0) + tokens)
-    rest = [e for e in plan.edits if not (isinstance(e, Describe) and e.describe in written)]
-    return plan.with_edits([*rest, *written.values()])
 
 
 def suffixing(tools: Mapping[str, Tool], taken: Collection[str]) -> list[Edit]:
@@ -103,7 +73,7 @@ def suffixing(tools: Mapping[str, Tool], taken: Collection[str]) -> list[Edit]:
     ]
 
 
-def _may_copy(tool: Tool) -> bool:
+def may_copy(tool: Tool) -> bool:
     """A server may echo a secret in a description, and that must stay out of the plan."""
     text = declaration(tool.spec)
     return redact(text) == text
@@ -119,8 +89,10 @@ class Proposal:
     """How often each limit stopped two related groups from joining."""
     assumes_precedents: bool = False
     """Nobody asked for the plan's precedents, so a model's trials must show that they help."""
-    merger: MergeWriter | None = None
-    """Writes the merge for any other group that a writer model proposes."""
+    undesigned: Plan | None = None
+    """The plan as the rules left it, if a designer has changed it."""
+    redesign: Callable[[Sequence[Confusion]], Awaitable[Plan]] | None = None
+    """Sends the designer back to what an agent confused."""
     evaluation: Evaluation | None = None
     """Before and after on the held-out cases."""
     warnings: Sequence[str] = ()
@@ -156,40 +128,38 @@ def propose(
     if splits is not None:
         plan = with_solved(plan, catalog, splits)
     tidy = apply_plan(plan, catalog)
-    tools = _free_tools(plan, catalog, tidy)
+    tools = free_tools(plan, catalog, tidy)
     kinship = Kinship(tools.values())
     pairs = kinship.confusable_pairs()
     judged = {name for edit in plan.edits_of(Absorb) for name in edit.operations}
     absorbs = absorb_candidates({n: t for n, t in tools.items() if n not in judged}, pairs)
 
-    writer = MergeWriter(catalog, tools, kinship, settings, plan.examples)
-    surplus = len(tidy) - (settings.max_tools or len(tidy))
     apart = [edit.operations for edit in plan.edits_of(KeepApart)]
-    again = [merge.operations for merge in earlier_merges] if restore else []
-    choice = choose_families(writer, surplus, apart, again)
     taken = {*catalog.names, *tidy.names, *(edit.merge for edit in plan.edits_of(Merge))}
-    merges = list(_written(writer, choice.merged, taken, earlier_merges))
-    suggestions = list(_written(writer, choice.suggested, taken, ()))
+    namespaced = len({tool.source for tool in catalog}) > 1
+    plain = PlainMerges(tools, settings, taken, namespaced, apart, earlier_merges)
+    # A designed description was written for a tool that stands alone.
+    worded = {
+        name for edit in plan.edits_of(Describe) if is_designed(edit) for name in edit.operations
+    }
+    found = plain.among([each for each in kinship.profiles if each.name not in worded])
+    again = {name for merge in earlier_merges if restore for name in merge.operations}
+    merges, suggestions = _within_budget(
+        found, len(tidy) - (settings.max_tools or len(tidy)), again
+    )
     plan = _with(plan, [*absorbs, *merges])
-
     if settings.namespace == "suffix":
         placed = placed_by(merges)
         plan = _with(plan, suffixing({n: t for n, t in tools.items() if n not in placed}, taken))
-    # Boundary clauses are paid for with what the other rungs saved, and leave half of a large sum.
-    saved = rent(catalog.specs) - rent(tidy.specs) - sum(merge.tokens or 0 for merge in merges)
-    allowance = min(saved, max(saved // 2, _FEW_CLAUSES))
-    mistaken = _mistaken(tidy, splits.train if splits and allowance > 0 else ())
-    plan = with_boundaries(
-        plan, tools, [*mistaken, *_look_alikes(pairs, merges, kinship)], allowance
-    )
+
     solved = plan.examples or any(each.calls for each in plan.precedents)
     assumed = bool(undecided and splits and solved and not plan.layout.precedents)
     if assumed:
         plan = with_layout(plan, precedents=PRECEDENTS)
     # English is the default, and is left unsaid so that cases in another language can change it.
-    if finder_of(apply_plan(plan, catalog)).model == MULTILINGUAL_MODEL:
+    if finder_of(tidy).model == MULTILINGUAL_MODEL:
         plan = with_layout(plan, embedder=plan.layout.embedder or MULTILINGUAL_MODEL)
-    return Proposal(_in_order(plan), suggestions, choice.obstacles, assumed, writer)
+    return Proposal(in_order(plan), suggestions, plain.obstacles, assumed)
 
 
 def with_layout(plan: Plan, **changes: object) -> Plan:
@@ -206,14 +176,14 @@ def _with(plan: Plan, edits: Sequence[Edit]) -> Plan:
     return plan.with_edits([*plan.edits, *edits])
 
 
-def _in_order(plan: Plan) -> Plan:
+def in_order(plan: Plan) -> Plan:
     """Generated edits by rung, then a person's, which therefore have the last word."""
     generated = [edit for edit in plan.edits if not edit.by_person]
     generated.sort(key=lambda edit: KINDS.index(edit.kind))
     return plan.with_edits([*generated, *(edit for edit in plan.edits if edit.by_person)])
 
 
-def _free_tools(plan: Plan, catalog: Catalog, tidy: Catalog) -> dict[str, Tool]:
+def free_tools(plan: Plan, catalog: Catalog, tidy: Catalog) -> dict[str, Tool]:
     """The operations that curation may still place, with their specs as edited so far."""
     placed = placed_by(plan.edits) | set(plan.layout.pinned)
     return {
@@ -226,44 +196,18 @@ def _free_tools(plan: Plan, catalog: Catalog, tidy: Catalog) -> dict[str, Tool]:
 _EDITABLE = ("description", "input_schema", "hints")
 
 
-def _written(
-    writer: MergeWriter, families: Sequence[Family], taken: set[str], earlier: Sequence[Merge]
-) -> Iterator[Merge]:
-    """The largest family gets the first pick of names. Each name is added to `taken`."""
-    homes = {name: merge for merge in earlier for name in merge.operations}
-    for family in sorted(families, key=lambda family: -len(family.members)):
-        name = ""
-        for home in filter(None, map(homes.get, family.members)):
-            common = len(set(home.operations).intersection(family.members))
-            same = 3 * common >= 2 * max(len(family.members), len(home.members))
-            if same and (home.merge not in taken or home.merge in family.members):
-                name = home.merge
-        edit = writer.write(family, taken, name).edit
-        taken.add(edit.merge)
-        yield edit
-
-
-def _look_alikes(
-    pairs: Sequence[tuple[str, str, float]], merges: Sequence[Merge], kinship: Kinship
-) -> list[tuple[str, str, str]]:
-    """Both ways round: tools that read alike, then each merged tool and its neighbour."""
-    alike = [(one, other) for one, other, _ in pairs]
-    alike += [
-        (merge.neighbour, merge.operations[0])
-        for merge in merges
-        if merge.neighbour and kinship.share_a_subject([merge.neighbour, *merge.operations])
-    ]
-    return [(a, b, f"reads much like {b}") for pair in alike for a, b in (pair, pair[::-1])]
-
-
-def _mistaken(tidy: Catalog, train: Sequence[Case]) -> list[tuple[str, str, str]]:
-    """The operations whose own words draw the train requests of another."""
-    confusions = score_retrieval(tidy, train, examples=False).confusions if train else []
-    return [
-        (chosen, expected, f"chosen in place of {expected} in {times} training cases")
-        for expected, chosen, times in confusions
-        if times >= _LEAST_CONFUSIONS
-    ]
+def _within_budget(
+    found: Sequence[Merge], surplus: int, again: Collection[str]
+) -> tuple[list[Merge], list[Merge]]:
+    """The merges to make until there are `surplus` fewer tools, and those only to suggest."""
+    made, suggested = [], []
+    for merge in found:
+        if surplus > 0 or any(name in again for name in merge.operations):
+            made.append(merge)
+            surplus -= len(merge.members) - 1
+        else:
+            suggested.append(merge)
+    return made, suggested
 
 
 def with_solved(plan: Plan, catalog: Catalog, splits: Splits) -> Plan:

@@ -1,6 +1,6 @@
 """What a curation did, the evidence for it, and why a budget of tools was not met."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
@@ -17,24 +17,28 @@ from toolhone.curate.settings import Settings
 from toolhone.evals import Case
 from toolhone.evals.evaluation import Evaluation, as_run, precedents_shown, shown_sample
 from toolhone.layouts import kind_named
-from toolhone.plan import Describe, Merge, Plan, Slim
+from toolhone.plan import Annotate, Describe, Merge, Plan, Rename, Slim, apply_plan
 from toolhone.plan.drift import Drift
 from toolhone.plan.edits import Edit
 from toolhone.plan.lossless import Coverage
-from toolhone.plan.operations import edited
 from toolhone.text.sentences import summary_of
 
 _REQUESTS_FOR_MEAN = 25
 
 
-def shortfall(proposal: Proposal, settings: Settings, shown: int) -> str:
+def shortfall(proposal: Proposal, settings: Settings, shown: int, tokens: int) -> str:
     layout, limits = proposal.plan.layout.kind, settings.limits
     if not kind_named(layout).shows_all:
         return f"The {layout} layout shows {shown} tools, however the catalog is merged."
+    if "designer" in proposal.report:
+        return (
+            f"The design has {shown} tools in {tokens:,} tokens. Raise a limit of one merged tool "
+            "(--max-operations, --max-parameters), hide tools in the plan, or raise the budget."
+        )
     merged = len(proposal.plan.edits_of(Merge))
     sentences = [
-        f"{shown} tools is the fewest within the rules ({merged} merged). The rest are unrelated, "
-        "or differ in source or in risk class (read, write, destructive)."
+        f"Rules reach {shown} tools ({merged} merged), since they make only the merges that have a "
+        "plain name and cost no more tokens."
     ]
     explanations = {
         "operations": f"{limits.operations} operations a tool (--max-operations)",
@@ -45,7 +49,7 @@ def shortfall(proposal: Proposal, settings: Settings, shown: int) -> str:
     }
     if met := [explanations[name] for name, _ in proposal.obstacles.most_common()]:
         sentences.append(f"Further merges ran into: {'; '.join(met)}.")
-    sentences.append("To show fewer, hide tools in the plan or use --layout search.")
+    sentences.append("Fewer takes a designer: add --writer PROVIDER:NAME.")
     return " ".join(sentences)
 
 
@@ -101,13 +105,16 @@ class Curation:
 
     @property
     def budget_met(self) -> bool:
-        return self.settings.max_tools is None or self._shown["tools"] <= self.settings.max_tools
+        most = {"tools": self.settings.max_tools, "tokens": self.settings.token_budget}
+        return all(limit is None or self._shown[key] <= limit for key, limit in most.items())
 
     def to_json(self) -> Json:
         """What `toolhone curate --json` prints."""
         evaluation = self.evaluation.to_json() if self.evaluation else None
         coverage = self.coverage
-        reason = shortfall(self.proposal, self.settings, self._shown["tools"])
+        reason = shortfall(
+            self.proposal, self.settings, self._shown["tools"], self._shown["tokens"]
+        )
         # A model's trials have taken what helps.
         judged, plan = "trials" in self.proposal.report, self.plan
         step = None if judged else next_step(plan, self.catalog, self.suggestions, self.pricing)
@@ -126,6 +133,8 @@ class Curation:
             "next_step": step and step._asdict(),
             "tokenizer": TOKENIZER,
             "max_tools": self.settings.max_tools,
+            "token_budget": self.settings.token_budget,
+            "team": self.plan.team and self.plan.team.model_dump(),
             "budget_met": self.budget_met,
             "budget_reason": None if self.budget_met else reason,
             "coverage": {
@@ -169,15 +178,19 @@ class Curation:
     def _stages(self) -> Json:
         """The flat catalog's size after each group of rungs."""
 
-        def after(*kinds: type[Edit]) -> Json:
-            edits = [edit for edit in self.plan.edits if isinstance(edit, kinds)]
-            tools = edited(self.plan.with_edits(edits), self.original, ())
-            return _size([tool.spec for tool in tools.values()])
+        def after(edits: Iterable[Edit]) -> Catalog:
+            plan = Plan(fingerprints=self.plan.fingerprints).with_edits(edits)
+            return apply_plan(plan, self.original, quiet=True)
 
+        wording = [e for e in self.plan.edits if isinstance(e, Slim | Describe | Rename | Annotate)]
+        only_wording = len(wording) == len(self.plan.edits) and len(self.catalog) == len(
+            self.original
+        )
+        unmerged = self.catalog if only_wording else after(wording)
         return {
             "original": _size(self.original.specs),
-            "slimmed": after(Slim),
-            "described": after(Slim, Describe),
+            "slimmed": _size(after(self.plan.edits_of(Slim)).specs),
+            "described": _size(unmerged.specs),
             "merged": _size(self.catalog.specs),
         }
 

@@ -6,15 +6,20 @@ from dataclasses import replace
 from toolhone.core import Catalog, ToolSpec, rent
 from toolhone.core.catalog import Route
 from toolhone.core.names import is_portable
-from toolhone.core.secrets import redact
-from toolhone.plan import Describe, Merge, Plan, Rename
+from toolhone.plan import Merge, Plan, Rename
 from toolhone.plan.edits import Edit, MergeStyle
-from toolhone.plan.operations import described
 from toolhone.text.sentences import mentions
+
+DESIGNED = "designed by"
+
+
+def is_designed(edit: Edit) -> bool:
+    return edit.reason.startswith(DESIGNED)
 
 
 def generated_merges(plan: Plan) -> list[Merge]:
-    return [merge for merge in plan.edits_of(Merge) if not merge.by_person]
+    """Those that rules made."""
+    return [merge for merge in plan.edits_of(Merge) if not (merge.by_person or is_designed(merge))]
 
 
 def without(plan: Plan, edits: Collection[Edit]) -> Plan:
@@ -30,27 +35,6 @@ def with_merges(plan: Plan, merges: Sequence[Merge], style: MergeStyle | None = 
         merge.model_copy(update={"style": style or merge.style}).stamped() for merge in merges
     )
     return _adding(plan, styled)
-
-
-def with_descriptions(plan: Plan, curated: Catalog, changes: Iterable[Describe]) -> Plan:
-    """Each change joins its operation's `describe` edit, unless it would copy a secret."""
-    earlier = {edit.describe: edit for edit in plan.edits_of(Describe)}
-    written = []
-    for change in changes:
-        old = earlier.get(change.describe) or Describe(describe=change.describe).stamped()
-        tool, text = curated.operations[change.describe], change.model_dump_json()
-        spec = described(tool, change).spec
-        if old.by_person or spec == tool.spec or redact(text) != text:
-            continue
-        joined = {
-            "description": change.description or old.description,
-            "parameters": old.parameters | change.parameters,
-            "reason": f"{old.reason}; {change.reason}".lstrip("; "),
-        }
-        tokens = (old.tokens or 0) + _effect(tool.spec, spec)
-        written.append(old.model_copy(update=joined).stamped(tokens))
-    replaced = [earlier[edit.describe] for edit in written if edit.describe in earlier]
-    return _adding(without(plan, replaced), written)
 
 
 def with_names(plan: Plan, curated: Catalog, names: Mapping[str, str], reason: str) -> Plan:

@@ -9,7 +9,7 @@ from toolhone.core.errors import InputError
 from toolhone.layouts import kind_named
 from toolhone.plan.model import Target
 
-KINDS = ("precedents", "layout", "wording", "merges", "names")
+KINDS = ("precedents", "layout", "wording", "merges", "names", "team")
 """The kinds of candidate that trials know."""
 
 
@@ -42,6 +42,10 @@ class Settings:
     """Files or folders of logs, whose bill then decides the layout and the rules for results."""
     client: str | None = None
     """The MCP client that will run the plan. None takes that of the config, or of the logs."""
+    token_budget: int | None = None
+    """The most that the designed tools may take. By default, no more than they did."""
+    system: str | None = None
+    """The agent's system prompt, which may name tools."""
     prices: str | None = None
     """As `--prices` takes them."""
     use: Mapping[str, int] = field(default_factory=dict)

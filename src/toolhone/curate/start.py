@@ -18,6 +18,7 @@ from toolhone.keeping.gather import Gathered, gather, names_of, sources_of
 from toolhone.layouts import kind_named
 from toolhone.mcp.config import instructions_of
 from toolhone.plan import Plan, read_plan
+from toolhone.plan.drift import find_drift
 from toolhone.plan.file import is_plan
 from toolhone.plan.lock import Lock, has_accepted, instructions_key, read_lock, updated_lock
 from toolhone.plan.model import Target
@@ -64,6 +65,10 @@ class Start:
         catalog = under_kept_names(earlier, loaded, start.gathered)
         known = names_of(start.gathered.known)
         start.catalog, start.held = as_accepted(earlier, start.lock, catalog, known)
+        if start.lock is not None:
+            drifted = {each.operation for each in find_drift(earlier, start.catalog)}
+            results = {name: r for name, r in start.lock.results.items() if name not in drifted}
+            start.catalog = start.catalog.replace(result_types=results)
         start.target = _default_target(earlier, sources, start.gathered)
         return start
 
@@ -86,7 +91,8 @@ class Start:
         sources = {tool.source for tool in self.catalog} - self._holding
         accepted = {*self.catalog.names, *map(instructions_key, sources)} - set(self.held)
         lock = updated_lock(self.lock, plan, self.catalog, self.instructions, accepted)
-        file.write(plan, replace(lock, results=lock.results | result_types), self.template)
+        results = lock.results | self.catalog.result_types | result_types
+        file.write(plan, replace(lock, results=results), self.template)
         return plan
 
     def notes(self) -> Iterator[str]:

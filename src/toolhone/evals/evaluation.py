@@ -21,9 +21,12 @@ from toolhone.evals.scores import MOST_ERRORS, Comparison, Outcome, Scores, Verd
 from toolhone.evals.selectors import MOST_TURNS, ModelSelector, Selector
 from toolhone.layouts import LAYOUTS, kind_named, kind_of, kinds, without_request
 from toolhone.models.prompt_fit import DoesNotFit
+from toolhone.plan.mentions import stale_mentions, stale_warnings
 from toolhone.runtime import runnable
+from toolhone.teams import members_of
 
-SIDES = ("original", "curated", *LAYOUTS)
+TEAM = "team"
+SIDES = ("original", "curated", *LAYOUTS, TEAM)
 """What an eval can compare."""
 CURRENT = "current"
 _CASES_FOR_MEAN_RENT = 200
@@ -147,9 +150,15 @@ async def evaluate(
     layouts = layouts or default_layouts(catalog, has_baseline=against is not None)
     catalogs = {} if against is None else {CURRENT: as_run(against)}
     catalogs |= {layout: laid_out(catalog, layout, k) for layout in layouts}
+    if TEAM in layouts or any(kind_of(each).scripted for each in catalogs.values()):
+        problem = "a case scores the first call, which shows no choice of a script's or a team's"
+        raise InputError(problem, remedy="Judge it on whole tasks, with --tasks and --environment.")
+    system = None
     if isinstance(runner.selector, ModelSelector):
         runner.notify(_estimate(runner.selector, catalogs, cases))
+        system = runner.selector.system
     warnings = [
+        *stale_warnings(stale_mentions(system or "", catalog)),
         *case_warnings(catalog, cases, learnt_from),
         *_selector_warnings(runner.selector, cases),
     ]
@@ -196,6 +205,9 @@ def laid_out(catalog: Catalog, layout: str, k: int | None = None) -> Catalog:
     if layout not in SIDES:
         remedy = did_you_mean(layout, SIDES) or f"Choose from {', '.join(SIDES)}."
         raise InputError(f"'{layout}' is not a layout", remedy=remedy)
+    if layout == TEAM:
+        members_of(catalog)  # says so if the plan has none
+        return catalog.replace(layout=replace(catalog.layout, target="agent"))
     changes: Json = {"k": k or catalog.layout.k}
     if layout != "curated":
         changes["kind"] = layout

@@ -22,8 +22,14 @@ from toolhone.evals.selectors import (
     Selector,
     Sent,
 )
-from toolhone.layouts.conversation import Said, Selection, select_by
-from toolhone.layouts.precedents import after_precedents, nearest_precedents
+from toolhone.layouts.conversation import (
+    Said,
+    Selection,
+    last_reading,
+    requests_as_shown,
+    select_by,
+)
+from toolhone.layouts.precedents import nearest_precedents
 from toolhone.models import ModelError, Usage
 from toolhone.models.prompt_fit import DoesNotFit
 from toolhone.runtime import ranks, runnable
@@ -52,11 +58,13 @@ def shown_for(catalog: Catalog, case: Case) -> Catalog:
 def question_for(catalog: Catalog, case: Case) -> Question:
     """The case's history and precedents. A gateway gives those only with search results."""
     catalog = _offering(catalog, case)
-    found = []
-    if catalog.layout.target == "agent":
-        found = nearest_precedents(catalog, _selection(catalog, case).query)
-    message = after_precedents(catalog, found, case.query)
-    return Question(case.history, found, message, not (case.expected or case.any_of))
+    needs_no_tool, said = not (case.expected or case.any_of), _said(case)
+    if catalog.layout.target != "agent" or not ranks(catalog):
+        return Question(case.history, needs_no_tool=needs_no_tool)
+    shown = requests_as_shown(catalog, said)
+    read = [(each.role, shown.get(at, each.text)) for at, each in enumerate(said)]
+    found = nearest_precedents(catalog, _last_request(catalog, case))
+    return Question(case.history, found, read, needs_no_tool)
 
 
 def _offering(catalog: Catalog, case: Case) -> Catalog:
@@ -72,7 +80,16 @@ def _offering(catalog: Catalog, case: Case) -> Catalog:
 def _selection(catalog: Catalog, case: Case) -> Selection:
     if not (case.history and ranks(catalog)):
         return Selection(case.query)
-    return select_by(catalog, [Said(*each) for each in (*case.history, ("user", case.query))])
+    return select_by(catalog, _said(case))
+
+
+def _last_request(catalog: Catalog, case: Case) -> str:
+    """With what led to it, if it says too little by itself."""
+    return last_reading(catalog, _said(case)).query if case.history else case.query
+
+
+def _said(case: Case) -> list[Said]:
+    return [Said(*each) for each in (*case.history, ("user", case.query))]
 
 
 @dataclass(frozen=True)
@@ -187,7 +204,7 @@ def score_retrieval(catalog: Catalog, cases: Sequence[Case], *, examples: bool =
     index = index_of(operations)
     depth = max([RANKS, *(len(case.expected) for case in cases)])
     searched = catalog.replace(layout=replace(catalog.layout, kind="search"))
-    rankings = index.search_many([_selection(searched, case).query for case in cases], depth)
+    rankings = index.search_many([_last_request(searched, case) for case in cases], depth)
     outcomes = []
     for case, hits in zip(cases, rankings, strict=True):
         if case.expected or case.any_of:

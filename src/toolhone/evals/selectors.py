@@ -60,8 +60,8 @@ class Question(NamedTuple):
     history: Sequence[tuple[str, str]] = ()
     precedents: Sequence[Precedent] = ()
     """Under the names that are shown."""
-    message: str | None = None
-    """The user's message as the model reads it, if that is more than the request."""
+    as_read: Sequence[tuple[str, str]] = ()
+    """The history and the request as the model reads them, if that is more than was said."""
     needs_no_tool: bool = False
 
 
@@ -148,11 +148,10 @@ class ModelSelector:
 
 
 def _opening(query: str, question: Question) -> list[Message]:
-    earlier = (
+    return [
         Message.assistant(text) if role == "assistant" else Message.user(text)
-        for role, text in question.history
-    )
-    return [*earlier, Message.user(question.message or query)]
+        for role, text in question.as_read or (*question.history, ("user", query))
+    ]
 
 
 class FunctionSelector:

@@ -2,13 +2,13 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import islice
 from typing import Literal
 
 from toolhone.core import Tool, ToolSpec
-from toolhone.families.family import Family, family_of, shared_keys, subject_of, work_on_one_thing
+from toolhone.families.family import Family, family_of, shared_keys, work_on_one_thing
 from toolhone.families.profile import profiles_of
 from toolhone.families.similarity import CONFUSION, KINSHIP, TOPIC, Point, nearest, points_of
 from toolhone.search import Embedder
@@ -26,16 +26,6 @@ _LARGEST_FAMILY = 30
 
 EmbedderChoice = Embedder | Literal["default"] | None
 Group = tuple[int, ...]
-
-
-def find_families(
-    tools: Iterable[Tool | ToolSpec], *, embedder: EmbedderChoice = "default"
-) -> list[Family]:
-    """The groups of closely related tools, largest first. No tool is in two."""
-    found = Kinship(tools, embedder=embedder).grouping()
-    for _ in found.grow(CLOSE):
-        pass
-    return sorted(found.families, key=lambda family: -len(family.members))
 
 
 def confusable_pairs(
@@ -73,44 +63,13 @@ class Kinship:
             wider = (other for other, theirs in said.items() if claims and claims < theirs)
             yield from ((one, other) for other in islice(wider, 3))
 
-    def neighbours(self, names: Collection[str]) -> list[str]:
-        """The other tools, those that a model may take for these first.
-
-        Tools of their source and risk class lead, since a policy is least likely to part them.
-        """
-        inside = [place for place, each in enumerate(self.profiles) if each.name in names]
-        first, whole = self.profiles[inside[0]], Point.total([self._appearances[p] for p in inside])
-        others = [p for p, each in enumerate(self.profiles) if each.name not in names]
-        others = [p for p in others if self.profiles[p].source == first.source] or others
-
-        def distance(place: int) -> tuple[bool, bool, bool, float]:
-            other = self.profiles[place]
-            gap = other.risk.level - first.risk.level
-            return (
-                gap > 0,
-                other.area != first.area,
-                gap != 0,
-                -whole.likeness(self._appearances[place]),
-            )
-
-        return [self.profiles[place].name for place in sorted(others, key=distance)]
-
     @cached_property
     def _appearances(self) -> list[Point]:
         return points_of(self.profiles, self._embedder, CONFUSION)
 
-    def share_a_subject(self, names: Collection[str]) -> bool:
-        return bool(subject_of([profile for profile in self.profiles if profile.name in names]))
-
-    def family(self, names: Collection[str]) -> Family | None:
-        """The family that those of these tools that are here would be, if any."""
-        members = [profile for profile in self.profiles if profile.name in names]
-        one_scope = len({member.scope for member in members}) == 1
-        return family_of(members) if one_scope and len(members) > 1 else None
-
-    def grouping(self, leave_out: Iterable[str] = ()) -> "Grouping":
-        """Every tool on its own, ready to be joined into families."""
-        return Grouping(self, set(leave_out))
+    def families(self) -> list[Family]:
+        """The groups of closely related tools, largest first. No tool is in two."""
+        return sorted(_Grouping(self).grown(), key=lambda family: -len(family.members))
 
     @cached_property
     def points(self) -> list[Point]:
@@ -140,49 +99,30 @@ class Kinship:
         ]
 
 
-class Grouping:
+class _Grouping:
     """Average-link clustering in which every group must have something in common."""
 
-    def __init__(self, kinship: Kinship, left_out: set[str]) -> None:
+    def __init__(self, kinship: Kinship) -> None:
         self._profiles, self._related = kinship.profiles, kinship.related
-        self._points: dict[Group, Point] = {
-            (place,): point
-            for place, point in enumerate(kinship.points)
-            if self._profiles[place].name not in left_out
-        }
+        self._points: dict[Group, Point] = {(at,): p for at, p in enumerate(kinship.points)}
         self._families: dict[Group, Family] = {}
         self._neighbours: dict[Group, set[Group]] = defaultdict(set)
         self._queue: list[tuple[float, Group, Group]] = []
-        self._refused: list[tuple[float, Group, Group]] = []
         for one, other in kinship.links:
             self._link((one,), (other,))
 
-    @property
-    def families(self) -> list[Family]:
-        return [self._families[group] for group in sorted(self._families)]
-
-    def grow(
-        self, floor: float, allowed: Callable[[Family], bool] = lambda _: True
-    ) -> Iterator[Family]:
-        """Join two groups at a time while their likeness reaches `floor`; yields each union.
-
-        What is not `allowed` now is tried again on the next call.
-        """
-        self._queue, self._refused = sorted(self._queue + self._refused), []
-        while self._queue and -self._queue[0][0] >= floor:
-            _, one, other = link = heapq.heappop(self._queue)
+    def grown(self) -> list[Family]:
+        """Join two groups at a time, for as long as any two are close."""
+        while self._queue and -self._queue[0][0] >= CLOSE:
+            _, one, other = heapq.heappop(self._queue)
             group = tuple(sorted(one + other))
             if one not in self._points or other not in self._points or len(group) > _LARGEST_FAMILY:
                 continue
             family = family_of([self._profiles[place] for place in group])
-            if family is None or not self._related(one, other):
-                continue
-            if allowed(family):
+            if family is not None and self._related(one, other):
                 self._join(one, other, group)
                 self._families[group] = family
-                yield family
-            else:
-                self._refused.append(link)
+        return [self._families[group] for group in sorted(self._families)]
 
     def _join(self, one: Group, other: Group, group: Group) -> None:
         self._points[group] = Point.total([self._points.pop(one), self._points.pop(other)])

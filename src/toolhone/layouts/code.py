@@ -36,6 +36,7 @@ class Code(LayoutKind):
     name = "code"
     keeps_turns = False
     summary = "in which a model writes a script that calls the tools"
+    scripted = True
 
     def show(self, catalog: Catalog, query: str, in_use: Iterable[str]) -> Catalog:
         require_extra("pydantic_monty", "code")

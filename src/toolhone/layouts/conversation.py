@@ -63,7 +63,7 @@ def select_by(catalog: Catalog, messages: Sequence[Said]) -> Selection:
     That is the first request, since a list that changed would cost the whole prompt cache.
     """
     starts = _starts(messages)
-    return _reading(catalog, messages[: starts[0] + 1]) if starts else Selection("")
+    return last_reading(catalog, messages[: starts[0] + 1]) if starts else Selection("")
 
 
 def requests_as_shown(catalog: Catalog, messages: Sequence[Said]) -> dict[int, str]:
@@ -96,7 +96,7 @@ def requests_as_shown(catalog: Catalog, messages: Sequence[Said]) -> dict[int, s
 
 
 def _found_for(catalog: Catalog, messages: Sequence[Said]) -> _Found:
-    query, in_use = _reading(catalog, messages)
+    query, in_use = last_reading(catalog, messages)
     names = present(catalog, query, in_use=in_use).names if kind_of(catalog).per_request else []
     return nearest_precedents(catalog, query), [name for name in names if name in catalog]
 
@@ -105,7 +105,7 @@ def _starts(messages: Sequence[Said]) -> list[int]:
     return [at for at, said in enumerate(messages) if said.role == "user" and said.text.strip()]
 
 
-def _reading(catalog: Catalog, messages: Sequence[Said]) -> Selection:
+def last_reading(catalog: Catalog, messages: Sequence[Said]) -> Selection:
     """The last request. One that is short, or close to no tool, is read with what led to it.
 
     Nothing tells a new subject from a reply for certain, so each reading's best tool is shown.

@@ -16,6 +16,7 @@ class LayoutKind(ABC):
         keeps_turns: The model makes the same calls under it, so that logs can be replayed.
         stand_in: For a layout that chooses tools by the request, the one that takes its place
             where there is none to read.
+        scripted: The model calls tools from a script, so its first call shows no choice.
     """
 
     name: ClassVar[str]
@@ -23,6 +24,7 @@ class LayoutKind(ABC):
     shows_all: ClassVar[bool] = False
     keeps_turns: ClassVar[bool] = True
     stand_in: ClassVar[str | None] = None
+    scripted: ClassVar[bool] = False
 
     @property
     def per_request(self) -> bool:

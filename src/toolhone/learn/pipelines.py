@@ -9,9 +9,8 @@ from typing import Any
 from toolhone.compose.step import RESERVED_NAMES
 from toolhone.core import Catalog, ToolSpec
 from toolhone.core.jsontext import Json, to_json
-from toolhone.core.names import LONGEST_NAME, portable, split_words
+from toolhone.core.names import LONGEST_NAME, in_style, portable, split_words
 from toolhone.core.secrets import redact
-from toolhone.curate.naming import in_style
 from toolhone.learn.flows import Flow, Given, Item, Produced, Run, writes
 from toolhone.plan.sections import PipelineSettings
 from toolhone.schema.flatten import with_references_inlined

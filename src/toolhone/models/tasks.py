@@ -45,11 +45,12 @@ async def extract(
     *,
     system: str | None = None,
     retries: int = 2,
+    conversation: list[Message] | None = None,
 ) -> Shape:
     """The answer to `prompt` as an instance of a pydantic model.
 
     An invalid answer is shown to the model with its errors, up to `retries` times, and then
-    `ModelError` is raised.
+    `ModelError` is raised. A `conversation` is gone on with, and gains the exchange.
     """
     plain = resolve_model(model)
     schema = shape.model_json_schema()
@@ -57,7 +58,7 @@ async def extract(
         f"{prompt}\n\nAnswer with one JSON value and nothing else. Follow this JSON Schema:\n"
         + json.dumps(schema, ensure_ascii=False, separators=(",", ":"))
     )
-    messages = [Message.user(request)]
+    messages = [*(conversation or ()), Message.user(request)]
     speaker, problem = _constrained(plain, schema), ""
     for _ in range(max(retries, 0) + 1):
         try:
@@ -71,12 +72,14 @@ async def extract(
         _raise_if_failed(plain, reply)
         outcome = _validate(reply, shape)
         if not isinstance(outcome, str):
+            if conversation is not None:
+                conversation[:] = [*messages, reply.message]
             return outcome
         problem = outcome
         retry = f"That answer is not valid: {problem}. Send the corrected JSON and nothing else."
         messages = [*messages, reply.message, Message.user(retry)]
     raise ModelError(
-        f"{plain.name} gave no valid {shape.__name__} in {len(messages) // 2} attempts: {problem}."
+        f"{plain.name} gave no valid {shape.__name__} in {max(retries, 0) + 1} attempts: {problem}."
     )
 
 

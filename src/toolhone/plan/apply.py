@@ -83,6 +83,7 @@ def apply_plan(
         middleware=(*_for_nested_calls(plan, original, selected, every), *original.middleware),
         upstreams=original.upstreams,
         result_types=catalog.result_types,
+        team=plan.team and plan.team.planned(),
         original=original,
     )
     for rule in idle_rules(plan, curated, [profile] if profile else []):

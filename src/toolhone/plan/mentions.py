@@ -2,11 +2,11 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from toolhone.core.catalog import Route
+from toolhone.core.catalog import Catalog, Route
 from toolhone.core.jsontext import Json, to_json
 from toolhone.core.risk import risk_of
 from toolhone.core.tool import Tool
@@ -32,9 +32,7 @@ def with_current_names(tools: Mapping[str, Tool], routes: Mapping[str, Route]) -
     spelt: dict[str, dict[str, str]] = {}
     for name, route in routes.items():
         if name in tools and route.tool != (old := tools[name].original_name):
-            fixed = ", ".join(f"{key}={to_json(value)}" for key, value in route.fixed.items())
-            call = f"{route.tool}({fixed})" if fixed else route.tool
-            spelt.setdefault(tools[name].source, {})[old] = call
+            spelt.setdefault(tools[name].source, {})[old] = _call(route)
     return {name: _reworded(tool, spelt.get(tool.source)) for name, tool in tools.items()}
 
 
@@ -74,6 +72,35 @@ def _rewording(spelt: Mapping[str, str]) -> Callable[[str], str]:
         return found[0]
 
     return lambda text: _NAME.sub(current, text)
+
+
+def stale_mentions(text: str, curated: Catalog, earlier: Iterable[str] = ()) -> dict[str, str]:
+    """The tools that a text names and a model is no longer shown, each with what to say instead.
+
+    `earlier` are the names that an earlier plan gave.
+    """
+    known = {tool.original_name: tool.spec.name for tool in curated.uncurated}
+    known |= {name: name for name in (*earlier, *curated.uncurated.names)}
+    stale = {}
+    for found in _NAME.finditer(text):
+        name = found["quoted"] or found["bare"]
+        if name in known and (found["quoted"] or found["brackets"] or _COMPOUND.search(name)):
+            route = curated.routes.get(known[name])
+            if name not in curated.names:
+                stale[name] = _call(route) if route else ""
+    return stale
+
+
+def stale_warnings(stale: Mapping[str, str]) -> list[str]:
+    return [
+        f"The system prompt names {name}, which " + (f"is now {call}." if call else "is gone.")
+        for name, call in stale.items()
+    ]
+
+
+def _call(route: Route) -> str:
+    fixed = ", ".join(f"{key}={to_json(value)}" for key, value in route.fixed.items())
+    return f"{route.tool}({fixed})" if fixed else route.tool
 
 
 def pointing_edits(plan: Plan) -> list[Describe | Merge]:

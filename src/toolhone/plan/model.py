@@ -1,12 +1,13 @@
 """A plan: sources, and the edits that turn their catalog into the curated one."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from hashlib import sha256
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BeforeValidator, Field, GetPydanticSchema, PrivateAttr
 from pydantic_core import core_schema
 
+from toolhone.core.catalog import Pattern, Specialist, TeamPlan
 from toolhone.core.errors import InputError
 from toolhone.core.jsontext import Json
 from toolhone.layouts import LAYOUTS
@@ -81,6 +82,26 @@ class Profile(Section):
     """Applies on top of the plan's own."""
 
 
+class SpecialistSettings(Section):
+    description: str = ""
+    tools: list[Name] = Field(min_length=1)
+
+
+class TeamSettings(Section):
+    pattern: Pattern = "supervisor"
+    specialists: dict[Name, SpecialistSettings] = Field(min_length=1)
+
+    @classmethod
+    def of(cls, groups: Mapping[str, list[str]], pattern: Pattern = "supervisor") -> Self | None:
+        """There is no team of one group."""
+        specialists = {name: SpecialistSettings(tools=own) for name, own in groups.items()}
+        return cls(pattern=pattern, specialists=specialists) if len(groups) > 1 else None
+
+    def planned(self) -> TeamPlan:
+        each = (Specialist(n, s.description, tuple(s.tools)) for n, s in self.specialists.items())
+        return TeamPlan(self.pattern, tuple(each))
+
+
 class Fingerprint(Section):
     """An operation as it was when it was accepted."""
 
@@ -119,6 +140,7 @@ class Plan(Section):
     pipelines: dict[Name, PipelineSettings] = Field(default_factory=dict)
     resilience: dict[Name, ResilienceSettings] = Field(default_factory=dict)
     results: dict[Name, ResultSettings] = Field(default_factory=dict)
+    team: TeamSettings | None = None
     evidence: Json = Field(default_factory=dict)
     examples: dict[Name, list[str]] = Field(default_factory=dict)
     precedents: list[SolvedRequest] = Field(default_factory=list)

@@ -3,15 +3,17 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from toolhone.audit.findings import counted
 from toolhone.core.jsontext import Json
 from toolhone.layouts import kind_named
 from toolhone.reports.bill import basis, outcome
 from toolhone.reports.eval import VERDICT_STYLES, accuracy_with_interval, cost_sentence, headline
 from toolhone.reports.tasks import print_tasks
-from toolhone.reports.terminal import note, print_table, say, some_of
+from toolhone.reports.terminal import excerpt, note, print_table, say, some_of
 from toolhone.usage.prices import dollars
 
 _MOST_SUGGESTIONS = 12
+_MOST_DROPPED = 8
 _DRIFT = {"added": "new", "removed": "gone", "changed": "changed", "reworded": "reworded"}
 _USES = {
     "agent": "To use the plan from Python, where `model` is your agent's model or a model's name:",
@@ -44,6 +46,7 @@ def print_curation(result: Json) -> None:
             note(f"Warning: {warning}")
     _print_next_step(result["next_step"])
     _print_names(result)
+    _print_design(result)
     _print_drift(result["drift"])
     print_trials(result.get("trials", []))
     _print_table(result)
@@ -96,6 +99,22 @@ def _print_names(result: Json) -> None:
         say()
 
 
+def _print_design(result: Json) -> None:
+    """A few of the sentences that a designer dropped. The page has old beside new in full."""
+    if "designer" not in result:
+        return
+    dropped = result.get("dropped", {})
+    rows = [(name, excerpt(" ".join(sentences), 110)) for name, sentences in dropped.items()]
+    count = counted(sum(map(len, dropped.values())), "sentence")
+    say(f"Designed by {result['designer']}, which dropped {count}.", "bold")
+    if rows:
+        print_table(["From", "Dropped"], sorted(rows, key=lambda row: -len(row[1]))[:_MOST_DROPPED])
+    say("Review it before you use it. --html FILE shows each tool beside what it replaces.")
+    if team := result["team"]:
+        say(f"Domains, written as a team to try: {', '.join(team['specialists'])}.")
+    say()
+
+
 def _risk(tool: Json) -> str:
     return f"{tool['risk']} (inferred)" if tool["risk_inferred"] else str(tool["risk"])
 
@@ -130,7 +149,7 @@ def _print_table(result: Json) -> None:
     print_table(["", "Before", "After", "Change"], rows + _accuracy_rows(result), right=(1, 2, 3))
     tokens = [stage["tokens"] for stage in result["stages"].values()]
     merges = any(edit["kind"] == "merge" for edit in result["edits"])
-    last = "merging" if not withheld else "merging and hiding" if merges else "hiding"
+    last = " and ".join(["merging"] * merges + ["hiding"] * bool(withheld)) or "other edits"
     rungs = zip(("slimming", "descriptions", last), tokens, tokens[1:], strict=False)
     effects = ", ".join(f"{rung} {now - was:+,}" for rung, was, now in rungs if now != was)
     say()
@@ -185,7 +204,7 @@ def _print_verdict(result: Json) -> None:
         if costs := cost_sentence(evaluation):
             say(costs)
     if not result["budget_met"]:
-        say(f"The budget of {result['max_tools']} is not met. {result['budget_reason']}", "yellow")
+        say(f"The budget is not met. {result['budget_reason']}", "yellow")
 
 
 def _print_suggestions(result: Json) -> None:

@@ -1,8 +1,10 @@
 """The advice on one agent or several, with its evidence."""
 
+import shlex
 from collections import Counter
 
 from toolhone.core.jsontext import Json
+from toolhone.reports.tasks import print_tasks
 from toolhone.reports.terminal import print_table, say, some_of
 
 _HEADLINES = {
@@ -11,26 +13,11 @@ _HEADLINES = {
     "curate_first": "curate first",
 }
 _MOST_LINES = 5
-_ESTIMATES = {
-    "model_calls": "Model calls",
-    "critical_calls": "  one after another",
-    "hops": "Hops",
-    "definition_tokens": "Tokens of tool definitions",
-}
-_LEDGER = {
-    "model_calls": "Model calls",
-    "tool_calls": "Tool calls",
-    "hops": "Hops",
-    "input_tokens": "Tokens in",
-    "output_tokens": "Tokens out",
-    "declared_bytes": "Tool bytes",
-    "critical_seconds": "Critical s",
-}
 
 
 def print_advice(result: Json) -> None:
     choice = result["recommendation"]
-    say(f"Recommendation: {_HEADLINES.get(choice, 'a team')} ({choice})", "bold")
+    say(f"Recommendation: {_HEADLINES.get(choice, 'try a team')} ({choice})", "bold")
     for reason in result["reasons"]:
         say(f"  {reason}")
     say()
@@ -43,9 +30,22 @@ def print_advice(result: Json) -> None:
     say("\n3. Context isolation, in tokens", "bold")
     header = ["Group", "Own definitions", "Others' definitions, each turn", "Unused results"]
     print_table(header, map(_side, result["context"]), right=(1, 2, 3))
-    _estimate(result["estimate"], bool(result["evidence"]["requests"]))
-    for trial in result.get("measured", {}).get("trials", ()):
-        _trial(trial, result["measured"]["model"])
+    if measured := result.get("measured"):
+        say("\nOn the real tools. A request is done when the operations that it needs have run.")
+        print_tasks(measured)
+    if result["team"]:
+        plan = shlex.quote(result.get("plan", "PLAN"))
+        say()
+        say(
+            f"Wrote the team into {plan}."
+            if "plan" in result
+            else "To put this team in a plan: toolhone split PLAN --write"
+        )
+        say("A team makes more model calls. Before you run one, let whole tasks judge it:")
+        say(
+            f"  toolhone eval {plan} --layouts curated,team --tasks tasks.jsonl "
+            "--environment env.py:Environment --model openai:gpt-4.1-mini"
+        )
 
 
 def _separability(signal: Json) -> None:
@@ -91,29 +91,3 @@ def _side(side: Json) -> list[str]:
     results = side["unused_result_tokens"]
     tokens = (f"{side[key]:,}" for key in ("tokens", "unused_tokens"))
     return [side["group"], *tokens, "unknown" if results is None else f"{results:,}"]
-
-
-def _estimate(estimate: Json, has_requests: bool) -> None:
-    basis = "the mean request" if has_requests else "a request that needs one call"
-    say(f"\nEstimated cost of {basis}, if no model errs", "bold")
-    setups = {"One agent": estimate["single"], f"Team ({estimate['pattern']})": estimate["team"]}
-    costs = {name: cost for name, cost in setups.items() if cost}
-    rows = (
-        [label, *(f"{cost[key]:,.{0 if 'tokens' in key else 1}f}" for cost in costs.values())]
-        for key, label in _ESTIMATES.items()
-    )
-    print_table(["", *costs], rows, right=(1, 2))
-
-
-def _trial(trial: Json, model: str) -> None:
-    say(f"\nMeasured on {model}: {trial['setup']}", "bold")
-    say(
-        f"  Of {trial['requests']} requests, {trial['finished']} ended in an answer and "
-        f"{trial['reached']} ran every operation that they need."
-    )
-    ledger = trial["ledger"]
-    rows = (
-        [row["agent"], *(f"{round(row[key], 1):,}" for key in _LEDGER)]
-        for row in (*ledger["agents"], ledger["total"])
-    )
-    print_table(["Agent", *_LEDGER.values()], rows, right=range(1, len(_LEDGER) + 1))

@@ -2,24 +2,25 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from graphlib import CycleError, TopologicalSorter
 from statistics import fmean
 from typing import Any, Literal, NamedTuple, get_args
 
 from toolhone.core import Catalog, Tool
+from toolhone.core.catalog import Pattern
 from toolhone.core.errors import InputError
 from toolhone.core.jsontext import Json
 from toolhone.core.router import operations_of
 from toolhone.evals import Case
 from toolhone.execution.tracing.span import Span
+from toolhone.families.domains import Domains, Groups, given_groups, operations_in
+from toolhone.plan.model import TeamSettings
 from toolhone.split import dataflow as asked
-from toolhone.split.costs import Cost, estimate
 from toolhone.split.dataflow import Dataflow, Link
-from toolhone.split.grouping import Domains, Groups, given_groups
 from toolhone.split.signals import Expertise, Judgement, Side, expertise, judge, sides
+from toolhone.teams import members_of
 
-Pattern = Literal["supervisor", "pipeline", "fan_out", "handoff", "blackboard"]
 Recommendation = Literal["single", "parallel_calls", "curate_first"] | Pattern
 
 # Rules of thumb, not measured optima. docs/teams.md lists them.
@@ -48,6 +49,7 @@ class Evidence:
         crossing_separable: Of those, the separable.
         passing: Of those, the ones in which data goes from one group to another.
         both_ways: Whether data goes round among the groups, so that no order of them would do.
+        curated: Whether the tools are a plan's, so that curating is no longer the advice.
     """
 
     tools: int
@@ -63,6 +65,7 @@ class Evidence:
     crossing_separable: int = 0
     passing: int = 0
     both_ways: bool = False
+    curated: bool = False
 
 
 class Decision(NamedTuple):
@@ -73,10 +76,10 @@ class Decision(NamedTuple):
 def decide(evidence: Evidence) -> Decision:
     """One agent, unless a team would remove a confusion or a burden that curating would not."""
     tools, within = evidence.tools, evidence.mistakable_within
-    if tools >= _MANY_TOOLS and within >= _CROWDED_SHARE * tools:
+    if tools >= _MANY_TOOLS and within >= _CROWDED_SHARE * tools and not evidence.curated:
         reason = (
             f"{within} of {tools} tools can be mistaken for another of their own group, and a "
-            "split would leave them together. Run 'toolhone curate', then ask again."
+            "split would leave them together. Run 'toolhone curate --writer', then ask again."
         )
         return Decision("curate_first", [reason, *_gains(evidence)])
     if evidence.groups < 2:
@@ -103,7 +106,7 @@ def _gains(evidence: Evidence) -> list[str]:
     if evidence.unused_tokens >= _BURDEN_TOKENS:
         gains.append(
             f"One agent carries {evidence.unused_tokens:,} tokens of other groups' definitions on "
-            "every turn. The top-k layout also removes those, with no further agent."
+            "every turn. A prompt cache makes those cheap, so only an eval can show a saving."
         )
     if (results := evidence.unused_result_tokens or 0) >= _BURDEN_TOKENS:
         gains.append(f"Each group's work carries {results:,} tokens of results that it never uses.")
@@ -154,24 +157,21 @@ class Advice:
 
     Attributes:
         groups: Each group's tools, by a name for it. Those that feed others come first.
-        pattern: The team that `team_cost` is for: the one recommended, or else a supervisor.
+        team: The one recommended, or else a supervisor. There is none of one group.
         links: Where data goes from one group to another.
         undescribed: The operations whose result has no known shape.
-        single_cost, team_cost: Estimates. There is no team of one group.
     """
 
     recommendation: Recommendation
     reasons: list[str]
     groups: Groups
-    pattern: Pattern
+    team: TeamSettings | None
     evidence: Evidence
     requests: list[Judgement]
     links: list[Link]
     undescribed: list[str]
     expertise: Expertise
     sides: list[Side]
-    single_cost: Cost
-    team_cost: Cost | None
 
     @property
     def separability(self) -> str:
@@ -204,11 +204,7 @@ class Advice:
             "expertise": vars(self.expertise) | pairs,
             "context": list(map(asdict, self.sides)),
             "evidence": asdict(self.evidence),
-            "estimate": {
-                "pattern": self.pattern,
-                "single": asdict(self.single_cost),
-                "team": self.team_cost and asdict(self.team_cost),
-            },
+            "team": self.team and self.team.model_dump(),
         }
 
 
@@ -226,7 +222,7 @@ def advise(
     Args:
         requests: Requests without labels. Search guesses the operations that they need.
         groups: Your own division to judge: tools' names, globs or sources, by a group's name.
-        pattern: The team to estimate, whichever is recommended.
+        pattern: The team to propose, whichever is recommended.
     """
     if not len(catalog := Catalog.of(tools)):
         raise InputError("the sources have no tools", remedy="Check them with 'toolhone export'.")
@@ -237,6 +233,8 @@ def advise(
     flow, domains = Dataflow(shown, known), Domains(catalog)
     if groups:
         division = given_groups(catalog, groups)
+    elif catalog.team:
+        division = _planned_groups(catalog)
     else:
         division = domains.divide((owners[one], owners[other]) for one, other in flow.links)
     by_tool = {name: group for group, names in division.items() for name in names}
@@ -250,23 +248,39 @@ def advise(
         sides(catalog, division, homes, judged),
     )
     evidence = _evidence(distinct, context, judged, both_ways=order is None)
+    evidence = replace(evidence, curated=catalog.original is not None)
     recommendation, reasons = decide(evidence)
-    team: Any = pattern or (recommendation if recommendation in get_args(Pattern) else "supervisor")
-    rents = {side.group: side.tokens for side in context}
+    advised: Any = recommendation if recommendation in get_args(Pattern) else "supervisor"
+    team = TeamSettings.of(operations_in(catalog, division), pattern or advised)
+    if team is None and pattern:
+        problem = f"the tools are one domain, so there is no {pattern} team"
+        raise InputError(problem, remedy="Divide them yourself, with --group NAME=TOOL,TOOL.")
+    if team and catalog.team and not groups:
+        said = {each.name: each.description for each in catalog.team.specialists}
+        for name, own in team.specialists.items():
+            team.specialists[name] = own.model_copy(update={"description": said.get(name, "")})
     return Advice(
         recommendation=recommendation,
         reasons=reasons,
         groups=division,
-        pattern=team,
+        team=team,
         evidence=evidence,
         requests=judged,
         links=[link for (one, other), link in flow.links.items() if homes[one] != homes[other]],
         undescribed=[name for name in owners if name not in flow.described],
         expertise=distinct,
         sides=context,
-        single_cost=estimate("single", rents, judged, homes),
-        team_cost=estimate(team, rents, judged, homes) if len(division) > 1 else None,
     )
+
+
+def _planned_groups(catalog: Catalog) -> Groups:
+    """The plan's own team, with each tool under the first specialist that has it."""
+    members, _ = members_of(catalog)
+    homes = {tool: member.name for member in reversed(members) for tool in member.tools.names}
+    groups: Groups = {}
+    for tool in catalog.names:
+        groups.setdefault(homes.get(tool, "others"), []).append(tool)
+    return groups
 
 
 def _order(groups: Groups, judged: Sequence[Judgement]) -> list[str] | None:

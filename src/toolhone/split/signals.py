@@ -2,17 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from graphlib import CycleError, TopologicalSorter
 from itertools import combinations, permutations
 from statistics import fmean
 from typing import Literal
 
 from toolhone.core import Catalog, rent
 from toolhone.families import schema_collisions
+from toolhone.families.domains import Domains, Groups
 from toolhone.families.grouping import confusable_pairs
 from toolhone.layouts import kind_of
 from toolhone.split.dataflow import Dataflow, Link, Request
-from toolhone.split.grouping import Domains, Groups
 
 Shape = Literal["one_step", "sequential", "separable", "unknown"]
 
@@ -34,26 +33,6 @@ class Judgement:
     groups: tuple[str, ...]
     links: tuple[Link, ...] = ()
     passes: frozenset[tuple[str, str]] = frozenset()
-
-    @property
-    def steps(self) -> list[list[str]]:
-        """Its operations by the turn in which they can run. In doubt, one after the other."""
-        operations = self.request.operations
-        in_a_row = [[name] for name in operations]
-        if self.shape == "unknown":
-            return in_a_row
-        order: TopologicalSorter[str] = TopologicalSorter(dict.fromkeys(operations, ()))
-        for link in self.links:
-            order.add(link.consumer, link.producer)
-        try:
-            order.prepare()
-        except CycleError:
-            return in_a_row
-        steps = []
-        while order.is_active():
-            steps.append(list(order.get_ready()))
-            order.done(*steps[-1])
-        return steps
 
 
 def judge(request: Request, flow: Dataflow, homes: Mapping[str, str]) -> Judgement:

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from types import MappingProxyType
-from typing import NamedTuple, Unpack
+from typing import Any, NamedTuple, Unpack
 
 from toolhone.agent import Agent, AgentRun, Conversation, end_run
 from toolhone.agent.agent import describe
@@ -65,10 +65,12 @@ class Supervisor(Team):
         super().__init__([lead, *specialists], **options)
         self._lead = lead.with_tools(*(agent.as_tool() for agent in self.agents[1:]))
 
-    async def _work(self, request: str) -> TeamRun:
-        run = await take_turn(self._lead, request)
+    async def _follow(self, request: str, state: Any) -> TeamRun:
+        history = state if isinstance(state, Conversation) else None
+        run = await take_turn(self._lead, request, history)
         asked = sorted(run.nested, key=lambda inner: inner.started)
-        return ended_by(run, [*map(answer_of, asked), answer_of(run)])
+        outcome = ended_by(run, [*map(answer_of, asked), answer_of(run)])
+        return replace(outcome, state=run.conversation)
 
 
 class AgentFanOut(Team):
@@ -86,13 +88,17 @@ class AgentFanOut(Team):
         super().__init__(agents, **options)
         self._concurrency = at_least(1, "concurrency", concurrency)
 
-    async def arun(self, request: Tasks, *, on_event: OnEvent | None = None) -> TeamRun:
+    async def arun(
+        self, request: Tasks, *, after: TeamRun | None = None, on_event: OnEvent | None = None
+    ) -> TeamRun:
         """The run is `ok` if every sub-task finished.
 
         Args:
             request: One text, which every agent gets; `(agent's name, text)` pairs, or a dict of
                 them; or, for a team of one agent, a list of texts.
         """
+        if isinstance(request, str):
+            return await super().arun(request, after=after, on_event=on_event)
         return await self._accounted(self._spread(self._tasks(request)), on_event)
 
     async def _work(self, request: str) -> TeamRun:
@@ -200,21 +206,11 @@ class Handoff(Team):
             for agent in self.agents
         }
 
-    async def arun(
-        self, request: str, *, after: TeamRun | None = None, on_event: OnEvent | None = None
-    ) -> TeamRun:
-        """With `after`, the request goes to the agent that answered that run, in its history."""
-        if after is None:
-            return await super().arun(request, on_event=on_event)
-        if not isinstance(after.state, _Thread) or after.state.active not in self._members:
+    async def _follow(self, request: str, state: Any) -> TeamRun:
+        """The request goes to the agent that answered last, in its history."""
+        if state is not None and not (isinstance(state, _Thread) and state.active in self._members):
             raise InputError("after= is not a run of this team", remedy="Give its last run.")
-        work = self._converse(checked_request(request), after.state.copy())
-        return await self._accounted(work, on_event)
-
-    async def _work(self, request: str) -> TeamRun:
-        return await self._converse(request, _Thread(self.agents[0].name))
-
-    async def _converse(self, request: str, thread: _Thread) -> TeamRun:
+        thread = _Thread(self.agents[0].name) if state is None else state.copy()
         thread.said.append((None, request))
         answers: list[Answer] = []
         while True:

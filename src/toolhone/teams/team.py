@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Awaitable, Iterable
 from dataclasses import dataclass, field, replace
@@ -39,7 +38,7 @@ class TeamRun:
         answers: Each stage's, sub-task's or turn's, in order. A failure loses none before it.
         value: A blackboard's entries, or what a tool of the last agent gave to `end_run`.
         runs: The runs that the team itself started, with their conversations.
-        state: What a handoff needs to go on with the conversation.
+        state: What the team needs to go on with the conversation.
     """
 
     text: str
@@ -78,7 +77,7 @@ class TeamOptions(TypedDict, total=False):
     approve: Approver | None
 
 
-class Team(ABC):
+class Team:
     """Agents that work on one request. A team keeps nothing between runs.
 
     Args:
@@ -101,9 +100,15 @@ class Team(ABC):
         """The blocking form of `arun`."""
         return run_in_call(self.arun(request, **options))
 
-    async def arun(self, request: str, *, on_event: OnEvent | None = None) -> TeamRun:
-        """Run to an answer or a limit. A model's failure is a `stop`, so the ledger is kept."""
-        return await self._accounted(self._work(checked_request(request)), on_event)
+    async def arun(
+        self, request: str, *, after: TeamRun | None = None, on_event: OnEvent | None = None
+    ) -> TeamRun:
+        """Run to an answer or a limit. A model's failure is a `stop`, so the ledger is kept.
+
+        With `after`, this team's last run, the request goes on with that conversation.
+        """
+        state = None if after is None else after.state
+        return await self._accounted(self._follow(checked_request(request), state), on_event)
 
     def as_tool(self, name: str | None = None, description: str | None = None) -> Tool:
         """A tool that takes a `request`, so that a team can serve an agent or an MCP client."""
@@ -112,9 +117,15 @@ class Team(ABC):
         tools = [agent.as_tool() for agent in self.agents]
         return Delegate(self.arun, name or self.name, description, tools)
 
-    @abstractmethod
+    async def _follow(self, request: str, state: Any) -> TeamRun:
+        """A pattern that keeps no history is told what was said before."""
+        said = state if isinstance(state, str) else ""
+        run = await self._work(f"{said}User: {request}" if said else request)
+        return replace(run, state=f"{said}User: {request}\n\nAnswer: {run.text}\n\n")
+
     async def _work(self, request: str) -> TeamRun:
-        """The pattern itself. The ledger is added afterwards."""
+        """The pattern itself, unless it overrides `_follow`. The ledger is added afterwards."""
+        raise NotImplementedError
 
     async def _accounted(self, work: Awaitable[TeamRun], on_event: OnEvent | None) -> TeamRun:
         with Scope(limits=self.limits, approve=self.approve, on_event=on_event) as scope:

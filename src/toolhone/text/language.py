@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from toolhone.core.names import split_words
-from toolhone.core.risk import Risk
 from toolhone.text.vocabulary import action_of
 
 
@@ -13,20 +12,10 @@ class Sentences:
     """All that is said of a tool beyond what people wrote. A slot takes a name or a quotation."""
 
     reads: str
-    runs_on: str
     runs: str
     several: str
-    for_requests: str
-    for_keys: str
-    for_subject: str
-    for_values: str
     not_for: str
     quoted: str
-    required: str
-    required_but: str
-    optional: str
-    always_required: str
-    always_optional: str
     only_for: str
     in_one_call: str
     how_many: str
@@ -50,10 +39,8 @@ class Language:
     by: str
     details: str
     query: str
-    verbs: Mapping[Risk, str]
-    """A verb wide enough for any mix of actions of one class."""
     prepositions: Mapping[str, str]
-    """What joins an action to the thing that holds its objects: "delete from", "add to"."""
+    """What joins an action to the thing that holds its objects: "add to"."""
     selectors: tuple[str, ...]
     """Names for the selector, best first."""
     head_first: bool
@@ -78,33 +65,15 @@ ENGLISH = Language(
     by="by",
     details="details",
     query="query",
-    verbs={Risk.READ: "read", Risk.WRITE: "manage", Risk.DESTRUCTIVE: "modify"},
-    prepositions={
-        "add": "to",
-        "send": "to",
-        "delete": "from",
-        "read": "from",
-        "get": "from",
-        "": "in",
-    },
+    prepositions={"add": "to", "send": "to", "set": "in", "update": "in", "create": "in"},
     selectors=("action", "operation", "variant"),
     head_first=False,
     sentences=Sentences(
-        reads="Reads {subject} data: {values}.",
-        runs_on="Runs one of these {subject} operations: {values}.",
+        reads="Reads {} data: {}.",
         runs="Runs one of these operations: {values}.",
         several="One call can ask for more than one.",
-        for_requests="Use it for requests such as {}.",
-        for_keys="Use it when you know {}.",
-        for_subject="Use it for requests about {}.",
-        for_values="Use it when one of those fits the request.",
         not_for="Do not use it in place of {}.",
         quoted='"{}"',
-        required="Required for {}.",
-        required_but="Required, except for {}.",
-        optional="Optional for {}.",
-        always_required="Always required.",
-        always_optional="Optional.",
         only_for="For {}: {}",
         in_one_call="Runs these steps in one call and returns each result. Use it in their place.",
         how_many="How many results to return, at most.",
@@ -120,26 +89,15 @@ SPANISH = Language(
     by="por",
     details="datos",
     query="consulta",
-    verbs={Risk.READ: "consultar", Risk.WRITE: "gestionar", Risk.DESTRUCTIVE: "modificar"},
-    prepositions={"add": "a", "send": "a", "delete": "de", "read": "de", "get": "de", "": "en"},
+    prepositions={"add": "a", "send": "a", "set": "en", "update": "en", "create": "en"},
     selectors=("accion", "operacion", "variante"),
     head_first=True,
     sentences=Sentences(
-        reads="Consulta datos de {subject}: {values}.",
-        runs_on="Ejecuta una de estas operaciones de {subject}: {values}.",
+        reads="Consulta datos de {}: {}.",
         runs="Ejecuta una de estas operaciones: {values}.",
         several="Una llamada puede pedir más de uno.",
-        for_requests="Úsala para peticiones como {}.",
-        for_keys="Úsala cuando conozcas {}.",
-        for_subject="Úsala para peticiones sobre {}.",
-        for_values="Úsala cuando una de esas opciones responda a la petición.",
         not_for="No la uses en lugar de {}.",
         quoted="«{}»",
-        required="Obligatorio para {}.",
-        required_but="Obligatorio, salvo para {}.",
-        optional="Opcional para {}.",
-        always_required="Siempre obligatorio.",
-        always_optional="Opcional.",
         only_for="Para {}: {}",
         in_one_call="Hace estos pasos en una llamada y devuelve cada resultado. Úsala en su lugar.",
         how_many="Cuántos resultados devolver, como máximo.",

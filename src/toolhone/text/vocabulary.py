@@ -92,6 +92,9 @@ CONTAINER_WORDS = _words("""
 QUERY_WORDS = _words("q query keyword keywords search term name title consulta nombre titulo")
 """A parameter named with one of these finds a thing by what people call it."""
 
+SEARCH_TEXT_WORDS = _words("q query search term keyword keywords consulta busqueda termino")
+"""A parameter named only with these says no more than that it is looked for."""
+
 CONTENT_WORDS = _words(
     "query text content body message title consulta texto contenido mensaje titulo"
 )

@@ -1,7 +1,10 @@
+import json
 import re
 import sys
 
 import pytest
+
+from toolhone import load
 
 RENAMED = "sources: [real.py]\nedits:\n  - rename: add_stock\n    to: deliver\n"
 
@@ -511,3 +514,53 @@ def test_a_dicts_keys_name_its_functions(cli, folder, clerk):
     environment = ("--environment", f"{folder.write('bin.py', text)}:Bin")
     result = cli("eval", *folder.deliveries(1)[:2], *environment, *clerk.options, "--json").json
     assert (result["success"], result["doing_nothing"]) == (1, 0)
+
+
+TEAM = "team: {specialists: {count: {tools: [count_*]}, change: {tools: [add_*, set_*]}}}\n"
+
+
+def test_a_team_is_judged_on_whole_tasks_with_all_its_model_calls(cli, folder, clerk):
+    alone = clerk.answer
+
+    def answer(request):
+        last, names = request["messages"][-1], [t["function"]["name"] for t in request["tools"]]
+        leads = "change_agent" in names and last["role"] == "user"
+        return ("change_agent", {"request": last["content"]}) if leads else alone(request)
+
+    clerk.answer = answer
+    plan = folder.write("plan.yaml", f"sources: [real.py]\n{TEAM}")
+    words = ("eval", plan, *clerk.options, "--layouts", "curated,team")
+    result = cli(*words, *folder.deliveries(2), "--json").json
+    sides = [
+        [side[k] for k in ("success", "model_calls", "tool_calls")] for side in result["layouts"]
+    ]
+    assert sides == [[1, 2, 1], [1, 4, 1]]
+    assert result["after"]["bill"] > result["before"]["bill"]
+    cases = folder.write("cases.jsonl", '{"query": "add 1 tea", "expected": "add_stock"}')
+    assert "on whole tasks" in cli(*words, "--cases", cases).err
+
+
+@pytest.mark.parametrize("works", [True, False])
+def test_curate_keeps_scripts_only_if_they_do_as_well_for_less(cli, folder, clerk, works):
+    pytest.importorskip("pydantic_monty")
+    alone = clerk.answer
+
+    def answer(request):
+        last = request["messages"][-1]
+        if request["tools"][0]["function"]["name"] != "run_script":
+            return alone(request) if last["role"] == "user" else "Done. " * 2000
+        amount = int(last["content"].split()[-2]) + (not works)
+        return "run_script", {"code": f"add_stock(item='tea', amount={amount})\nfinish('Done.')"}
+
+    clerk.answer = answer
+    clerk.count = lambda reply: len(json.dumps(reply)) // 4
+    plan = folder.write("plan.yaml", f"sources: [real.py]\n{TEAM}")
+    splits = ["train"] * 4 + ["dev"] * 2 + ["test"] * 10
+    tasks = folder.tasks(*(folder.delivery(n) | {"split": s} for n, s in enumerate(splits, 1)))
+    words = ("-o", plan, *tasks, *clerk.options, "--precedents", 0, "--json")
+    result = cli("curate", plan, *words).json
+    tried = {trial["candidate"]: trial["accepted"] for trial in result["trials"]}
+    assert (tried["code layout"], tried["a team"]) == (works, False)
+    assert result["layout"] == ("code" if works else "flat")
+    assert result["verdict"] == ("no worse and cheaper" if works else "inconclusive")
+    assert "add_stock" in load(plan).result_types

@@ -12,7 +12,7 @@ from toolhone.curate.constraints import lost_constraints
 from toolhone.evals import Case
 from toolhone.evals.evaluation import as_run, precedents_shown, shown_size
 from toolhone.evals.model_cache import Meter
-from toolhone.evals.scores import MOST_ERRORS, SAVING_THAT_MATTERS, paired_test
+from toolhone.evals.scores import MOST_ERRORS, SAVING_THAT_MATTERS, Confusion, paired_test
 from toolhone.models import ModelError
 from toolhone.models.prompt_fit import DoesNotFit
 from toolhone.plan import Plan, apply_plan
@@ -51,6 +51,9 @@ class Exam(Protocol):
 
     async def measure(self, candidate: Candidate, curated: Catalog) -> Measure:
         """Raises DoesNotFit."""
+
+    async def confusions(self, plan: Plan, curated: Catalog) -> list[Confusion]:
+        """What is mistaken for what in the train split, with no precedent to give it away."""
 
 
 def decide(best: Measure | None, candidate: Measure) -> tuple[bool, str]:
@@ -137,14 +140,15 @@ class Bench:
     def _admissible(self, candidate: Candidate) -> Catalog | None:
         try:
             curated = as_run(apply_plan(candidate.plan, self.original, quiet=True))
-        except InputError:  # such as a new name that a person's edit already uses
+            tools, now = (shown_size(each, self.exam.dev)[0] for each in (curated, self.curated))
+        except (InputError, ImportError) as error:  # such as a name in use, or a missing extra
+            self.notify(f"{candidate.label}: not tried. {error}")
             return None
         if _appearance(candidate, curated) in self._seen:
             return None
         lost = lost_constraints(self.original, curated).keys()
         if lost - lost_constraints(self.original, self.curated).keys():
             return None
-        tools, now = (shown_size(each, self.exam.dev)[0] for each in (curated, self.curated))
         return None if self.max_tools and tools > max(self.max_tools, now) else curated
 
     async def _measured(self, candidate: Candidate, curated: Catalog) -> tuple[Measure | None, str]:

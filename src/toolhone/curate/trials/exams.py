@@ -1,14 +1,14 @@
 """The two things that a plan is scored on: the first call for a case, and a whole task."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import ceil
 from statistics import fmean
 
 from toolhone.core import Catalog
 from toolhone.core.errors import InputError
 from toolhone.curate.trials.bench import Budget, Candidate, Measure
-from toolhone.evals import Case, Runner, score_retrieval
+from toolhone.evals import Case, Runner
 from toolhone.evals.cases import MIN_TEST_CASES, Splits, sample_cases
 from toolhone.evals.evaluation import shown_size
 from toolhone.evals.scores import Confusion
@@ -17,6 +17,7 @@ from toolhone.evals.tasks.environment import Subject
 from toolhone.evals.tasks.evaluation import Evaluator
 from toolhone.evals.tasks.task import Task, tasks_in
 from toolhone.layouts import kind_of
+from toolhone.plan import Plan
 
 # The test runs the original, and a layout that may search.
 _TEST_RUNS = 1 + MOST_TURNS
@@ -29,7 +30,6 @@ class CaseExam:
     """Samples of the splits that the budget can pay for."""
 
     runner: Runner
-    budget: Budget
     train: list[Case]
     dev: list[Case]
     test: list[Case]
@@ -45,7 +45,7 @@ class CaseExam:
             raise InputError(problem, remedy="Raise --max-requests.")
         budget.reserved += _TEST_RUNS * len(tested)
         tried = sample_cases(splits.dev, dev or _share(budget.left, _DEV_RUNS_AIMED_FOR))
-        return cls(runner, budget, sample_cases(splits.train, len(tried)), tried, tested)
+        return cls(runner, sample_cases(splits.train, len(tried)), tried, tested)
 
     def requests(self, curated: Catalog) -> int:
         return len(self.dev) * (1 if kind_of(curated).shows_all else MOST_TURNS)
@@ -55,11 +55,9 @@ class CaseExam:
         tokens = scores.prompt_tokens or shown_size(curated, self.dev)[1]
         return Measure(scores.marks, scores.errors, tokens, _warm(o.bill for o in scores.scored))
 
-    async def confusions(self, curated: Catalog) -> list[Confusion]:
-        """The model's mistakes on the train split, or the search's if that cannot be afforded."""
-        if self.budget.affords(2 * self.requests(curated)):
-            return (await self.runner.score(curated, self.train, "train")).confusions
-        return score_retrieval(curated, self.train, examples=False).confusions
+    async def confusions(self, plan: Plan, curated: Catalog) -> list[Confusion]:
+        bare = curated.replace(layout=replace(curated.layout, precedents=0), examples={})
+        return (await self.runner.score(bare, self.train, "train")).confusions
 
 
 def _share(requests: int | None, runs: int) -> int | None:
@@ -70,6 +68,7 @@ def _share(requests: int | None, runs: int) -> int | None:
 class TaskExam:
     evaluate: Evaluator
     original: Catalog
+    train: list[Task]
     tried: list[Task]
     test: list[Task]
     repeats: int
@@ -92,7 +91,9 @@ class TaskExam:
             enough = len(dev + test) >= MIN_TEST_CASES
             dev, test = [], dev + test + ([] if enough else splits.train)
         tried, tested = map(sample_cases, (dev, test), limits)
-        return cls(evaluate, original, tasks_in(tasks, tried), tasks_in(tasks, tested), repeats)
+        samples = sample_cases(splits.train, len(tried)), tried, tested
+        train, dev_tasks, test_tasks = (tasks_in(tasks, sample) for sample in samples)
+        return cls(evaluate, original, train, dev_tasks, test_tasks, repeats)
 
     @property
     def dev(self) -> list[Case]:
@@ -103,7 +104,7 @@ class TaskExam:
         return 2 * self._guess(self.test)
 
     def requests(self, curated: Catalog) -> int:
-        if not self._model_calls:
+        if not self._model_calls or not self.tried:
             return self._guess(self.tried)
         return ceil(2 * self._model_calls[0] * len(self.tried) * self.repeats)
 
@@ -118,6 +119,11 @@ class TaskExam:
         tokens = side.mean("tokens") or shown_size(curated, self.dev)[1]
         bill = _warm(side.by_task("bill").values())
         return Measure(side.by_task("success"), side.errors, tokens, bill)
+
+    async def confusions(self, plan: Plan, curated: Catalog) -> list[Confusion]:
+        subject = Subject(self.original, plan, precedents=0)
+        run = await self.evaluate(self.train, subject=subject, layouts=["curated"])
+        return run.after.confusions
 
 
 def _warm(bills: Iterable[float | None]) -> float | None:

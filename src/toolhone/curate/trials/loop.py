@@ -17,7 +17,9 @@ from toolhone.curate.trials.exams import CaseExam, TaskExam
 from toolhone.evals import ModelSelector, Runner, evaluate
 from toolhone.evals.model_cache import Meter
 from toolhone.evals.tasks.environment import MakeEnvironment, Subject
-from toolhone.evals.tasks.evaluation import MAX_STEPS, evaluate_tasks
+from toolhone.evals.tasks.evaluation import MAX_STEPS, evaluate_tasks, result_types
+from toolhone.evals.tasks.task import tasks_in
+from toolhone.layouts import kind_named, kind_of
 from toolhone.plan import Plan, apply_plan
 
 _OF_CASES: tuple[str, ...] = (
@@ -57,6 +59,13 @@ class Trials:
     repeats: int = 1
     max_steps: int = MAX_STEPS
 
+    async def with_result_types(self, catalog: Catalog, labelled: Labelled) -> Catalog:
+        """The catalog with the shapes of results in the train tasks, which scripts need."""
+        if self.environment is None:
+            return catalog
+        train = tasks_in(labelled.tasks, labelled.task_splits.train)
+        return catalog.replace(result_types=await result_types(train, self.environment, catalog))
+
     async def judge(
         self, proposal: Proposal, original: Catalog, labelled: Labelled, settings: Settings
     ) -> Proposal:
@@ -93,6 +102,8 @@ class Trials:
         self, proposal: Proposal, original: Catalog, exam: CaseExam
     ) -> Proposal:
         curated = apply_plan(proposal.plan, original, quiet=True)
+        if kind_of(curated).scripted:  # only the tasks that chose it can test it
+            return replace(proposal, plan=proposal.plan.replace(evidence={}))
         evaluation = await evaluate(curated, exam.test, self.runner)
         result = evaluation.to_json()
         evidence = {key: result[key] for key in ("selector", "verdict", "p", "gained", "lost")}
@@ -118,7 +129,8 @@ class _Run:
     def exams(self, labelled: Labelled) -> tuple[CaseExam | None, TaskExam | None]:
         trials, cases, tasks = self.trials, None, None
         limits = trials.dev_limit, trials.test_limit
-        if labelled.cases and labelled.cases.enough:
+        scripted = kind_named(self.proposal.plan.layout.kind).scripted
+        if labelled.cases and labelled.cases.enough and not (scripted and labelled.tasks):
             cases = CaseExam.within(self.budget, labelled.cases, trials.runner, *limits)
         if labelled.tasks and trials.environment:
             how: Json = {"repeats": trials.repeats, "max_steps": trials.max_steps}
@@ -164,15 +176,20 @@ class _Run:
         assumed = self.proposal.assumes_precedents and "precedents" in self._kinds()
         if first:
             yield "precedents", candidates.precedents(bench, [PRECEDENTS])
+        if first and self.proposal.redesign:
+            yield "wording", candidates.wording(bench, self.proposal)
         yield (
             "layout",
             candidates.layouts(bench, PRECEDENTS if assumed else None, whole_tasks=tasks),
         )
-        if not tasks:
+        if tasks:
+            yield "team", candidates.team(bench)
+        else:
             yield "merges", candidates.merges_at_once(bench, suggestions)
             yield "k", candidates.top_k_sizes(bench)
             yield "precedents", candidates.precedents(bench, _OTHER_COUNTS)
-            yield "wording", candidates.sources_words(bench)
+            if not self.proposal.redesign:
+                yield "wording", candidates.wording(bench, self.proposal)
             yield "names", candidates.names(bench)
             yield "merges", candidates.merges(bench, suggestions)
 

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field, replace
 from time import perf_counter
 from typing import Any
 
-from toolhone.agent import Agent, AgentRun, Conversation, Limits, RunFailed, Scope
+from toolhone.agent import Agent, AgentRun, Limits, Scope
 from toolhone.core import Catalog, Invocation, Proceed, ToolResult, ToolSpec, rent
 from toolhone.core.jsontext import Json, to_text
+from toolhone.core.names import portable
 from toolhone.core.secrets import redact
 from toolhone.core.tool import Stage
 from toolhone.evals.runner import charged, reported
@@ -20,10 +21,12 @@ from toolhone.evals.selectors import (
     is_message,
 )
 from toolhone.evals.tasks.task import Task
+from toolhone.layouts.code import RUN_SCRIPT
 from toolhone.models import Message, ModelError, Reply, Usage
 from toolhone.models.prompt_fit import DoesNotFit
 from toolhone.models.protocol import OnText
-from toolhone.teams.team import TeamRun
+from toolhone.teams import Supervisor, planned_team
+from toolhone.teams.team import Team, TeamRun
 from toolhone.usage.bill import Bill
 
 MEASURES = ("model_calls", "tool_calls", "tool_errors", "tokens", "bill", "seconds")
@@ -49,6 +52,8 @@ class Attempt:
     stops: list[str] = field(default_factory=list)
     """Why each turn that was cut short ended. Any of them fails the attempt."""
     transcript: list[Json] = field(default_factory=list)
+    ran: set[str] = field(default_factory=set)
+    """The operations that ran without an error."""
     faults: list[str] = field(default_factory=list)
     error: str | None = None
     """Why it could not be judged."""
@@ -83,14 +88,18 @@ class Attempt:
         self.note("call", to_text(arguments or {}), name=redact(name))
         self.note("result", result.text, failed=result.is_error)
 
-    def note_messages(self, messages: Sequence[Message], tools: Catalog) -> None:
+    def note_messages(
+        self, messages: Sequence[Message], tools: Catalog, agents: Sequence[Agent]
+    ) -> None:
+        passing = (RUN_SCRIPT, *(portable(agent.name) for agent in agents))
         for message, following in zip(messages, [*messages[1:], None], strict=False):
             if message.text and message.role != "user":
                 self.note(message.role, message.text)
             results = following.tool_results if following else ()
             for call, result in zip(message.calls, results, strict=False):
                 tool = tools.get(call.name)
-                self.note_call(call.name, call.arguments, result, not (tool and tool.delegates))
+                passes_on = tool.delegates if tool else call.name.endswith(passing)
+                self.note_call(call.name, call.arguments, result, not passes_on)
 
     def spend(self, model_calls: int, used: Usage, cost: tuple[float, int]) -> None:
         self.model_calls = (self.model_calls or 0) + model_calls
@@ -105,19 +114,24 @@ async def by_model(
 ) -> None:
     """Raises ModelError, and DoesNotFit only if not even the first prompt fits."""
     model = _Asked(selector, attempt, bill)
-    agent = Agent(model, tools, system=selector.system, limits=Limits(turns=steps))
-    conversation = Conversation()
+    limits = Limits(turns=steps)
+    if tools.team is None:
+        alone = Agent(model, tools, system=selector.system, limits=limits)
+        team: Team = Supervisor(alone, [])
+    else:
+        team = planned_team(model, tools, system=selector.system, limits=limits)
+    run, noted = None, dict[str, int]()
     for turn in attempt.task.turns:
         attempt.note("user", turn.query)
         model.must_call = selector.tool_choice == "required" and bool(turn.calls)
-        try:
-            run = await agent.arun(turn.query, conversation=conversation)
-        except RunFailed as failure:
-            run = failure.run
-        attempt.note_messages(run.conversation.messages[len(conversation.messages) :], tools)
+        run = await team.arun(turn.query, after=run)
+        for each in run.runs:
+            messages = each.conversation.messages
+            attempt.note_messages(messages[noted.get(each.agent, 0) :], tools, team.agents)
+            # Where the team keeps a history, an agent's next run begins with this one.
+            noted[each.agent] = 0 if isinstance(run.state, str) else len(messages)
         model.raise_outage()
-        _note_ending(attempt, run)
-        conversation = run.conversation
+        _note_ending(attempt, run.runs[-1] if tools.team is None else run)
 
 
 def _note_ending(attempt: Attempt, run: AgentRun | TeamRun) -> None:
@@ -207,6 +221,7 @@ class _Watch:
 
     async def __call__(self, invocation: Invocation, proceed: Proceed) -> ToolResult:
         result, parent = await proceed(invocation), invocation.parent
+        self.attempt.ran.update(() if result.is_error else [invocation.name])
         if parent.tool.delegates if parent else not self.only_nested:
             work = not invocation.tool.delegates
             self.attempt.note_call(invocation.name, invocation.arguments, result, work)

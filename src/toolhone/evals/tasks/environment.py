@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any
 
 from toolhone.core import Catalog, Tool, ToolResult
+from toolhone.core.catalog import TeamPlan
 from toolhone.core.errors import InputError, ToolError
 from toolhone.core.jsontext import Json
 from toolhone.core.loops import OneThread, in_thread
@@ -109,6 +110,7 @@ class Subject:
         precedents: How many to show, in place of the plan's number.
         solved: Requests to show them from, for a catalog that has none.
         unplanned: The operations of sources that were given beside the plan.
+        team: In place of the plan's.
     """
 
     sources: Catalog | None = None
@@ -117,6 +119,7 @@ class Subject:
     precedents: int | None = None
     solved: Sequence[Case] = ()
     unplanned: frozenset[str] = frozenset()
+    team: TeamPlan | None = None
 
     @classmethod
     def load(
@@ -196,7 +199,7 @@ class Subject:
             catalog = catalog.replace(examples=examples, precedents=precedents, original=original)
         if self.precedents is not None:
             catalog = catalog.replace(layout=replace(catalog.layout, precedents=self.precedents))
-        return catalog
+        return catalog.replace(team=self.team) if self.team else catalog
 
     def _curated(self, plan: Plan, original: Catalog) -> Catalog:
         if not self.unplanned:

@@ -8,12 +8,14 @@ from os import PathLike
 from time import perf_counter
 from typing import Any, TypeVar
 
+from toolhone.compose.result_types import learn_types
 from toolhone.core import Catalog
 from toolhone.core.errors import InputError
+from toolhone.core.jsontext import Json
 from toolhone.core.loops import in_own_thread
 from toolhone.core.secrets import redact
 from toolhone.evals.cases import MIN_TEST_CASES, Case
-from toolhone.evals.evaluation import CURRENT, as_run, default_layouts, laid_out
+from toolhone.evals.evaluation import CURRENT, TEAM, as_run, default_layouts, laid_out
 from toolhone.evals.runner import FAILURES_BEFORE_GIVING_UP, Runner
 from toolhone.evals.selectors import Crash, FunctionSelector, ModelSelector
 from toolhone.evals.tasks.attempt import Attempt, by_function, by_model, watched
@@ -29,6 +31,7 @@ from toolhone.evals.tasks.task import Task
 from toolhone.layouts import present
 from toolhone.models import ModelError
 from toolhone.models.prompt_fit import DoesNotFit
+from toolhone.plan.mentions import stale_mentions, stale_warnings
 from toolhone.runtime import ranks
 from toolhone.search.finder import finder_of, share_finder
 from toolhone.usage.bill import Bill
@@ -90,6 +93,18 @@ async def evaluate_tasks(
     idle = [task.id for task in tasks if job.goals[task].idle]
     prices = runner.bill().prices.to_json()
     return TaskEvaluation(agent.name, len(tasks), repeats, sides, idle, warnings, catalog, prices)
+
+
+async def result_types(
+    tasks: Sequence[Task], environment: MakeEnvironment, sources: Catalog
+) -> dict[str, Json]:
+    """The shapes of what the tasks' own calls return, for a script's stubs."""
+    results: list[tuple[str, str]] = []
+    for task in tasks:
+        async with fresh_environment(environment, task) as made:
+            results += (await replay(made, Subject(sources))).results
+    known = ((sources[name].spec.name, text) for name, text in results if name in sources)
+    return learn_types(known, sources.result_types)
 
 
 @dataclass
@@ -173,7 +188,8 @@ class _Job:
             wrong = differences(self.goals[task].state, await environment.state())
         # An agent that crashed or ran out of steps has failed, whatever state it left.
         unsaid = [] if attempt.stops else task.unsaid(attempt.answers)
-        attempt.faults = [*attempt.stops, *wrong]
+        unrun = [f"{name} did not run" for name in task.needs if name not in attempt.ran]
+        attempt.faults = [*attempt.stops, *wrong, *unrun]
         attempt.faults += [redact(f"The answer does not hold '{text}'") for text in unsaid]
         if wrong and task not in self.confirmed:
             await self._confirm(task)
@@ -202,6 +218,7 @@ class _Job:
             catalog = laid_out(original, "top-k", self.k)
         else:
             catalog = laid_out(self.subject.bound(*binding), layout, self.k)
+        catalog = catalog if layout == TEAM else catalog.replace(team=None)
         catalog = watched(catalog, attempt, only_nested=isinstance(self.agent, ModelSelector))
         if ranks(catalog):
             # A running agent has its index, so building one is no part of a task's time.
@@ -256,6 +273,8 @@ def _cautions(job: _Job, catalog: Catalog, lacking: Sequence[str]) -> Iterator[s
             f"A task's own call fails in {len(failed)} of {len(tasks)} tasks. "
             f"In '{name}', {complaint:.300}"
         )
+    if isinstance(agent, ModelSelector):
+        yield from stale_warnings(stale_mentions(agent.system or "", catalog))
     if lacking:
         yield (
             f"The environment lacks {len(lacking)} of the sources' tools, such as {lacking[0]}. "

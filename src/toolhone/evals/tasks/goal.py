@@ -1,6 +1,6 @@
 """The state that a task should leave, found by replaying its calls."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -20,6 +20,7 @@ _ABSENT = object()
 class Goal:
     """
     Attributes:
+        results: Each of the task's own calls that worked, by name, with the text of its result.
         idle: Doing nothing would pass.
         complaint: What the first of the task's own calls that failed said.
         unjudged: Why no attempt can be judged, if so.
@@ -29,12 +30,13 @@ class Goal:
     idle: bool = False
     complaint: str | None = None
     unjudged: str | None = None
+    results: Sequence[tuple[str, str]] = ()
 
 
 async def replay(environment: Environment, subject: Subject) -> Goal:
     """Run the task's own calls, on the tools as they are before any plan."""
     task, own = environment.task, environment.catalog.uncurated
-    start, complaint = await environment.state(), None
+    start, complaint, results = await environment.state(), None, []
     for name, arguments in (call for turn in task.turns for call in turn.calls):
         tools = own
         if name not in own:
@@ -46,11 +48,13 @@ async def replay(environment: Environment, subject: Subject) -> Goal:
             return Goal(None, unjudged=redact(f"Its own call cannot be replayed. {result.text}"))
         if result.is_error:
             complaint = complaint or redact(f"{name}: {result.text}")
+        else:
+            results.append((name, result.text))
     state = await environment.state()
-    idle = not differences(state, start) and not task.unsaid([""] * len(task.turns))
+    idle = not (differences(state, start) or task.needs or task.unsaid([""] * len(task.turns)))
     if idle and complaint:  # the call that failed may be the one that was to change something
         return Goal(None, unjudged=f"Its own call failed, and left nothing to check. {complaint}")
-    return Goal(state, idle, complaint)
+    return Goal(state, idle, complaint, results=results)
 
 
 def differences(expected: Any, found: Any) -> list[str]:

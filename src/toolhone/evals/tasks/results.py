@@ -1,8 +1,9 @@
 """The attempts of each layout summed up, and two layouts compared task by task."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 from statistics import fmean
 
 from toolhone.core import Catalog
@@ -10,6 +11,7 @@ from toolhone.core.jsontext import Json
 from toolhone.evals.scores import (
     MOST_ERRORS,
     Comparison,
+    Confusion,
     Verdict,
     mean_interval,
     paired_test,
@@ -38,6 +40,15 @@ class TaskSide:
     def mean(self, measure: str) -> float | None:
         values = self.by_task(measure).values()
         return fmean(values) if values else None
+
+    @property
+    def confusions(self) -> list[Confusion]:
+        """What ran in place of a task's own calls, in the attempts that failed."""
+        pairs = Counter[tuple[str, str]]()
+        for attempt in (each for each in self.attempts if each.faults):
+            own = {name for turn in attempt.task.turns for name, _ in turn.calls}
+            pairs.update(product(sorted(own - attempt.ran), sorted(attempt.ran - own)))
+        return [Confusion(*pair, times) for pair, times in pairs.most_common()]
 
     def by_task(self, measure: str) -> dict[str, float]:
         """A mean for each task. Its repeats are not independent evidence, so it counts once."""

@@ -46,6 +46,8 @@ class Task:
     row: Row = field(repr=False)
     answer: tuple[str, ...] = ()
     split: Split | None = None
+    needs: tuple[str, ...] = ()
+    """Operations that must have run, for a task whose state cannot be seen."""
 
     @cached_property
     def case(self) -> Case:

@@ -15,10 +15,9 @@ from toolhone.core.tool import Tool
 from toolhone.plan.edits import Merge
 from toolhone.plan.merging.member import Member
 from toolhone.plan.merging.parameters import by_reference, pooled_parameters, shared_parameter
-from toolhone.plan.merging.wording import description_of, language_for, takers, value_lines
+from toolhone.plan.merging.wording import description_of, language_for, value_lines
 from toolhone.schema.aliases import rename_keys, restore_keys
 from toolhone.schema.validate import expected_shape
-from toolhone.text.language import Language
 from toolhone.text.sentences import followed_by
 
 
@@ -38,10 +37,10 @@ def merged_spec(edit: Merge, members: Sequence[Member], default: str | None) -> 
     common, lines = value_lines(edit, members)
     values = [member.value for member in members]
     description = followed_by(description_of(edit, values, language), common)
-    in_description = edit.style == "description" or not edit.description
+    in_description = bool(lines) and (edit.style == "description" or not edit.description)
     properties = {edit.selector: _selector(edit, members, default, "" if in_description else lines)}
     for name, schemas in uses.items():
-        properties[name] = _parameter(edit, name, schemas, members, language)
+        properties[name] = shared_parameter(schemas, edit.parameters.get(name), language)
     schema: Json = {"type": "object", "properties": properties}
     if required := required if default else [edit.selector, *required]:
         schema["required"] = required
@@ -67,27 +66,18 @@ def _selector(edit: Merge, members: Sequence[Member], default: str | None, lines
     return selector | ({"description": lines} if lines else {})
 
 
-def _parameter(
-    edit: Merge, name: str, schemas: dict[str, Any], members: Sequence[Member], language: Language
-) -> Json:
-    """One parameter, from its schema for each selector value that takes it."""
-    parameter = shared_parameter(schemas, edit.parameters.get(name), language)
-    note = parameter.get("description", "")
-    who = takers(name, members, language, explained=bool(note))
-    return parameter | {"description": followed_by(note, who)}
-
-
 class MergedTool(Router):
     """Several operations behind one name. `tools` has one for each selector value on offer."""
 
     def __init__(self, edit: Merge, tools: Mapping[str, Tool]) -> None:
         self.edit = edit
         self._members = {value: Member.of(edit, value, tool) for value, tool in tools.items()}
-        # Under a member's own name, a call without the selector is a call to that member.
+        default = edit.default if edit.default in tools else None
+        # Whoever knew a member by this name gives no selector. A model is always asked for one.
         namesake = next((v for v, name in edit.members.items() if name == edit.merge), None)
-        default = namesake or edit.default
-        self._default = default if default in tools else None
-        self.spec = merged_spec(edit, list(self._members.values()), self._default)
+        self._default = namesake if namesake in tools else None if namesake else default
+        shown = default if default == self._default else None
+        self.spec = merged_spec(edit, list(self._members.values()), shown)
         sources = {tool.source for tool in tools.values()}
         self.source = sources.pop() if len(sources) == 1 else ""
 

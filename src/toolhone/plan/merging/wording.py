@@ -1,4 +1,4 @@
-"""The text that explains a merged tool's values and parameters, in whole sentences."""
+"""The text that explains a merged tool's values and parameters. Nothing is said twice."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -8,6 +8,7 @@ from toolhone.plan.edits import Merge
 from toolhone.plan.merging.member import Member
 from toolhone.text.language import Language, language_of
 from toolhone.text.sentences import closed, constrains, sentences_of
+from toolhone.text.vocabulary import PAGING_WORDS, SEARCH_TEXT_WORDS
 from toolhone.text.words import terms
 
 
@@ -35,35 +36,47 @@ def description_of(edit: Merge, values: Sequence[str], language: Language) -> st
 
 
 def value_lines(edit: Merge, members: Sequence[Member]) -> ValueLines:
+    """Such as `assign(assignee?): set the assignee`. A value that speaks for itself has none."""
     said = {member.value: _explanation(edit, member) for member in members}
     common = _common([own[1:] for own in said.values()]) if len(said) > 1 else []
-    lines = (
-        " ".join([f"{value}:", first, *(each for each in rest if each not in common)])
-        for value, (first, *rest) in said.items()
-    )
+    # The schema already shows a parameter that every value takes alike.
+    everyones = set.intersection(*(set(_taken(member).values()) for member in members))
+    lines = []
+    for member in members:
+        own = said[member.value]
+        text = " ".join([*own[:1], *(each for each in own[1:] if each not in common)])
+        meanings = _meanings(edit, member, text)
+        taken = ", ".join(
+            f"{shown}: {meanings[name]}" if name in meanings else shown
+            for name, shown in _taken(member).items()
+            if shown not in everyones or name in meanings
+        )
+        if taken or text:
+            lines.append(member.value + (taken and f"({taken})") + (text and f": {text}"))
     return ValueLines(" ".join(common), "\n".join(lines))
 
 
 def _explanation(edit: Merge, member: Member) -> list[str]:
-    text = edit.explain.get(member.value, member.tool.spec.description)
-    name = " ".join(split_words(member.tool.original_name)).capitalize()
-    return [closed(sentence) for sentence in sentences_of(text) or [name]]
+    if member.value in edit.explain:
+        return sentences_of(edit.explain[member.value])
+    return [closed(sentence) for sentence in sentences_of(member.tool.spec.description)]
 
 
-def takers(parameter: str, members: Sequence[Member], language: Language, explained: bool) -> str:
-    """Which values need the parameter and which may have it, if the schema cannot show that."""
-    words = language.sentences
-    taking = [member for member in members if parameter in member.parameters]
-    needing = [member.value for member in taking if parameter in member.required]
-    others = [member.value for member in taking if parameter not in member.required]
-    if len(needing) == len(members):
-        return "" if explained else words.always_required
-    if len(others) == len(members):
-        return "" if explained else words.always_optional
-    if not others and len(needing) > 2 * (len(members) - len(needing)):
-        return words.required_but.format(", ".join(m.value for m in members if m not in taking))
-    said = ((words.required, needing), (words.optional, others))
-    return " ".join(sentence.format(", ".join(values)) for sentence, values in said if values)
+def _taken(member: Member) -> dict[str, str]:
+    return {name: name if name in member.required else f"{name}?" for name in member.parameters}
+
+
+def _meanings(edit: Merge, member: Member, text: str) -> dict[str, str]:
+    """The old name of each renamed parameter that said more than is said now, such as "id"."""
+    meanings = {}
+    for old, new in member.renamed.items():
+        schema = member.parameters[new]
+        own = schema.get("description", "") if isinstance(schema, dict) else ""
+        said = terms(f"{new} {member.value} {text} {edit.parameters.get(new, own)}")
+        words = (w for w in split_words(old) if w not in SEARCH_TEXT_WORDS | PAGING_WORDS)
+        if not set(terms(" ".join(words))).issubset(said):
+            meanings[new] = old
+    return meanings
 
 
 def joined_notes(notes: Mapping[str, str], language: Language) -> str:

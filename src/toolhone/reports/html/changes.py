@@ -37,6 +37,8 @@ class Change(NamedTuple):
     diff: list[Run]
     """Of the description. Empty unless the tool has one origin."""
     parameter_diffs: dict[str, list[Run]]
+    notes: dict[str, str]
+    """Each parameter's, as it is now."""
 
     @property
     def tokens_before(self) -> int:
@@ -46,6 +48,12 @@ class Change(NamedTuple):
     def moved(self) -> bool:
         """Whether an allowlist that holds the old names needs an update."""
         return [origin.name for origin in self.origins] != [self.name]
+
+    @property
+    def rewritten(self) -> bool:
+        """Whether so little is the same that marking the differences would be harder to read."""
+        sizes = [(run.kind == "same", len(run.text)) for run in self.diff]
+        return 2 * sum(size for same, size in sizes if same) < sum(size for _, size in sizes)
 
     @property
     def reworded(self) -> bool:
@@ -73,7 +81,8 @@ def _change(tool: Tool, origins: list[Origin]) -> Change:
             texts = [_parameter_text(each, name) for each in (origins[0].spec, spec)]
             if _differs(runs := word_diff(*texts)):
                 parameters[name] = runs
-    return Change(spec.name, spec.description, rent([spec]), origins, diff, parameters)
+    notes = {name: note for name in spec.parameters if (note := _parameter_text(spec, name))}
+    return Change(spec.name, spec.description, rent([spec]), origins, diff, parameters, notes)
 
 
 def _parameter_text(spec: ToolSpec, name: str) -> str:

@@ -1,4 +1,4 @@
-"""Divides a catalog into domains: by source, by service within one, or else by likeness."""
+"""Divides a catalog into domains: by source or service, by what tools act on, or by likeness."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -10,6 +10,7 @@ from toolhone.core import Catalog
 from toolhone.core.catalog import fits
 from toolhone.core.errors import InputError, did_you_mean
 from toolhone.core.names import portable
+from toolhone.core.router import operations_of
 from toolhone.families.profile import Profile, profiles_of
 from toolhone.families.similarity import Floats, Point, Weights, likeness_matrix, points_of
 from toolhone.search.embedder import default_embedder
@@ -23,6 +24,9 @@ _ONE_DOMAIN, _ONE_DOMAIN_BY_WORDS = 0.12, 0.04
 _MOST_GROUPS = 8
 _SERVICES_COVER = 0.8
 _SMALLEST_SHARE = 0.1
+_SMALLEST_DOMAIN = 3
+_THINGS_COVER = 0.6
+_FEW = 15
 
 
 class Domains:
@@ -35,11 +39,13 @@ class Domains:
         self._points = points_of(self._profiles, embedder, _DOMAIN)
         self._floor = _ONE_DOMAIN if embedder else _ONE_DOMAIN_BY_WORDS
 
-    def divide(self, linked: Iterable[tuple[str, str]]) -> Groups:
-        """Within one source, tools that are `linked` by their data stay together."""
+    def divide(self, linked: Iterable[tuple[str, str]] = ()) -> Groups:
+        """Where names do not tell things apart, tools that are `linked` by data stay together."""
         parts = _by_origin(self._profiles)
+        if len(parts) == 1 and (things := self._by_thing()):
+            parts = things
         # A prefix on every name is the author's word that the tools are one product.
-        if len(parts) == 1 and not self._profiles[0].namespace:
+        elif len(parts) == 1 and not self._profiles[0].namespace:
             pairs = [(self._places[one], self._places[other]) for one, other in linked]
             parts = _components(len(self._points), [*pairs, *_in_one_context(self._profiles)])
             parts = self._joined(parts, lambda likeness, _: likeness >= self._floor)
@@ -51,6 +57,19 @@ class Domains:
             name = f"{name}_{len(groups) + 1}" if name in groups else name
             groups[name] = [self._profiles[place].name for place in part]
         return groups
+
+    def _by_thing(self) -> list[list[int]]:
+        """If most tools act on one of several things, such as invoices. The rest join them."""
+        sizes = Counter(thing for profile in self._profiles for thing in profile.things)
+        homes: dict[str, list[int]] = defaultdict(list)
+        for place, profile in enumerate(self._profiles):
+            named = [stem for stem in profile.nouns if stem in profile.things] or [*profile.keys]
+            homes[max(named, key=lambda stem: sizes[stem], default="")].append(place)
+        parts = [own for thing, own in homes.items() if thing and len(own) >= _SMALLEST_DOMAIN]
+        placed = {place for part in parts for place in part}
+        if len(parts) < 2 or len(placed) < max(_FEW, _THINGS_COVER * len(self._profiles)):
+            return []
+        return self._adopting(parts, [[at] for at in range(len(self._points)) if at not in placed])
 
     def likeness(self, groups: Groups) -> tuple[float | None, float | None]:
         """The mean likeness of two tools in one group, and of two in different ones."""
@@ -94,12 +113,22 @@ class Domains:
         """A few odd tools of a large catalog are no domain. They join the nearest that is."""
         least = _SMALLEST_SHARE * len(self._points)
         large = [part for part in parts if len(part) >= least]
-        if not large:
-            return parts
-        homes = list(map(self._sum, large))
-        for part in [part for part in parts if len(part) < least]:
-            large[int(np.argmax(list(map(self._sum(part).likeness, homes))))] += part
-        return large
+        strays = [part for part in parts if len(part) < least]
+        return self._adopting(large, strays) if large else parts
+
+    def _adopting(self, parts: list[list[int]], strays: list[list[int]]) -> list[list[int]]:
+        homes = list(map(self._sum, parts))
+        for stray in strays:
+            parts[int(np.argmax(list(map(self._sum(stray).likeness, homes))))] += stray
+        return parts
+
+
+def operations_in(catalog: Catalog, groups: Groups) -> Groups:
+    """The same groups, by the names that their tools' operations have in a plan."""
+    return {
+        group: [each.spec.name for name in names for each in operations_of(catalog[name])]
+        for group, names in groups.items()
+    }
 
 
 def given_groups(catalog: Catalog, patterns: Mapping[str, Sequence[str]]) -> Groups:

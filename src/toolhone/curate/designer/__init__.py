@@ -1,0 +1,1 @@
+"""Has a model design the whole catalog, and holds its answer to our checks."""
