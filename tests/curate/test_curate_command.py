@@ -5,6 +5,7 @@ from pathlib import Path
 from toolhone import load
 from toolhone.evals import read_cases, split_cases
 from toolhone.plan import read_plan
+from toolhone.usage.masking import masked
 
 
 def shown(result):
@@ -88,7 +89,7 @@ def test_magallanes_shrinks_and_its_test_split_stays_out_of_the_plan(cli, repo, 
 
     splits = split_cases(read_cases(cases, load(tools)))
     examples = {query for queries in read_plan(plan).examples.values() for query in queries}
-    assert examples and examples <= {case.query for case in splits.train}
+    assert examples and examples <= {masked(case.query) for case in splits.train}
 
 
 def test_merged_tools_of_real_servers_do_their_work(cli, hotel, real_server, call_by_route):

@@ -15,7 +15,7 @@ from toolhone.curate.revise import is_designed
 from toolhone.curate.settings import Settings
 from toolhone.curate.tidying import tidied
 from toolhone.evals import Case, examples_from
-from toolhone.evals.cases import Splits, precedents_from
+from toolhone.evals.cases import FROM_A_TASK, Splits, precedents_from
 from toolhone.evals.evaluation import Evaluation
 from toolhone.evals.scores import Confusion
 from toolhone.families.grouping import Kinship
@@ -234,7 +234,9 @@ def with_solved(plan: Plan, catalog: Catalog, splits: Splits) -> Plan:
 
 
 def _without_personal_values(case: Case, catalog: Catalog) -> Case:
-    calls = [(call.operation, dict(call.accepted)) for call in case.arguments]
+    """A task's arguments are one user's data. A case's are its author's choice of an example."""
+    own = case.arguments if case.labels == FROM_A_TASK else ()
+    calls = [(call.operation, dict(call.accepted)) for call in own]
     return replace(case, query=masked(case.query, calls, catalog))
 
 

@@ -20,6 +20,7 @@ Split = Literal["train", "dev", "test"]
 SPLITS: tuple[Split, ...] = ("train", "dev", "test")
 CASES_VERSION = 1
 DRAFTED = "model-labelled, drafted from descriptions"
+FROM_A_TASK = "a task's own calls"
 
 _TRAIN_SHARE = 0.5
 _DEV_SHARE = 0.2

@@ -14,7 +14,7 @@ from toolhone.core.errors import ArgumentError, InputError
 from toolhone.core.jsontext import Json
 from toolhone.core.names import without_accents
 from toolhone.evals.case_files import Row, check_version, operation_named, split_named
-from toolhone.evals.cases import Case, ExpectedCall, Split, chosen_cases, split_cases
+from toolhone.evals.cases import FROM_A_TASK, Case, ExpectedCall, Split, chosen_cases, split_cases
 from toolhone.files.document import find_key, read_document
 from toolhone.text.words import key_words
 
@@ -195,5 +195,5 @@ def solved_requests(tasks: Sequence[Task], catalog: Catalog | None) -> list[Case
                     ExpectedCall(name, {key: [value] for key, value in arguments.items()})
                     for name, (_, arguments) in zip(names, turn.calls, strict=True)
                 )
-                cases.append(Case(turn.query, steps, arguments=tuple(values), split="train"))
+                cases.append(Case(turn.query, steps, arguments=tuple(values), labels=FROM_A_TASK))
     return cases
