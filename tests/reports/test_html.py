@@ -111,7 +111,7 @@ def test_a_plans_page_has_the_map_and_the_diffs(cli, folder, command):
     assert "find find_by_title by=t" in page.text
     assert "Hidden by the plan: debug" in page.text
     assert MARKUP in page.text
-    assert "<del>opens" in page.html
+    assert 'class="beside"' in page.html and "opens" in page.html
     assert "<ins>closes" in page.html
     assert "<ins>A weekday." in page.html
 

@@ -70,9 +70,11 @@ class Wording:
         language = language_of(member.name for member in self.members)
         named = all(stem_of(subject[-1]) in member.nouns for member in self.members)
         if len(self.members) == 2:
-            listing, owner = split_words(language.listed(self.values)), subject if named else []
-            noun = [*listing, *owner] if language.head_first else [*owner, *listing]
-        elif self.several or named:
+            own = split_words(self.values[0])
+            at = first.words.index(own[0]) if own else 0
+            listing = split_words(language.listed(self.values))
+            return [*first.words[:at], *listing, *first.words[at + len(own) :]]
+        if self.several or named:
             details = language.details
             noun = [details, *subject] if language.head_first else [*subject, details]
         elif first.action in language.prepositions:
