@@ -33,6 +33,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     debug = "--debug" in words
     try:
+        if argv is None and words[:1] == ["serve"]:
+            from toolhone.cli.front import hand_over
+
+            hand_over(words)
         args = _parser(words).parse_args(words)
         from toolhone.cli.process import run_command
 

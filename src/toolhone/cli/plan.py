@@ -44,7 +44,7 @@ def configure(parser: ArgumentParser) -> None:
     add_skip(accept)
 
     for name, summary in (
-        ("entry", "print the gateway's entry for a client's config"),
+        ("entry", "print the entries that put the plan in a client's config"),
         ("eject", "print the plan's servers as a client's config"),
     ):
         command = action(name, summary, None)
@@ -55,6 +55,9 @@ def configure(parser: ArgumentParser) -> None:
             action="store_true",
             help="for your own config: full paths, not paths from the current folder",
         )
+        if name == "entry":
+            explanation = "one entry for all the servers, which changes their tools' names"
+            command.add_argument("--single", action="store_true", help=explanation)
 
 
 def run(args: Namespace) -> int:
@@ -76,12 +79,15 @@ def _print_config(args: Namespace) -> int:
 
     from toolhone.reports.terminal import note
     from toolhone.serving.ejection import eject
-    from toolhone.serving.entries import gateway_entry, shared_folder
+    from toolhone.serving.entries import gateway_entries, shared_folder
     from toolhone.sources.find import plan_file
 
     plan = plan_file(Path(args.plan)).path
-    write = eject if args.config == "eject" else gateway_entry
-    config = write(plan, CLIENTS[args.client], None if args.user else shared_folder(plan))
+    client, project = CLIENTS[args.client], None if args.user else shared_folder(plan)
+    if args.config == "eject":
+        config = eject(plan, client, project)
+    else:
+        config = gateway_entries(plan, client, project, single=args.single)
     sys.stdout.buffer.write(f"{config.dumps()}\n".encode())  # a config is UTF-8 in any locale
     sys.stdout.flush()
     for line in (*config.notes, *config.unkept):

@@ -1,15 +1,16 @@
 """toolhone serve: the catalog as an MCP server."""
 
-import logging
 import math
 import os
 import re
+import socket
+import stat
 import threading
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from toolhone.cli.options import (
@@ -19,25 +20,30 @@ from toolhone.cli.options import (
     policy_from,
     trace_middleware,
 )
+from toolhone.clients import CLIENTS
 from toolhone.core.errors import InputError
-from toolhone.layouts import kind_named, kinds
-from toolhone.mcp.config import DEFAULT_CALL_TIMEOUT
+from toolhone.layouts import kinds
 
 if TYPE_CHECKING:
-    from toolhone.core import Catalog, ToolSpec
     from toolhone.core.tool import Middleware
-    from toolhone.mcp.gateway.catalog import Connect, ProfileName
     from toolhone.mcp.gateway.http import HttpOptions, Token
-    from toolhone.plan.lock import Lock
 
 _EXIT_SECONDS = 0.5
 _TOKEN = "TOOLHONE_TOKEN"
 
-logger = logging.getLogger("toolhone")
-
 
 def configure(parser: ArgumentParser) -> None:
     add_sources(parser)
+    parser.add_argument(
+        "--source",
+        metavar="NAME",
+        help="serve only this source, as one of the entries that 'toolhone plan entry' prints",
+    )
+    parser.add_argument(
+        "--client",
+        choices=CLIENTS,
+        help="whose rules to keep in force (default: the client that connects)",
+    )
     parser.add_argument(
         "--layout",
         choices=[kind.name for kind in kinds() if not kind.per_request],
@@ -47,10 +53,9 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--timeout",
         type=_seconds,
-        default=DEFAULT_CALL_TIMEOUT,
         metavar="SECONDS",
         help="how long a call may go without an answer or progress, unless its server's entry "
-        "says otherwise (default: %(default)g)",
+        "says otherwise (default: as long as the client waits, else 60)",
     )
     parser.add_argument(
         "--http", type=int, metavar="PORT", help="serve Streamable HTTP at /mcp instead of stdio"
@@ -81,18 +86,32 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--otel",
         action="store_true",
-        help="export spans by OTLP over HTTP, as the standard OTEL_* variables say",
+        help="export spans as the standard OTEL_* variables say",
     )
 
 
 def run(args: Namespace) -> int:
+    from toolhone.cli.front import LISTENER, client_process
     from toolhone.mcp.gateway.run import serve
+    from toolhone.mcp.gateway.setup import Part
+    from toolhone.serving.setup import Options, PlanSetup
 
-    http = _http(args)
+    http, listener = _http(args), os.environ.pop(LISTENER, None)
     profiles = [token.profile for token in http.tokens] if http and http.tokens else [args.profile]
-    with _tracing(args) as tracing:
-        read = partial(_Setup, args, profiles, tracing)
-        serve(read, profile=args.profile, http=http, timeout=args.timeout)
+    options = Options(args.sources, args.skip_source, profiles, args.layout, policy_from(args))
+    options.timeout, options.client = args.timeout, CLIENTS.get(args.client)
+    if http is None:
+        options.folder, options.flags = Path.cwd(), client_process(["serve", args.sources[0]])[1]
+        _enter_project(args.sources[0])
+    with _tracing(args) as options.middleware:
+        serve(
+            partial(PlanSetup, options),
+            Part(args.profile, args.source),
+            http=http,
+            fronts=socket.socket(fileno=int(listener)) if listener else None,
+            on_greeting=partial(setattr, options, "greeting"),
+            on_flags=partial(setattr, options, "flags"),
+        )
     # A thread that a tool left behind must not keep the process alive.
     leave = threading.Timer(_EXIT_SECONDS, os._exit, [0])
     leave.daemon = True
@@ -100,81 +119,15 @@ def run(args: Namespace) -> int:
     return 0
 
 
-class _Setup:
-    """The gateway's `Setup`: the command's sources as they are on disk now, and its options."""
-
-    def __init__(
-        self, args: Namespace, profiles: "Iterable[ProfileName]", tracing: "Sequence[Middleware]"
-    ) -> None:
-        from toolhone.plan.lock import lock_path, read_lock
-        from toolhone.sources.loader import Loading
-
-        self._args, self._tracing = args, tracing
-        self._loadings = {
-            profile: Loading(args.sources, args.skip_source, strict=False, profile=profile)
-            for profile in dict.fromkeys(profiles)
-        }
-        found = (each for loading in self._loadings.values() for each in loading.plans)
-        plans = {each.path: each.plan for each in found}
-        self.files = [file for path in plans for file in (path, lock_path(path))]
-        self._locks: list[Lock] = []
-        self._holding: list[Lock] = []
-        self.sections: dict[str, list[object]] = {}
-        for plan in plans.values():
-            try:
-                self._locks += (locks := list(filter(None, [read_lock(plan)])))
-                self._holding += locks if plan.new_tools == "hold" else ()
-            except InputError as error:  # The plan alone decides what is served.
-                logger.warning("Tools are listed only once their servers start: %s", error)
-            for key, value in plan.to_document().items():
-                self.sections.setdefault(key, []).append(value)
-        self.sections["the lock"] = [
-            (lock.instructions, [tool.spec for tool in lock.operations.values()])
-            for lock in self._locks
-        ]
-
-    def locked(self, source: str) -> "Sequence[ToolSpec] | None":
-        known = (lock.specs_of(source) for lock in self._locks)
-        return next((specs for specs in known if specs is not None), None)
-
-    def instructions(self, source: str) -> str:
-        return next(filter(None, (lock.instructions.get(source) for lock in self._locks)), "")
-
-    def holds(self, source: str) -> bool:
-        return any(lock.specs_of(source) for lock in self._holding)
-
-    async def load(self, profile: "ProfileName", connect: "Connect") -> "Catalog":
-        return await self._loadings[profile].finish(connect)
-
-    def idle_rules(self, catalogs: "Sequence[Catalog]") -> dict[str, list[str]]:
-        from toolhone.execution.policy import idle_rules
-
-        def idle(rule: str) -> list[str]:
-            sentences = [idle_rules(catalog, [rule]) for catalog in catalogs]
-            return sentences[0] if all(sentences) else []
-
-        rules = {"allow": self._args.allow, "deny": self._args.deny}
-        return {kind: [text for rule in rules[kind] for text in idle(rule)] for kind in rules}
-
-    def runnable(self, catalog: "Catalog") -> "Catalog":
-        from toolhone.plan.policy import warn_of_missing_hints
-        from toolhone.runtime import runnable
-
-        layout = replace(catalog.layout, kind=self._args.layout or catalog.layout.kind)
-        if kind_named(layout.kind).per_request:
-            logger.warning(
-                "The plan asks for top-k, which MCP cannot run: a server never sees the request. "
-                "It is served in the search layout, which is not what was measured. To measure "
-                "what is served, curate with --for mcp."
-            )
-        if kind_named(layout.kind).shows_all and layout.precedents:
-            logger.warning(
-                "The plan's precedents are not shown: an MCP server never sees the request. With "
-                "--layout search they come with each search's results."
-            )
-        catalog, policy = catalog.replace(layout=layout), policy_from(self._args)
-        warn_of_missing_hints(catalog, policy)
-        return runnable(catalog, policy=policy, middleware=self._tracing, apps=True).catalog
+def _enter_project(source: str) -> None:
+    """A client that is started in a subfolder finds the project's config, and stays there."""
+    if os.path.lexists(source) or not re.fullmatch(r"(?!/).*\.(ya?ml|json)", source):
+        return
+    for folder in Path.cwd().parents:
+        # In a folder that everyone can write to, such as /tmp, it could be anyone's.
+        if (folder / source).is_file() and not folder.stat().st_mode & stat.S_IWOTH:
+            os.chdir(folder)
+            return
 
 
 def _http(args: Namespace) -> "HttpOptions | None":

@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from toolhone.clients.client import Client, home_of, is_listed
 from toolhone.clients.config import Setting
@@ -29,6 +29,8 @@ class ClaudeCode(Client):
     greeting = "claude-code"
     prefix = "mcp__{}__"
     defers_tools = True
+    eager: ClassVar[Json] = {"_meta": {"anthropic/alwaysLoad": True}}
+    longest_result = 50_000
     patience = 100_000
     folder = ".claude"
     project_configs = (".mcp.json",)
@@ -37,6 +39,7 @@ class ClaudeCode(Client):
         ".claude/settings.local.json",
         ".claude/agents/**/*.md",
     )
+    busy_files = (".claude.json",)
     entry_keys = ("alwaysLoad",)
     has_defaults = True
     has_cwd = False

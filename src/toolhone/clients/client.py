@@ -25,9 +25,12 @@ class Client(Dialect):
         prefix: What it puts before a tool's name for its model, with `{}` for the server's.
         defers_tools: Its model gets a tool's definition only after searching for it.
         prompt_tokens: About how long its own prompt and tools are.
+        eager: What a tool's definition says so that it is not deferred.
+        longest_result: How many characters of a result it passes on to its model.
         most_tools: How many tools it takes, where a limit is known.
         folder: Its folder in a project.
         project_settings: Globs for the project's other files that hold rules.
+        busy_files: Those among them that it writes all the time.
         entry_keys: The keys of a server's entry that only the client acts on. Ours keep them.
         passes_environment: Whether its servers inherit the variables of its shell.
         looks_upwards: Started in a subfolder, it finds the project's config and stays there.
@@ -37,9 +40,12 @@ class Client(Dialect):
     prefix: ClassVar[str] = "mcp_{}_"
     defers_tools: ClassVar[bool] = False
     prompt_tokens: ClassVar[int] = 0
+    eager: ClassVar[Json] = {}
+    longest_result: ClassVar[int | None] = None
     most_tools: ClassVar[int | None] = None
     folder: ClassVar[str | None] = None
     project_settings: ClassVar[tuple[str, ...]] = ()
+    busy_files: ClassVar[tuple[str, ...]] = ()
     entry_keys: ClassVar[tuple[str, ...]] = ()
     passes_environment: ClassVar[bool] = True
     looks_upwards: ClassVar[bool] = False

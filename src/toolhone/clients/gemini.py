@@ -27,6 +27,7 @@ class Gemini(Client):
     title = "Gemini CLI"
     greeting = "gemini-cli"
     most_tools = 512
+    longest_result = 40_000
     patience = 600
     folder = ".gemini"
     project_configs = (".gemini/settings.json",)

@@ -30,6 +30,7 @@ class Opencode(Client):
     title = "opencode"
     greeting = "opencode"
     prefix = "{}_"
+    longest_result = 50_000
     patience = 60
     folder = ".opencode"
     project_configs = (*_CONFIGS, *(f".opencode/{name}" for name in _CONFIGS))

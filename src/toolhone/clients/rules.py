@@ -32,6 +32,11 @@ class Rule:
     server: str = "*"
     is_regex: bool = False
 
+    def __str__(self) -> str:
+        keys = ".".join(step for step in self.setting.steps if isinstance(step, str))
+        file = self.setting.document.path
+        return f"the rule '{keys}' in {file}" if keys else f"a rule in {file}"
+
     def matches(self, server: str, tool: str) -> bool:
         names = {tool, name_in_tools(tool)}
         if not self.is_regex:
@@ -41,6 +46,10 @@ class Rule:
             return any(re.search(self.pattern, each) for each in whole)
         except re.error:  # The client's dialect may well understand it.
             return True
+
+    def is_about(self, server: str) -> bool:
+        """Whether it may match some tool of that server."""
+        return "mcp" in self.pattern if self.is_regex else bool(self.globs(server))
 
     def covers(self, server: str) -> bool:
         """Whether it matches whatever a tool of that server is called."""

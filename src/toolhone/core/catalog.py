@@ -26,6 +26,7 @@ class Layout:
         precedents: How many solved requests are shown beside a new one.
         embedder: The model that ranks. By default it is chosen by the catalog's language.
         target: Where the plan is meant to run. An eval measures that form; hosts ignore it.
+        direct: The tools that a host lists beside the layout's own, each with the name to call.
     """
 
     kind: str = "flat"
@@ -34,6 +35,7 @@ class Layout:
     precedents: int = 0
     embedder: str | None = None
     target: Literal["agent", "mcp"] = "agent"
+    direct: Mapping[str, str] = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True)
@@ -120,6 +122,7 @@ class Catalog:
         reserved: The names that the plan has for operations. While one is withheld or away, a
             call to its name must not reach another source's namesake.
         team: How the plan would divide the tools among agents. Only `teams` reads it.
+        withheld: Why each operation that a model may know of is not here.
         result_types: The shapes that each operation's results were seen to have.
         failures: The sources that did not load.
         middleware: What every executor of this catalog applies, outermost first.
@@ -144,6 +147,7 @@ class Catalog:
         reserved: Iterable[str] = (),
         result_types: Mapping[str, Json] | None = None,
         team: TeamPlan | None = None,
+        withheld: Mapping[str, str] | None = None,
     ) -> None:
         self.tools: tuple[Tool, ...] = tuple(
             tool if isinstance(tool, Tool) else as_tool(tool) for tool in tools
@@ -164,6 +168,7 @@ class Catalog:
         self.edited = tuple(edited)
         self.reserved = frozenset(reserved)
         self.team = team
+        self.withheld = dict(withheld or {})
         self.result_types = dict(result_types or {})
 
     @classmethod
@@ -175,7 +180,8 @@ class Catalog:
         """A copy with some constructor arguments changed. It shares the connections."""
         kept = ("tools", "aliases", "routes", "examples", "layout", "failures", "middleware")
         kept_too = ("upstreams", "original", "precedents", "planned", "edited", "reserved")
-        current = {name: getattr(self, name) for name in (*kept, *kept_too, "result_types", "team")}
+        more = ("result_types", "team", "withheld")
+        current = {name: getattr(self, name) for name in (*kept, *kept_too, *more)}
         return Catalog(**current | changes)
 
     def only(self, allowed: Callable[[Tool], bool]) -> "Catalog":
@@ -297,6 +303,8 @@ class Catalog:
 
     def unknown(self, name: str) -> ToolError:
         """The error for a name that is not here, with the nearest that are."""
+        if name in self.withheld:
+            return UnknownTool(f"The tool '{name}' is withheld: {self.withheld[name]}.", name)
         close = nearest(name, self.names) or nearest(name, self.names, 5, cutoff=0)
         advice = f"The nearest are: {', '.join(close)}." if close else "There are no tools."
         return UnknownTool(f"There is no tool named '{name[:200]}'. {advice}", name)

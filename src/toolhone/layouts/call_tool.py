@@ -12,10 +12,13 @@ from toolhone.core.router import Router, Target, operations_of
 _USAGE = 'Expected: {"name": the tool\'s name, "arguments": an object with its arguments}.'
 
 
-def call_class(tool: Tool) -> Risk:
-    """The class of a tool's riskiest operation. Only a declaration makes one a read."""
+def call_class(tool: Tool, *, guess: bool = False) -> Risk:
+    """The class of a tool's riskiest operation. Only a declaration, or `guess`, makes a read."""
     classes = [risk_of(operation.spec) for operation in operations_of(tool)]
-    risks = [Risk.WRITE if guessed and risk is Risk.READ else risk for risk, guessed in classes]
+    risks = [
+        Risk.WRITE if guessed and not guess and risk is Risk.READ else risk
+        for risk, guessed in classes
+    ]
     return max(risks, key=lambda risk: risk.level, default=Risk.WRITE)
 
 
@@ -26,9 +29,15 @@ class CallTool(Router):
     """
 
     def __init__(
-        self, spec: ToolSpec, catalog: Catalog, ceiling: Risk, caller: Callable[[Tool], str]
+        self,
+        spec: ToolSpec,
+        catalog: Catalog,
+        ceiling: Risk,
+        caller: Callable[[Tool], str],
+        *,
+        guess: bool = False,
     ) -> None:
-        self.spec = spec
+        self.spec, self._guess = spec, guess
         self._catalog, self._ceiling, self._caller = catalog, ceiling, caller
 
     @property
@@ -54,7 +63,7 @@ class CallTool(Router):
         return ArgumentError(target.tool.spec.name, error.problems, _schema_of(target.tool))
 
     def _admits(self, tool: Tool) -> bool:
-        return call_class(tool).level <= self._ceiling.level
+        return call_class(tool, guess=self._guess).level <= self._ceiling.level
 
     def _read(self, arguments: Json) -> tuple[str, Json | str | None]:
         name = arguments.get("name")

@@ -28,6 +28,7 @@ _CALL_PARAMETERS = {
     "name": {"type": "string", "description": "The name of the tool that was found."},
     "arguments": {"type": "object", "description": "Its arguments.", "additionalProperties": True},
 }
+_LOOKUP_TOOL = "call_lookup_tool"
 _CALL_TOOLS = {
     Risk.READ: ("call_read_tool", "only reads", Hints(read_only=True)),
     # It also takes tools that declare nothing, so it cannot promise that it destroys nothing.
@@ -51,9 +52,20 @@ class Search(LayoutKind):
 KIND = Search()
 
 
+def caller_of(tool: Tool, catalog: Catalog) -> str:
+    """The name of the call tool that runs it."""
+    is_lookup = catalog.layout.target == "mcp" and _is_lookup(tool)
+    return free_name(_LOOKUP_TOOL if is_lookup else _CALL_TOOLS[call_class(tool)][0], catalog)
+
+
+def _is_lookup(tool: Tool) -> bool:
+    """Whether it seems only to read, and does not declare that."""
+    return call_class(tool) is not Risk.READ and call_class(tool, guess=True) is Risk.READ
+
+
 def _search_layout(catalog: Catalog) -> list[Tool]:
     def caller(tool: Tool) -> str:
-        return free_name(_CALL_TOOLS[call_class(tool)][0], catalog)
+        return catalog.layout.direct.get(tool.spec.name) or caller_of(tool, catalog)
 
     search = free_name("search_tools", catalog)
     description, schema = _SEARCH_DESCRIPTION, object_schema(_SEARCH_PARAMETERS, "query")
@@ -70,4 +82,9 @@ def _search_layout(catalog: Catalog) -> list[Tool]:
         schema = object_schema(_CALL_PARAMETERS, "name")
         spec = ToolSpec(free_name(name, catalog), description, schema, hints=hints)
         tools.append(CallTool(spec, catalog, risk, caller))
+    # An MCP client allows a tool by its name, so allowing these must not allow the writes.
+    if catalog.layout.target == "mcp" and any(map(_is_lookup, catalog)):
+        description = f"Run a tool that {search} found and that seems only to read."
+        spec = ToolSpec(free_name(_LOOKUP_TOOL, catalog), description, schema)
+        tools.append(CallTool(spec, catalog, Risk.READ, caller, guess=True))
     return tools

@@ -13,6 +13,7 @@ Transport = Literal["stdio", "http", "sse"]
 
 DEFAULT_STARTUP_TIMEOUT = 60.0
 DEFAULT_CALL_TIMEOUT = 60.0
+LONGEST_CALL = 3600.0
 
 # Behind a company's proxy, npx and uvx cannot fetch a server without these.
 _NETWORK = {

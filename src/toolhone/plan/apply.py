@@ -2,7 +2,7 @@
 
 import logging
 import shlex
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 
 from toolhone.core.catalog import Catalog, Layout, Precedent, Route
@@ -37,7 +37,12 @@ _MOST_DRIFT_LINES = 10
 
 
 def apply_plan(
-    plan: Plan, catalog: Catalog, *, profile: str | None = None, quiet: bool = False
+    plan: Plan,
+    catalog: Catalog,
+    *,
+    profile: str | None = None,
+    quiet: bool = False,
+    needs_name: Callable[[Tool, str], bool] | None = None,
 ) -> Catalog:
     """The curated catalog. It shares `catalog`'s connections, and has it as `original`.
 
@@ -47,6 +52,8 @@ def apply_plan(
     Args:
         profile: One of the plan's `profiles`, whose sources and policy narrow the result.
         quiet: Log neither drift nor a deny rule that matches nothing; the caller reports them.
+        needs_name: Whether a host must see an operation as itself, and not behind the tool of
+            that name. It is then neither merged, absorbed nor renamed.
     """
     original = under_planned_names(plan, catalog)
     drift = find_drift(plan, original)
@@ -66,7 +73,10 @@ def apply_plan(
         partial = bool(original.failures) or len(selected) < len(original)
         tools |= edited(plan, build_pipelines(plan, tools, absent, changed, partial), changed)
     absent |= plan.pipelines.keys() - tools.keys()
-    curated = arranged(plan, tools, changed)
+    apart = _apart(plan, tools, needs_name) if needs_name else set()
+    kept = (e for e in plan.edits if not (isinstance(e, Rename) and e.rename in apart))
+    curated = arranged(plan.with_edits(kept) if apart else plan, tools, changed | apart)
+    absent |= apart
     planned = {edit.merge: edit.operations for edit in written.edits_of(Merge)}
     every |= tools
     curated = curated.replace(
@@ -91,10 +101,36 @@ def apply_plan(
             log.warning("%s", rule.error)
     curated = with_resilience(plan, curated, tools, absent)
     curated = under_policy(plan, curated, profile, unsteady=changed | absent)
+    curated = curated.replace(withheld=_withheld(plan, selected, curated, held, profile))
     curated = with_results(plan, curated, absent)
     if not quiet:
         _log_drift(plan, drift, curated)
     return curated if selected is original else curated.replace(original=selected)
+
+
+def _apart(
+    plan: Plan, tools: Mapping[str, Tool], needs_name: Callable[[Tool, str], bool]
+) -> set[str]:
+    behind = [(edit.rename, edit.to) for edit in plan.edits_of(Rename)]
+    behind += [(name, edit.merge) for edit in plan.edits_of(Merge) for name in edit.operations]
+    behind += [(name, edit.into) for edit in plan.edits_of(Absorb) for name in edit.operations]
+    return {name for name, shown in behind if name in tools and needs_name(tools[name], shown)}
+
+
+def _withheld(
+    plan: Plan, selected: Catalog, curated: Catalog, held: Collection[str], profile: str | None
+) -> dict[str, str]:
+    """Under a profile, a caller is not told what others may use."""
+    path = shlex.quote(plan.path or "PLAN")
+    waiting = (
+        "it is new or has changed since it was accepted. The user can review that with "
+        f"'toolhone check {path}', and accept it with 'toolhone plan accept {path}'"
+    )
+    return {
+        name: waiting if name in held else "the plan hides or denies it"
+        for name in selected.names
+        if name not in curated and profile is None
+    } | dict.fromkeys(set(held).intersection(selected.names), waiting)
 
 
 def _trusted(plan: Plan, catalog: Catalog, drift: Sequence[Drift]) -> list[Tool]:

@@ -1,6 +1,7 @@
 """What puts a plan to use: the gateway's entry in a client's dialect, or Python for an agent."""
 
 import os
+import socket
 import sys
 import sysconfig
 from collections.abc import Iterable, Sequence
@@ -9,18 +10,22 @@ from shutil import which
 
 from toolhone.clients import CLIENTS, client_named, client_of_config, project_of
 from toolhone.clients.client import GATEWAY, Client
-from toolhone.clients.config import servers_section
+from toolhone.clients.config import servers_in, servers_section
+from toolhone.clients.settings import read_all
 from toolhone.clients.writer import ConfigWriter
-from toolhone.files.variables import escaped, variables_in
-from toolhone.mcp.config import DEFAULT_CALL_TIMEOUT
+from toolhone.core.jsontext import Json
+from toolhone.files.variables import escaped
+from toolhone.layouts import kind_named
+from toolhone.mcp.config import DEFAULT_STARTUP_TIMEOUT
+from toolhone.plan import Plan
 from toolhone.plan.file import is_plan
+from toolhone.plan.sections import StepSettings
 from toolhone.plan.source_entry import SourceEntry
-from toolhone.serving.placing import placed
+from toolhone.serving.guards import Guards
 from toolhone.sources.find import find_sources
 from toolhone.sources.given import client_of, given_files
+from toolhone.sources.plans import PlanFile
 from toolhone.sources.python import framework_of
-from toolhone.sources.secrets import variables_to_set
-from toolhone.sources.servers import Server
 from toolhone.sources.source import Source, each_source
 
 # By framework: what to import, and what makes its agent.
@@ -43,7 +48,8 @@ _AGENTS = {
         'agent = Agent(name="assistant", tools=tools, model=tools.model(model))',
     ),
 }
-_SHELLS_OWN = ("HOME", "PATH", "USER")
+# The client may have been started in a subfolder of the project that holds the program.
+_UPWARDS = 'until [ -x "$0" ] || [ "$PWD" = / ]; do cd ..; done; exec "$0" "$@"'
 
 
 def client_snippet(
@@ -70,7 +76,7 @@ def client_snippet(
     project = project_of(configs[0]) if configs else None
     if not configs and any(is_plan(value) for _, value in given_files(given)):
         project = shared_folder(Path(plan_path))
-    return gateway_entry(Path(plan_path), chosen, project, variables).dumps()
+    return gateway_entries(Path(plan_path), chosen, project, variables, configs=configs).dumps()
 
 
 def shared_folder(plan_path: Path) -> Path | None:
@@ -88,46 +94,121 @@ def python_snippet(plan_path: str | Path) -> str:
     return f"{imports}\n\ncatalog = load({path})\n{agent}"
 
 
-def gateway_entry(
-    plan_path: Path, client: Client, project: Path | None, variables: Sequence[str] = ()
+def gateway_entries(
+    plan_path: Path,
+    client: Client,
+    project: Path | None,
+    variables: Sequence[str] = (),
+    *,
+    single: bool = False,
+    configs: Sequence[Path] = (),
 ) -> ConfigWriter:
-    """A config with the gateway alone, which is given what each of the plan's servers needs."""
+    """A config with an entry for each of the plan's sources, or one for them all.
+
+    Args:
+        variables: Those that must be set, beside what the plan's text names.
+        configs: Files of the client beside its usual ones, whose entries are being replaced.
+    """
     plan = plan_path.resolve()
-    project = project and project.resolve()
-    writer = ConfigWriter(
-        client, project if project and plan.is_relative_to(project) else None, is_gateway=True
-    )
-    entries = [source.entry for source in _sources_of(plan_path) if source.entry]
-    needed = [*variables, *(name for entry in entries for name in variables_to_set(entry))]
-    read = [name for entry in entries for text in entry.texts() for name, _ in variables_in(text)]
-    optional = [name for name in read if name not in _SHELLS_OWN]
-    optional += [name for entry in entries for name in entry.pass_env]
-    command, *args = _program(writer)
-    gateway = SourceEntry(
-        command=command,
-        args=[*args, "serve", writer.path(plan)],
+    is_shared = project is not None and plan.is_relative_to(project.resolve())
+    config = ConfigWriter(client, project if is_shared else None, is_gateway=True)
+    found = _sources_of(plan_path)
+    sources = [each for each in found if not (each.inner or each.is_skipped or each in found[:1])]
+    groups = _groups(found[0] if found else None, sources, single)
+    program = [*_program(config, client), "serve", config.path(plan)]
+    replaced = _entries_in(client, config.project or Path.cwd(), configs)
+    for name, group in groups.items():
+        is_own = name != GATEWAY or len(groups) > 1
+        entry = _entry(group, variables if not is_own else (), client, is_own)
+        words = [*program, *(["--source", escaped(name), "--client", client.name] * is_own)]
+        kept = group[0].entry.client_settings if is_own and group and group[0].entry else {}
+        now = {k: v for k, v in replaced.get(name, {}).items() if k in client.entry_keys}
+        changes: Json = {"name": name, "command": words[0], "args": words[1:]}
+        changes["client_settings"] = {client.name: kept.get(client.name, {}) | now}
+        config.add(entry.model_copy(update=changes))
+    for source in sources:
+        if source.name in replaced and source.name not in groups and source.is_server:
+            config.note(f"Take '{source.name}' out of the client's config: it would run twice.")
+    if GATEWAY in replaced and GATEWAY not in groups:
+        config.note(f"Take '{GATEWAY}' out of the client's config: these replace it.")
+    _note_rules(config, client, sources, is_single=list(groups) == [GATEWAY])
+    return config
+
+
+def _groups(plan: Source | None, sources: list[Source], single: bool) -> dict[str, list[Source]]:
+    """The sources of each entry. The gateway's own is for what belongs to none of them."""
+    if single or not isinstance(plan, PlanFile) or not any(each.is_server for each in sources):
+        return {GATEWAY: sources}
+    is_spanning = not kind_named(plan.plan.layout.kind).shows_all or _has_spanning(plan.plan)
+    if is_spanning and not hasattr(socket, "send_fds"):  # Entries cannot share a process here.
+        return {GATEWAY: sources}
+    return ({GATEWAY: []} if is_spanning else {}) | {each.name: [each] for each in sources}
+
+
+def _has_spanning(plan: Plan) -> bool:
+    """Whether a pipeline may call more than one source."""
+    for settings in plan.pipelines.values():
+        steps = [step for step, _ in StepSettings(steps=settings.steps).walk(())]
+        named = {name for step in steps for name in (step.tool, step.fallback_tool) if name}
+        marks = [plan.fingerprints.get(name) for name in named]
+        if not all(marks) or len({mark.source for mark in marks if mark}) != 1:
+            return True
+    return False
+
+
+def _entry(
+    sources: Sequence[Source], variables: Sequence[str], client: Client, is_lazy: bool
+) -> SourceEntry:
+    """What the client has to give these sources, and how long it has to wait for them."""
+    read = [each for source in sources for each in source.variables().items()]
+    needed = [*variables, *(name for name, is_needed in read if is_needed)]
+    entries = [source.entry for source in sources if source.entry]
+    startups = [entry.startup_timeout for entry in entries if entry.startup_timeout]
+    calls = [entry.call_timeout for entry in entries if entry.call_timeout]
+    startup = max(startups, default=DEFAULT_STARTUP_TIMEOUT)
+    # The first call may have to wait for its server. A source that says nothing keeps the default.
+    wait = max(calls) + startup * is_lazy if calls else None
+    if wait and len(calls) < len(entries) and wait < (client.patience or 0):
+        wait = None
+    return SourceEntry(
+        command=GATEWAY,
         env={name: f"${{{name}}}" for name in needed},
-        pass_env=optional,
+        pass_env=list(dict.fromkeys(name for name, _ in read if name not in needed)),
         inputs={name: prompt for entry in entries for name, prompt in entry.inputs.items()},
-        required=any(entry.required for entry in entries),
-        startup_timeout=_longest([entry.startup_timeout for entry in entries]),
-        call_timeout=_longest([entry.call_timeout for entry in entries]),
+        startup_timeout=startup,
+        call_timeout=wait,
     )
-    folder = writer.project or Path.cwd()
-    writer.add(placed(Server(GATEWAY, folder, folder, entry=gateway), writer))
-    return writer
+
+
+def _entries_in(client: Client, project: Path, configs: Sequence[Path]) -> dict[str, Json]:
+    files = [*client.user_configs(), *(project / name for name in client.project_configs), *configs]
+    found = (each for root in read_all(files, [project])[0] for each in servers_in(root).items())
+    return {name: entry.value for name, entry in found if isinstance(entry.value, dict)}
+
+
+def _note_rules(
+    config: ConfigWriter, client: Client, sources: Sequence[Source], is_single: bool
+) -> None:
+    names = [source.name for source in sources if source.is_server]
+    rules = Guards([client], None, sources).rules
+    own = [r for r in rules if not r.covers(GATEWAY) and any(map(r.is_about, names))]
+    for said in dict.fromkeys(str(rule) for rule in own):
+        if not is_single:
+            config.note(f"Names stay as they were, so {said} goes on working.")
+        elif all(rule.effect == "allow" for rule in own if str(rule) == said):
+            config.note(f"Names change under one entry, so {said} no longer applies.")
+        else:
+            config.note(
+                f"Names change under one entry, so the tools that {said} guards are withheld "
+                f"until a rule guards them as {client.tool_name(GATEWAY, 'NAME')}."
+            )
 
 
 def _sources_of(plan_path: Path) -> list[Source]:
     return list(each_source(find_sources([plan_path]))) if plan_path.is_file() else []
 
 
-def _longest(timeouts: list[float | None]) -> float | None:
-    """The client waits as long as for its slowest server, one that says nothing included."""
-    return max(each or DEFAULT_CALL_TIMEOUT for each in timeouts) if any(timeouts) else None
-
-
-def _program(writer: ConfigWriter) -> list[str]:
+def _program(writer: ConfigWriter, client: Client) -> list[str]:
     """This installation, which has the libraries that the user's Python tools import.
 
     A teammate has it in the same place in the project, or on the `PATH`. A desktop client's
@@ -136,7 +217,8 @@ def _program(writer: ConfigWriter) -> list[str]:
     script = which("toolhone", path=sysconfig.get_path("scripts"))
     words = [script] if script else [sys.executable, "-m", "toolhone"]
     if writer.project and Path(words[0]).is_relative_to(writer.project):
-        return [writer.path(Path(words[0])), *words[1:]]
+        upwards = ["sh", "-c", _UPWARDS] if client.looks_upwards and os.name != "nt" else []
+        return [*upwards, writer.path(Path(words[0])), *words[1:]]
     if (
         writer.project
         and script

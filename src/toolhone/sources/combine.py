@@ -182,6 +182,7 @@ def _joined(catalogs: Sequence[Catalog]) -> Catalog:
         planned={name: members for each in catalogs for name, members in each.planned.items()},
         edited=[tool for catalog in catalogs for tool in catalog.edited],
         reserved=[name for catalog in catalogs for name in catalog.reserved],
+        withheld={name: why for each in catalogs for name, why in each.withheld.items()},
     )
 
 

@@ -88,6 +88,7 @@ class _Finder:
     def __init__(self, skip: Iterable[str], writing: Path | None = None) -> None:
         self.skip = set(skip)
         self._writing = writing
+        self._planned: list[Source] | None = None
         self.seen: dict[str, bool] = {}
         self.unread = False
         """Whether a file that may list other sources was skipped or is broken."""
@@ -199,11 +200,14 @@ class _Finder:
         if not plan.is_file():
             note = f"The server '{gateway.name}' serves {plan}, which does not exist yet."
             return [Skipped(gateway.name, notes=[note])]
-        self._writing = None
-        found = self._file(str(plan), "", Path(), ())
-        self._writing = plan
+        if self._planned is None:  # Each server may have an entry of its own.
+            self._writing = None
+            self._planned = self._file(str(plan), "", Path(), ())
+            self._writing = plan
         return [
-            each for one in found for each in (one.inner if isinstance(one, PlanFile) else [one])
+            each
+            for one in self._planned
+            for each in (one.inner if isinstance(one, PlanFile) else [one])
         ]
 
     def _refuse_loop(self, server: Server, chain: Chain) -> None:

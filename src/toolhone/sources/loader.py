@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import shlex
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from toolhone.core import Catalog, Tool, ToolSpec
@@ -73,6 +73,7 @@ class Loading:
         strict: bool,
         profile: str | None = None,
         locked: bool = False,
+        only: Collection[str] | None = None,
     ) -> None:
         self._sources, self._strict = find_sources(given, skip), strict
         self._profile, self._locked = profile, locked
@@ -83,12 +84,25 @@ class Loading:
         self._failed: dict[Source, SourceError] = {}
         self._opened: list[Catalog] = []
         self.servers: dict[Source, ServerConfig] = {}
+        self.leaves = [each for each in each_source(self._sources) if each not in self.plans]
+        self._selected: set[Source] = set()
+        self._is_partial = False
+        self._needs_name: Callable[[Tool, str], bool] | None = None
+        self._curations: dict[PlanFile, Catalog] = {}
         for note in dict.fromkeys(n for each in each_source(self._sources) for n in each.notes):
             logging.getLogger("toolhone").warning("%s", note)
-        for source in each_source(self._sources):
+        self.select(only)
+
+    def select(self, names: Collection[str] | None) -> None:
+        """Open these sources, or all, and let go of the rest. One that is open stays as it is."""
+        wanted = [s for s in self.leaves if not s.is_skipped and (names is None or s.name in names)]
+        for source in self._selected.difference(wanted):
+            for held in (self._found, self._failed, self.servers):
+                held.pop(source, None)
+        new = [source for source in wanted if source not in self._selected]
+        self._selected, self._is_partial = set(wanted), names is not None
+        for source in new:
             try:
-                if isinstance(source, PlanFile | Skipped):
-                    continue
                 if isinstance(opened := source.open(), ServerConfig):
                     self.servers[source] = opened
                 else:
@@ -99,8 +113,28 @@ class Loading:
                 self._fail(source, error)
         self._raise_failures()
 
-    async def finish(self, connect: Connect | None) -> Catalog:
+    @property
+    def owners(self) -> dict[str, str]:
+        """For the tools of a source that name a source of their own, the one that gave them."""
+        local = [(source, found) for source, found in self._found.items() if not source.is_server]
+        return {tool.source: each.name for each, found in local for tool in found if tool.source}
+
+    def mistakes(self) -> Iterator[InputError]:
+        """Where a plan, as it was last applied, protects less than it seems to."""
+        from toolhone.plan.policy import idle_rules, mistakes_in
+
+        for source, curated in self._curations.items():
+            if self._profile is None or source not in self._sources:
+                yield from mistakes_in(source.plan, curated)
+            else:
+                idle = idle_rules(source.plan, curated, [self._profile])
+                yield from (rule.error for rule in idle if rule.forbids)
+
+    async def finish(
+        self, connect: Connect | None, needs_name: Callable[[Tool, str], bool] | None = None
+    ) -> Catalog:
         """Connect to the servers. Doing it again reads no file, and gives their tools anew."""
+        self._needs_name = needs_name
         for server in self.servers:
             self._found.pop(server, None)
             self._failed.pop(server, None)
@@ -151,7 +185,7 @@ class Loading:
         absent = [
             self._failed.get(each) or SourceError("is skipped", source=each.name)
             for each in each_source(source.sources)
-            if each in self._failed or each.is_skipped
+            if each in self._failed or not (each in self._selected or each in self.plans)
         ]
         if self._locked:
             skipped = {error.source for error in absent}
@@ -161,7 +195,9 @@ class Loading:
             tools = self._combined(source.sources)
         profile = self._profile if source in self._sources else None
         tools = tools.replace(failures=absent, result_types=learnt_results(source.plan))
-        return apply_plan(source.plan, tools, profile=profile)
+        curated = apply_plan(source.plan, tools, profile=profile, needs_name=self._needs_name)
+        self._curations[source] = curated
+        return curated
 
     def _fail(self, source: Source, error: Exception) -> None:
         if not isinstance(error, SourceError) or error.source != source.name:
@@ -174,13 +210,14 @@ class Loading:
         fatal = [
             self._failed[source]
             for source in everything
-            if source in self._failed and (self._strict or (source.entry and source.entry.required))
+            if source in self._failed
+            if self._strict or (source.entry and source.entry.required and not self._is_partial)
         ]
         if not fatal:
             return
         first, others = fatal[0], "".join(f"\n{error}" for error in fatal[1:])
         problem = f"{first.problem.rstrip('.')}. {first.remedy}" if first.remedy else first.problem
-        if sum(not isinstance(each, PlanFile | Skipped) for each in everything) > len(fatal):
+        if len(self._selected) > len(fatal):
             flags = " ".join(f"--skip-source {shlex.quote(error.source)}" for error in fatal)
             others += f"\nTo go on without {'them' if fatal[1:] else 'it'}, add {flags}"
         raise SourceError(problem + others, source=first.source) from first.__cause__

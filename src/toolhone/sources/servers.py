@@ -211,8 +211,9 @@ def served_by(server: Server) -> tuple[Path, list[str], list[str]]:
         folder = folder / value if flag in ("--directory", "cd") else folder
     rest = [part for word in rest for part in (word.split("=", 1) if word[:2] == "--" else [word])]
     skipped = [value for flag, value in pairwise(rest) if flag == "--skip-source"]
-    files = [word for word in rest if not word.startswith("-") and "://" not in word]
-    return folder, [word for word in files if word not in skipped], skipped
+    named = ("--skip-source", "--source", "--client")
+    files = [word for flag, word in pairwise(["", *rest]) if flag not in named]
+    return folder, [word for word in files if word[:1] != "-" and "://" not in word], skipped
 
 
 def serves(server: Server, plan: Path) -> bool:

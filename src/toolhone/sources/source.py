@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -11,11 +12,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 from toolhone.core import Catalog, Tool
+from toolhone.core.catalog import fits, is_glob
 from toolhone.core.errors import InputError, SourceError
 from toolhone.core.jsontext import Json
 from toolhone.files.document import Document, parse_document
 from toolhone.files.text import read_text
-from toolhone.files.variables import escaped
+from toolhone.files.variables import escaped, variables_in
+from toolhone.sources.secrets import variables_to_set
 
 if TYPE_CHECKING:
     from toolhone.mcp.config import ServerConfig
@@ -83,6 +86,16 @@ class Source:
     def file(self) -> Path | None:
         """The file that it is, if it is one."""
         return None
+
+    def variables(self) -> dict[str, bool]:
+        """Those of the environment that it reads, and whether each has to be set."""
+        if self.entry is None:
+            return {}
+        read = [name for text in self.entry.texts() for name, _ in variables_in(text)]
+        passed = [name for name in self.entry.pass_env if not is_glob(name)]
+        passed += sorted(n for n in os.environ if any(fits(n, p) for p in self.entry.pass_env))
+        optional = [name for name in (*read, *passed) if name not in ("HOME", "PATH", "USER")]
+        return dict.fromkeys(optional, False) | dict.fromkeys(variables_to_set(self.entry), True)
 
     def open(self) -> Catalog | list[Tool] | ServerConfig:
         """Its tools, or the server that has them. It may block.

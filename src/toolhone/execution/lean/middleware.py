@@ -1,7 +1,7 @@
 """Turns each result into what a model reads: its fields, in its format, within its cap."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple
 
 from toolhone.core.call import REPLY_HEADERS, ToolResult
@@ -21,7 +21,15 @@ from toolhone.execution.lean.formats import (
     with_choice,
 )
 from toolhone.execution.lean.handles import HANDLES
-from toolhone.execution.lean.pages import PAGE_ARGUMENT, PAGES, Page, PageStyle, StructuredShape
+from toolhone.execution.lean.pages import (
+    PAGE_ARGUMENT,
+    PAGES,
+    Page,
+    PageStyle,
+    PageTerms,
+    StructuredShape,
+    page_terms,
+)
 from toolhone.execution.lean.rules import ResultRule, rule_for
 from toolhone.execution.lean.top_k import first_items, take_top_k, with_note, with_top_k
 from toolhone.schema.validate import SchemaTool
@@ -50,6 +58,7 @@ class Shaper:
     """The tool that a model is told to call for the next page."""
     output_schema: Json | None
     top_k_name: str = ""
+    terms: PageTerms = field(default_factory=PageTerms)
 
     def apply(self, result: ToolResult) -> ToolResult:
         body, mark, headers = result.text.rpartition(REPLY_HEADERS)
@@ -117,7 +126,9 @@ class Shaper:
                 result = replace(result, structured=data_of(result))  # as a Python tool gives it
             if result.structured is not None:
                 shape = StructuredShape(result, self.output_schema)
+        arguments = {} if self.reader == PAGE_TOOL else self.terms.arguments()
         style = PageStyle(self.rule.cap, self.reader, self.rule.format, self._rewrite, shape)
+        style = replace(style, arguments=arguments, most_characters=self.terms.most_characters)
         return PAGES.first_page(content, style)
 
 
@@ -188,11 +199,13 @@ class LeanResults:
         if isinstance(result, _Finished) or (short and not rule.reshapes and not rule.top_k):
             return result
         reader = PAGE_TOOL if self._has_page_tool else invocation.called_as
-        shaper = Shaper(rule, reader, invocation.tool.spec.output_schema, top_k)
+        shaper = Shaper(
+            rule, reader, invocation.tool.spec.output_schema, top_k, page_terms.get() or PageTerms()
+        )
         shaped = shaper.apply(result) if short else await in_own_thread(shaper.apply, result)
         if shaped is result and rule.cap == _DEFAULT.cap:
             return result
-        return _Finished(*(getattr(shaped, field.name) for field in fields(shaped)))
+        return _Finished(*(getattr(shaped, each.name) for each in fields(shaped)))
 
 
 async def read_page(reference: object) -> ToolResult:

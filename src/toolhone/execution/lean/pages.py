@@ -10,7 +10,9 @@ import os
 import re
 import threading
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
+from math import inf
 from typing import Any, NamedTuple
 
 from cachetools import LRUCache
@@ -199,6 +201,17 @@ class Page(NamedTuple):
     structured: Any
 
 
+class PageTerms(NamedTuple):
+    """What the host of the running call needs of a page."""
+
+    arguments: Callable[[], Json] = dict
+    """Gives those without which it would refuse the call for the next page."""
+    most_characters: int | None = None
+
+
+page_terms: ContextVar[PageTerms | None] = ContextVar("toolhone_page_terms", default=None)
+
+
 @dataclass(frozen=True)
 class PageStyle:
     """How one result's pages are written."""
@@ -209,6 +222,8 @@ class PageStyle:
     format: TextFormat | None = None
     rewrite: Callable[[str], str] = str
     shape: StructuredShape | None = None
+    arguments: Json = field(default_factory=dict)
+    most_characters: int | None = None
 
 
 @dataclass
@@ -227,11 +242,13 @@ class _Stored:
             piece = cut(self.whole, start, size)
             notes = self._notes(number, piece.following)
             text = self._written(piece, notes, is_whole=number == 1 and not notes)
-            tokens = count_tokens(text)
-            if tokens <= self.style.cap or size == _SMALLEST_PIECE:
+            excess = max(
+                count_tokens(text) / self.style.cap, len(text) / (self.style.most_characters or inf)
+            )
+            if excess <= 1 or size == _SMALLEST_PIECE:
                 break
             taken = (piece.following.offset if piece.following else len(self.whole)) - start.offset
-            size = max(int(taken * self.style.cap / tokens * 0.97), _SMALLEST_PIECE)
+            size = max(int(taken / excess * 0.97), _SMALLEST_PIECE)
         if piece.following is not None:
             self.starts[number + 1] = piece.following
         shape = self.style.shape
@@ -247,7 +264,7 @@ class _Stored:
             left_out += f", from {path} on"
         if count := self.item_counts.get(path.partition("[")[0]):
             left_out += f" (the list has {count:,} items)"
-        call = to_json({PAGE_ARGUMENT: f"{self.key}-{number + 1}"})
+        call = to_json(self.style.arguments | {PAGE_ARGUMENT: f"{self.key}-{number + 1}"})
         more = f"Ask for less, or call {self.style.reader} with {call} for the next page."
         return {"left_out": left_out, "more": f"{more} That runs nothing again."}
 

@@ -14,9 +14,8 @@ from mcp import ClientSession, MCPError, types
 from pydantic import TypeAdapter, ValidationError
 
 from toolhone.core.tool import ProgressSink, progress_sink
+from toolhone.mcp.config import LONGEST_CALL
 from toolhone.mcp.wire import on_wire
-
-_LONGEST_CALL = 3600.0
 
 Questions = Mapping[str, types.InputRequest]
 Answers = Mapping[str, types.InputResponse]
@@ -35,7 +34,7 @@ class Deadline:
         self.seconds = seconds
         self.restarted = 0.0
         self.loop = asyncio.get_running_loop()
-        self._latest = self.loop.time() + max(seconds, _LONGEST_CALL)
+        self._latest = self.loop.time() + max(seconds, LONGEST_CALL)
         self._timeout = asyncio.timeout(seconds)
         self._pauses = 0
         self._open = False

@@ -15,7 +15,7 @@ from mcp.client.oauth import OAuthError
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 from pydantic import ValidationError
 
-from toolhone.core.errors import Failure, SourceError, ToolError
+from toolhone.core.errors import Failure, NotSent, SourceError, ToolError
 from toolhone.core.loops import run_on
 from toolhone.core.secrets import redactor
 from toolhone.mcp.client.connection import Approach, Connection
@@ -141,7 +141,7 @@ class Upstream:
         if self.latest is not None and self.start_error is None and not self._closed:
             return self.latest
         if self.start_error is None or self._closed:
-            raise self._error("has been closed. Load the catalog again to use it.")
+            raise self._unsent("has been closed. Load the catalog again to use it.")
         raise self.start_error.with_traceback(None)
 
     async def request(
@@ -220,13 +220,13 @@ class Upstream:
         if self.latest is None or self.latest.ended.is_set():
             if (wait := self.backoff_left) > _LONGEST_WAIT_FOR_BACKOFF:
                 why = f" ({self.start_error.problem})" if self.start_error else ""
-                raise self._error(f"keeps failing{why}. Try again in {math.ceil(wait)} s.")
+                raise self._unsent(f"keeps failing{why}. Try again in {math.ceil(wait)} s.")
             await asyncio.sleep(wait)
         try:
             connection = await self.start()
         except StartError as error:
             failed = "did not start" if self.latest is None else "could not be restarted"
-            raise self._error(f"{failed}: {error.problem}. {error.remedy}") from None
+            raise self._unsent(f"{failed}: {error.problem}. {error.remedy}") from None
         await connection.listed.wait()
         return connection
 
@@ -277,7 +277,7 @@ class Upstream:
         cause, server = root_cause(error), connection.server
         if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout):
             connection.ended.set()
-            return self._error(f"could not be reached ({describe(cause)}). Nothing was sent.")
+            return self._unsent(f"could not be reached ({describe(cause)}). Nothing was sent.")
         if not connection.exchange:  # Over HTTP, other calls have streams of their own.
             connection.ended.set()
         if isinstance(server, ServerProcess):
@@ -299,6 +299,9 @@ class Upstream:
             return self._error(f"answered HTTP {status}: {error.message}")
         self._failures = 0
         return error
+
+    def _unsent(self, what: str) -> NotSent:
+        return NotSent(str(self._error(what)))
 
     def _error(self, what: str, failure: Failure = "unavailable") -> ToolError:
         return ToolError(f"The MCP server '{self.name}' {self._redact(what)}", failure=failure)

@@ -231,6 +231,7 @@ class Audience(Host):
         self.log_level = "info"
         self.prefers_handshake = opening is not None and opening.get("method") == "initialize"
         self.capabilities = _capabilities(opening, self.prefers_handshake)
+        self.client_name = _client_name(opening or {})
         self._session: asyncio.Future[ServerSession] = asyncio.Future()
 
     def greet(self, session: ServerSession) -> None:
@@ -263,6 +264,15 @@ class Audience(Host):
         """Only a stdio client of the handshake era can be told a thing outside a request."""
         if self._session.done():
             await self._session.result().send_notification(notification)
+
+
+def _client_name(opening: Json) -> str:
+    with suppress(KeyError, TypeError, AttributeError):
+        params = opening["params"]
+        return str(
+            (params.get("clientInfo") or params["_meta"][types.CLIENT_INFO_META_KEY])["name"]
+        )
+    return ""
 
 
 def _capabilities(opening: Json | None, handshake: bool) -> types.ClientCapabilities:

@@ -23,9 +23,10 @@ from toolhone.core.jsontext import Json
 from toolhone.core.version import __version__
 from toolhone.mcp.client.upstream import Upstream
 from toolhone.mcp.gateway.callers import Audience, Callers, Context
-from toolhone.mcp.gateway.catalog import LiveCatalog, ProfileName
+from toolhone.mcp.gateway.catalog import LiveCatalog
 from toolhone.mcp.gateway.pool import Pool, offering
 from toolhone.mcp.gateway.relay import Directory
+from toolhone.mcp.gateway.setup import Part
 from toolhone.mcp.tasks import Tasks
 from toolhone.mcp.wire import on_wire
 
@@ -38,7 +39,7 @@ _UNCACHED = {**_COMPLETE, "ttlMs": 0, "cacheScope": "private"}
 
 
 class Endpoint(Server[Any]):
-    """Answers from one profile. Subscriptions and calls that wait for an answer are its own.
+    """Answers from one part. Subscriptions and calls that wait for an answer are its own.
 
     Args:
         caller: The name of its token, or "" if that has none.
@@ -48,19 +49,22 @@ class Endpoint(Server[Any]):
     def __init__(
         self,
         caller: str,
-        profile: ProfileName,
+        part: Part,
         live: LiveCatalog,
         pool: Pool,
         audience: Audience,
         *,
         lists_by: float,
     ) -> None:
-        super().__init__("toolhone", version=__version__, get_tool_input_schema=self._input_schema)
-        self._profile, self._live, self._pool, self._audience = profile, live, pool, audience
+        super().__init__(
+            part.entry or "toolhone", version=__version__, get_tool_input_schema=self._input_schema
+        )
+        self.caller, self.part, self.audience = caller, part, audience
+        self._live, self._pool = live, pool
         self._lists_by = lists_by
         self._stdio = audience.one_client
         self._tasks = Tasks()
-        self._relay = live.relays[profile]
+        self._relay = live.relays[part]
         self._callers = Callers(caller, audience)
         self._bus = InMemorySubscriptionBus()
         self._listeners = ListenHandler(self._bus)
@@ -74,8 +78,8 @@ class Endpoint(Server[Any]):
 
     def catch_up(self) -> None:
         """Tell the clients which lists have changed since the last time."""
-        self.instructions = self._live.instructions(self._profile)
-        listing = self._live.view(self._profile).listing
+        self.instructions = self._live.instructions(self.part)
+        listing = self._live.view(self.part).listing
         offers = {kind: offering(self._servers, kind) for kind in _LIST_EVENTS}
         if self._listing is not None:
             events = [_LIST_EVENTS[kind] for kind in offers if offers[kind] != self._offering[kind]]
@@ -111,10 +115,14 @@ class Endpoint(Server[Any]):
         # Stateless HTTP has no stream on which to tell an old client of a change.
         changes = NotificationOptions(self._stdio, self._stdio, self._stdio)
         capabilities = super().get_capabilities(changes, *args, **kwargs)
-        if all(server.latest is not None for server in self._servers):
-            for name in ("prompts", "resources", "completions", "logging"):
-                if not offering(self._servers, name):
-                    setattr(capabilities, name, None)
+        idle = [server for server in self._servers if server.latest is None]
+        for name in ("prompts", "resources", "completions", "logging"):
+            is_coming = any(
+                name not in _LIST_EVENTS or self._live.offers(server, name) is not None
+                for server in idle
+            )
+            if not (is_coming or offering(self._servers, name)):
+                setattr(capabilities, name, None)
         return capabilities
 
     def _add_handlers(self) -> None:
@@ -122,10 +130,10 @@ class Endpoint(Server[Any]):
         requests: list[tuple[str, Any, Callable[[Context, Any], Awaitable[Any]]]] = [
             ("tools/list", paged, self._list_tools),
             ("tools/call", types.CallToolRequestParams, self._call_tool),
-            ("prompts/list", paged, self._lister(relay.prompts)),
+            ("prompts/list", paged, self._lister(relay.prompts, "prompts")),
             ("prompts/get", types.GetPromptRequestParams, self._get_prompt),
-            ("resources/list", paged, self._lister(relay.resources)),
-            ("resources/templates/list", paged, self._lister(relay.templates)),
+            ("resources/list", paged, self._lister(relay.resources, "resources")),
+            ("resources/templates/list", paged, self._lister(relay.templates, "resources")),
             ("resources/read", types.ReadResourceRequestParams, self._read_resource),
             ("resources/subscribe", types.SubscribeRequestParams, self._subscribe),
             ("resources/unsubscribe", types.UnsubscribeRequestParams, self._subscribe),
@@ -142,19 +150,22 @@ class Endpoint(Server[Any]):
 
     async def _publish(self, event: ServerEvent) -> None:
         await self._bus.publish(event)
-        await self._audience.tell(event_to_notification(event, {}))
+        await self.audience.tell(event_to_notification(event, {}))
 
     async def _tools_known(self) -> None:
-        await self._pool.settle(self._live.unlisted(self._profile), self._lists_by)
+        await self._pool.settle(self._live.unlisted(self.part), self._lists_by)
         # In a task of its own, or a client's cancellation would leave a build half done.
         await asyncio.wait([self._tasks.start(self._live.refresh())])
 
-    async def _servers_started(self) -> None:
-        """A lock holds no prompts and no resources."""
-        await self._pool.settle(self._servers, self._lists_by)
+    async def _servers_started(self, kind: str) -> None:
+        """A lock holds no prompts and no resources, only whether a server has any."""
+        self._pool.wake(each for each in self._servers if self._live.offers(each, kind))
+        # One that is woken only now has had no time yet.
+        until = None if self.part.entry else self._lists_by
+        await self._pool.settle(self._servers, until)
 
     def _input_schema(self, name: str) -> Json | None:
-        listing = self._live.view(self._profile).listing
+        listing = self._live.view(self.part).listing
         schema: Json | None = listing.get(name, {}).get("inputSchema")
         return schema
 
@@ -163,43 +174,44 @@ class Endpoint(Server[Any]):
         await self._tools_known()
         # Over stateless HTTP an old client's capabilities are gone after its greeting.
         hosts_apps = None if ctx.session.client_capabilities is None else client_supports_apps(ctx)
-        return {**_UNCACHED, "tools": self._live.view(self._profile).tools(hosts_apps)}
+        return {**_UNCACHED, "tools": self._live.view(self.part).tools(hosts_apps)}
 
     async def _call_tool(self, ctx: Context, params: types.CallToolRequestParams) -> Json:
-        live, profile, name = self._live, self._profile, params.name
+        live, part, name = self._live, self.part, params.name
 
         async def work() -> Json:
-            if name not in live.view(profile).catalog:
+            if not live.view(part).knows(name):
                 await self._pool.retry_now(self._servers)
                 await self._tools_known()
-            catalog = live.view(profile).catalog
+            view = live.view(part)
             # An unknown name is dispatched too, so that traces and metrics have it.
             call_id, revision = str(ctx.request_id), ctx.protocol_version
-            reply = await live.call(profile, name, params.arguments, call_id, revision)
-            if name not in catalog:
-                text = f"{catalog.unknown(name)} {live.absence_note(profile)}"
+            reply = await live.call(part, name, params.arguments, call_id, revision)
+            if not view.knows(name):
+                text = f"{view.catalog.unknown(name)} {live.absence_note(part)}"
                 raise MCPError(types.INVALID_PARAMS, text.strip())
             return reply
 
         return _COMPLETE | await self._callers.run(ctx, params, work)
 
-    def _lister(self, directory: Directory) -> Callable[[Context, Any], Awaitable[Json]]:
+    def _lister(self, directory: Directory, kind: str) -> Callable[[Context, Any], Awaitable[Json]]:
         async def handle(ctx: Context, params: types.PaginatedRequestParams) -> Json:
             _refuse_cursor(params)
-            await self._servers_started()
+            await self._servers_started(kind)
             return _UNCACHED | await directory.list(self._servers)
 
         return handle
 
     async def _get_prompt(self, ctx: Context, params: types.GetPromptRequestParams) -> Json:
-        await self._servers_started()
+        await self._servers_started("prompts")
         return _COMPLETE | await self._callers.run(
             ctx, params, lambda: self._relay.get_prompt(params.name, params.arguments)
         )
 
     async def _read_resource(self, ctx: Context, params: types.ReadResourceRequestParams) -> Json:
         async def work() -> Json:
-            await self._servers_started()
+            self._pool.wake(self._servers)  # It may have what no list shows, such as an app's view.
+            await self._servers_started("resources")
             return _UNCACHED | await self._relay.read_resource(params.uri)
 
         return await self._callers.run(ctx, params, work)
@@ -209,7 +221,7 @@ class Endpoint(Server[Any]):
 
     async def _subscribe(self, ctx: Context, params: types.SubscribeRequestParams) -> Json:
         if self._stdio:
-            await self._servers_started()
+            await self._servers_started("resources")
             await self._relay.watch(params.uri, ctx.method == "resources/subscribe")
         return {}
 
@@ -217,7 +229,7 @@ class Endpoint(Server[Any]):
         watched = []
         try:
             for uri in params.notifications.resource_subscriptions or ():
-                await self._servers_started()
+                await self._servers_started("resources")
                 watched.append(uri)
                 await self._relay.watch(uri, True)
             return await self._listeners(ctx, params)
@@ -227,7 +239,7 @@ class Endpoint(Server[Any]):
 
     async def _set_level(self, ctx: Context, params: types.SetLevelRequestParams) -> Json:
         if self._stdio:
-            self._audience.log_level = params.level
+            self.audience.log_level = params.level
             for server in self._servers:
                 self._tasks.start(self._pass_on_level(server))
         return {}
@@ -235,10 +247,10 @@ class Endpoint(Server[Any]):
     async def _pass_on_level(self, server: Upstream) -> None:
         await self._pool.settle([server])
         if offering([server], "logging"):
-            await server.set_log_level(self._audience.log_level)
+            await server.set_log_level(self.audience.log_level)
 
     async def _greeted(self, ctx: Context, params: types.NotificationParams) -> None:
-        self._audience.greet(ctx.session)
+        self.audience.greet(ctx.session)
 
     async def _roots(self, ctx: Context, params: types.NotificationParams) -> None:
         for server in self._servers:

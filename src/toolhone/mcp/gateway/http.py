@@ -8,20 +8,22 @@ import os
 import re
 import secrets
 import socket
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 
 import uvicorn
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.server.transport_security import TransportSecurityMiddleware, TransportSecuritySettings
-from prometheus_client import CollectorRegistry, make_asgi_app
+from prometheus_client import make_asgi_app
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from toolhone.core.errors import InputError
+from toolhone.mcp.gateway.metrics import Metrics
 from toolhone.mcp.gateway.server import Gateway
 from toolhone.mcp.wire import MAX_MESSAGE_BYTES
 
@@ -79,7 +81,7 @@ class HttpListener(uvicorn.Server):
     def __init__(
         self,
         gateway: Gateway,
-        metrics: CollectorRegistry,
+        metrics: Metrics,
         options: HttpOptions,
         listening: socket.socket,
         grace: int,
@@ -90,7 +92,11 @@ class HttpListener(uvicorn.Server):
         self._socket = listening
         self._tokens = options.tokens
         self._live = gateway.live
-        self._metrics = make_asgi_app(metrics)
+        self._parts = {each.caller: each.part for each in gateway.endpoints}
+        self._metrics = {
+            caller: make_asgi_app(metrics.seen_by(caller, partial(self._states, caller)))
+            for caller in self._parts
+        }
         names = [name + port for name in {*_LOOPBACK_NAMES, host} for port in ("", ":*")]
         local = [f"{scheme}://{name}" for scheme in ("http", "https") for name in names]
         security = TransportSecuritySettings(
@@ -101,13 +107,13 @@ class HttpListener(uvicorn.Server):
         )
         self._security = TransportSecurityMiddleware(security)
         self._managers = {
-            caller: StreamableHTTPSessionManager(
+            endpoint.caller: StreamableHTTPSessionManager(
                 endpoint,
                 stateless=True,
                 security_settings=security,
                 max_request_body_size=MAX_MESSAGE_BYTES,
             )
-            for caller, endpoint in gateway.endpoints.items()
+            for endpoint in gateway.endpoints
         }
         config = uvicorn.Config(
             _with_cors(self._handle, options.origins),
@@ -138,7 +144,8 @@ class HttpListener(uvicorn.Server):
         answer: ASGIApp
         if path == "/health":
             # Always "ok": a server that is down is no reason to take the others out of service.
-            servers = {name: {"state": state} for name, state in self._live.states.items()}
+            states = self._states(self._caller(scope))
+            servers = {name: {"state": state} for name, state in states.items()}
             plan = "stale" if self._live.is_stale else "current"
             answer = JSONResponse({"status": "ok", "plan": plan, "servers": servers})
         elif path not in ("/mcp", "/metrics"):
@@ -147,10 +154,18 @@ class HttpListener(uvicorn.Server):
             text = "Send the gateway's token as 'Authorization: Bearer ...'."
             answer = JSONResponse({"error": text}, 401, {"WWW-Authenticate": "Bearer"})
         elif path == "/metrics":
-            answer = await self._security.validate_request(Request(scope)) or self._metrics
+            answer = await self._security.validate_request(Request(scope)) or self._metrics[caller]
         else:
             answer = self._managers[caller].handle_request
         await answer(scope, receive, send)
+
+    def _states(self, caller: str | None) -> Mapping[str, str]:
+        """The token that has no name is the operator's. A caller sees its own servers."""
+        if not caller:
+            return {} if caller is None else self._live.states
+        view = self._live.view(self._parts[caller])
+        own = {server.name for server in view.servers} | {e.source for e in view.catalog.failures}
+        return {name: state for name, state in self._live.states.items() if name in own}
 
     def _caller(self, scope: Scope) -> str | None:
         """The name on the request's token, or None if it has no good one."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
@@ -24,7 +24,7 @@ class Metrics:
     stage = Stage.METRICS
 
     def __init__(self) -> None:
-        self.registry = registry = CollectorRegistry()
+        self._registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
         self._calls = Counter(
             "toolhone_calls",
@@ -42,7 +42,13 @@ class Metrics:
         self._running = Gauge("toolhone_calls_running", "Calls in flight.", registry=registry)
 
     def follow(self, live: LiveCatalog) -> None:
-        self.registry.register(_States(live))
+        self._registry.register(_Reloads(live))
+
+    def seen_by(self, caller: str, states: Callable[[], Mapping[str, str]]) -> CollectorRegistry:
+        """All of them for the token that has no name. A caller learns nothing of the others."""
+        registry = CollectorRegistry()
+        registry.register(_Share(self._registry, caller, states))
+        return registry
 
     async def __call__(self, invocation: Invocation, proceed: Proceed) -> ToolResult:
         started, outcome = time.perf_counter(), "cancelled"
@@ -60,15 +66,30 @@ class Metrics:
             self._seconds.labels(name, source).observe(time.perf_counter() - started)
 
 
-class _States:
+class _Share:
+    def __init__(
+        self, whole: CollectorRegistry, caller: str, states: Callable[[], Mapping[str, str]]
+    ) -> None:
+        self._whole, self._caller, self._states = whole, caller, states
+
+    def collect(self) -> Iterator[Metric]:
+        for family in self._whole.collect():
+            if self._caller and family.name.startswith("toolhone_call"):
+                own = (each for each in family.samples if each.labels.get("caller") == self._caller)
+                family.samples = list(own)
+            yield family
+        up = GaugeMetricFamily("toolhone_server_up", "1 if it is connected.", labels=["source"])
+        for source, state in self._states().items():
+            up.add_metric([source], state == "ready")
+        yield up
+
+
+class _Reloads:
     def __init__(self, live: LiveCatalog) -> None:
         self._live = live
 
     def collect(self) -> Iterator[Metric]:
-        up = GaugeMetricFamily("toolhone_server_up", "1 if it is connected.", labels=["source"])
-        for source, state in self._live.states.items():
-            up.add_metric([source], state == "ready")
         reloads = CounterMetricFamily("toolhone_reloads", "Saved plans.", labels=["outcome"])
         for outcome, count in self._live.reloads.items():
             reloads.add_metric([outcome], count)
-        yield from (up, reloads)
+        yield reloads

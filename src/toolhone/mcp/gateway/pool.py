@@ -5,8 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Collection, Iterable, Iterator
 
 from toolhone.core.catalog import Upstream as Closable
 from toolhone.core.errors import ToolError
@@ -26,16 +25,15 @@ class Pool:
     """Starts each server once, and keeps trying those that did not start.
 
     Args:
-        timeout: The call timeout of servers whose config gives none.
+        host_of: Who answers a server's questions, by its name.
     """
 
-    def __init__(self, host: Host, timeout: float) -> None:
-        self._host = host
-        self._timeout = timeout
+    def __init__(self, host_of: Callable[[str], Host]) -> None:
+        self._host_of = host_of
         self._loop = asyncio.get_running_loop()
-        self._first_attempts: dict[Upstream, asyncio.Task[None]] = {}
+        self._first_attempts: dict[Upstream, asyncio.Task[None] | None] = {}
         self._retries: dict[Upstream, asyncio.Task[None]] = {}
-        self._leaving: set[Upstream] = set()
+        self._leaving: dict[Upstream, asyncio.Task[None]] = {}
         self._watchers: Counter[tuple[str, str]] = Counter()
         self._tasks = Tasks()
         self._last_demand = 0.0
@@ -44,13 +42,17 @@ class Pool:
         return iter(list(self._first_attempts))
 
     def get(self, config: ServerConfig) -> Upstream:
-        """The server with this config, which is started if it is new."""
-        config = replace(config, call_timeout=config.call_timeout or self._timeout)
+        """The server with this config. A new one is idle until it is woken or called."""
         server = next((known for known in self if known.config == config), None)
         if server is None:
-            server = Upstream(config, self._host, self._loop)
-            self._first_attempts[server] = self._tasks.start(self._first_attempt(server))
+            server = Upstream(config, self._host_of(config.name), self._loop)
+            self._first_attempts[server] = None
         return server
+
+    def wake(self, servers: Iterable[Upstream]) -> None:
+        for server in servers:
+            if server in self._first_attempts and self._first_attempts[server] is None:
+                self._first_attempts[server] = self._tasks.start(self._first_attempt(server))
 
     async def settle(self, servers: Iterable[Upstream], until: float | None = None) -> None:
         """Wait for those that are still on their first start, at most until that loop time."""
@@ -81,11 +83,15 @@ class Pool:
 
     def retire(self, server: Upstream, calls: Collection[asyncio.Future[None]]) -> None:
         """Forget a server now, and stop it once these calls and its own requests have ended."""
-        self._first_attempts.pop(server).cancel()
-        if (retrying := self._retries.pop(server, None)) is not None:
-            retrying.cancel()
-        self._leaving.add(server)
-        self._tasks.start(self._stop(server, calls))
+        for task in filter(
+            None, [self._first_attempts.pop(server), self._retries.pop(server, None)]
+        ):
+            task.cancel()
+        self._leaving[server] = self._tasks.start(self._stop(server, calls))
+
+    async def retired(self) -> None:
+        if self._leaving:
+            await asyncio.wait(self._leaving.values(), timeout=_PATIENCE_ON_DEMAND)
 
     def close_after(
         self, held: Iterable[Closable], calls: Collection[asyncio.Future[None]]
@@ -110,7 +116,7 @@ class Pool:
         while server.latest is not None and server.latest.exchange:
             await asyncio.sleep(_IDLE_POLL_SECONDS)
         await server.aclose()
-        self._leaving.discard(server)
+        del self._leaving[server]
 
     async def _first_attempt(self, server: Upstream) -> None:
         for source, uri in list(self._watchers):  # of the server that this one replaces
@@ -118,7 +124,7 @@ class Pool:
                 await server.watch(uri, True)
         await _attempt(server)
         if server.latest is None:
-            self._host.listed(server.name)
+            self._host_of(server.name).listed(server.name)
             self._retries[server] = self._tasks.start(_keep_trying(server))
 
 

@@ -6,10 +6,11 @@ import asyncio
 import logging
 import os
 import signal
+import socket
 import sys
 import threading
 import time
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Coroutine, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from logging.handlers import QueueHandler, QueueListener
 from queue import Full, Queue
@@ -19,10 +20,10 @@ import psutil
 
 from toolhone.core.errors import InputError
 from toolhone.mcp.client.process import end_all
-from toolhone.mcp.config import DEFAULT_CALL_TIMEOUT
 from toolhone.mcp.gateway.callers import Audience
-from toolhone.mcp.gateway.catalog import ProfileName, Setup
+from toolhone.mcp.gateway.hub import Hub
 from toolhone.mcp.gateway.server import Gateway
+from toolhone.mcp.gateway.setup import Part, Setup
 from toolhone.mcp.gateway.stdio import StdioClient, claim_stdio
 
 if TYPE_CHECKING:
@@ -137,23 +138,33 @@ def _end_children() -> None:
 
 def serve(
     read: Callable[[], Setup],
+    part: Part,
     *,
-    profile: ProfileName = None,
     http: HttpOptions | None = None,
-    timeout: float = DEFAULT_CALL_TIMEOUT,
+    fronts: socket.socket | None = None,
+    on_greeting: Callable[[str], object] = lambda _: None,
+    on_flags: Callable[[Sequence[str]], object] = lambda _: None,
 ) -> None:
-    """Serve on stdio, or on HTTP, until the client leaves or a signal comes.
+    """Serve on stdio, on HTTP or for fronts, until the client leaves or a signal comes.
 
     This takes over the process: its stdin and stdout, its signals and its children.
+
+    Args:
+        on_greeting: Is told the client's name, before anything is read.
+        on_flags: Is told the command line of the fronts' client.
     """
     with unblocking_log():
-        if http is None:
-            asyncio.run(_on_stdio(read, profile, timeout))
+        if http is not None:
+            asyncio.run(_on_http(read, part, http))
+        elif fronts is not None:
+            asyncio.run(_for_fronts(read, part, fronts, on_flags))
         else:
-            asyncio.run(_on_http(read, profile, timeout, http))
+            asyncio.run(_on_stdio(read, part, on_greeting))
 
 
-async def _on_stdio(read: Callable[[], Setup], profile: ProfileName, timeout: float) -> None:
+async def _on_stdio(
+    read: Callable[[], Setup], part: Part, on_greeting: Callable[[str], object]
+) -> None:
     shutdown, under_way = Shutdown(), threading.Event()
 
     def on_gone() -> None:
@@ -165,13 +176,14 @@ async def _on_stdio(read: Callable[[], Setup], profile: ProfileName, timeout: fl
         client = StdioClient(claim_stdio(), on_gone)
         undo.callback(client.close)
         audience = Audience(one_client=True, opening=await client.opening(_OPENING_SECONDS))
-        gateway = Gateway(read, {"": profile}, audience, timeout=timeout, started=_started())
+        on_greeting(audience.client_name)
+        gateway = Gateway(read, is_lazy=part.entry is not None)
         gateway.live.on_server = under_way.set
+        endpoint = gateway.add("", part, audience, _started())
 
         async def work() -> None:
-            await gateway.open()
+            await _opened(gateway, part)
             under_way.set()
-            endpoint = gateway.endpoints[""]
             await endpoint.run(*client.streams, endpoint.create_initialization_options())
 
         def draining() -> bool:
@@ -181,28 +193,71 @@ async def _on_stdio(read: Callable[[], Setup], profile: ProfileName, timeout: fl
         await _until_stopped(gateway, work(), shutdown, draining)
 
 
-async def _on_http(
-    read: Callable[[], Setup], profile: ProfileName, timeout: float, options: HttpOptions
+async def _opened(gateway: Gateway, part: Part) -> None:
+    """Raises InputError for an entry that the plan lacks, or whose required source has failed."""
+    setup = await gateway.live.setup()
+    if part.entry is not None:
+        setup.variables(part.entry)
+    await gateway.open()
+    for error in gateway.live.view(part).catalog.failures:
+        if error.source == part.entry and setup.is_required(error.source):
+            raise error
+
+
+async def _for_fronts(
+    read: Callable[[], Setup],
+    first: Part,
+    listener: socket.socket,
+    on_flags: Callable[[Sequence[str]], object],
 ) -> None:
+    shutdown, gateway = Shutdown(), Gateway(read, is_lazy=True)
+
+    async def attend(client: StdioClient, part: Part, leaving: asyncio.Event) -> None:
+        audience = Audience(one_client=True, opening=await client.opening(_OPENING_SECONDS))
+        since = asyncio.get_running_loop().time() if gateway.live.is_open else _started()
+        endpoint = gateway.add("", part, audience, since)
+
+        async def work() -> None:
+            # Shielded, since other entries may be waiting for the same build.
+            await asyncio.shield(_opened(gateway, part))
+            await endpoint.run(*client.streams, endpoint.create_initialization_options())
+
+        try:
+            await _until(leaving, work(), endpoint.end_streams, lambda: client.busy)
+        finally:
+            await gateway.remove(endpoint)
+
+    def draining() -> bool:
+        hub.send_away()
+        return hub.busy
+
+    sys.stdout = sys.stderr
+    hub = Hub(
+        listener, gateway, first.profile, attend, on_flags=on_flags, on_empty=shutdown.request
+    )
+    with ExitStack() as undo:
+        undo.callback(hub.close)
+        undo.callback(hub.send_away)
+        with shutdown.on_signals():
+            await _until_stopped(gateway, hub.listen(), shutdown, draining)
+
+
+async def _on_http(read: Callable[[], Setup], part: Part, options: HttpOptions) -> None:
     from toolhone.mcp.gateway.http import HttpListener, bind
     from toolhone.mcp.gateway.metrics import Metrics
 
     shutdown = Shutdown()
     with bind(options) as listening, shutdown.on_signals():
-        metrics = Metrics()
-        gateway = Gateway(
-            read,
-            {token.caller: token.profile for token in options.tokens} or {"": profile},
-            Audience(one_client=False),
-            timeout=timeout,
-            started=_started(),
-            middleware=[metrics],
-        )
+        metrics, audience = Metrics(), Audience(one_client=False)
+        gateway = Gateway(read, middleware=[metrics])
+        profiles = {token.caller: token.profile for token in options.tokens} or {"": part.profile}
+        for caller, profile in profiles.items():
+            gateway.add(caller, Part(profile, part.entry), audience, _started())
         metrics.follow(gateway.live)
-        listener = HttpListener(gateway, metrics.registry, options, listening, DRAIN_SECONDS)
+        listener = HttpListener(gateway, metrics, options, listening, DRAIN_SECONDS)
 
         async def work() -> None:
-            await gateway.open()
+            await _opened(gateway, gateway.endpoints[0].part)
             await listener.listen()
 
         def draining() -> bool:
@@ -218,25 +273,35 @@ async def _until_stopped(
     shutdown: Shutdown,
     draining: Callable[[], bool],
 ) -> None:
-    """Run `work`; after a request to stop, only while `draining` says so, and not for long."""
-    working = asyncio.create_task(work)
-    requested = asyncio.create_task(shutdown.requested.wait())
     try:
-        await asyncio.wait([working, requested], return_when=asyncio.FIRST_COMPLETED)
-        deadline = time.monotonic() + DRAIN_SECONDS
-        gateway.end_streams()
-        while not working.done() and draining() and time.monotonic() < deadline:
-            await asyncio.sleep(_POLL_SECONDS)
-        if working.done():
-            working.result()
+        await _until(shutdown.requested, work, gateway.end_streams, draining)
     except Exception as error:
         shutdown.exit_code = 2 if isinstance(error, InputError) else 1
         raise
     finally:
+        await gateway.aclose()
+
+
+async def _until(
+    stop: asyncio.Event,
+    work: Coroutine[Any, Any, None],
+    end_streams: Callable[[], None],
+    draining: Callable[[], bool],
+) -> None:
+    """Run `work`; after a request to stop, only while `draining` says so, and not for long."""
+    working, requested = asyncio.create_task(work), asyncio.create_task(stop.wait())
+    try:
+        await asyncio.wait([working, requested], return_when=asyncio.FIRST_COMPLETED)
+        deadline = time.monotonic() + DRAIN_SECONDS
+        end_streams()
+        while not working.done() and draining() and time.monotonic() < deadline:
+            await asyncio.sleep(_POLL_SECONDS)
+        if working.done():
+            working.result()
+    finally:
         working.cancel()
         requested.cancel()
         await asyncio.wait([working], timeout=0.1)  # Time to tell the servers of cancelled calls.
-        await gateway.aclose()
 
 
 def _started() -> float:

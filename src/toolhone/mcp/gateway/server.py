@@ -1,18 +1,20 @@
-"""The gateway: one pool of servers, a live catalog, and an endpoint for each caller."""
+"""The gateway: one pool of servers, a live catalog, and an endpoint for each caller or entry."""
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 from mcp.server.subscriptions import ServerEvent
 from opentelemetry import trace
 
+from toolhone.core.errors import InputError
 from toolhone.core.tool import Middleware
 from toolhone.mcp.gateway.callers import Audience
-from toolhone.mcp.gateway.catalog import LiveCatalog, ProfileName, Setup
+from toolhone.mcp.gateway.catalog import LiveCatalog
 from toolhone.mcp.gateway.endpoint import Endpoint
 from toolhone.mcp.gateway.pool import Pool
+from toolhone.mcp.gateway.setup import Part, Setup
 from toolhone.mcp.tasks import Tasks
 
 # Some clients give a server 10 s to greet them, and some never read a list twice. So a slow
@@ -26,61 +28,85 @@ class Gateway:
 
     Args:
         read: Reads the sources from disk. It may block.
-        callers: The profile of each caller, by name.
-        started: The loop's time when the gateway's process started.
+        is_lazy: A server that a lock knows starts only when it is needed.
     """
 
     def __init__(
         self,
         read: Callable[[], Setup],
-        callers: Mapping[str, ProfileName],
-        audience: Audience,
         *,
-        timeout: float,
-        started: float,
+        is_lazy: bool = False,
         middleware: Sequence[Middleware] = (),
     ) -> None:
-        self._ready_by = started + GREETING_SECONDS
         self._tasks = Tasks()
-        self._pool = pool = Pool(audience, timeout)
-        self.live = LiveCatalog(
-            read, callers.values(), pool, timeout=timeout, middleware=middleware
-        )
-        lists_by = started + FIRST_LIST_SECONDS
-        self.endpoints = {
-            caller: Endpoint(caller, profile, self.live, pool, audience, lists_by=lists_by)
-            for caller, profile in callers.items()
-        }
+        self._pool = Pool(self._host_of)
+        self.live = LiveCatalog(read, self._pool, is_lazy=is_lazy, middleware=middleware)
         self.live.on_change = self._catch_up
-        audience.on_listed = lambda: self._tasks.start(self._refresh())
-        audience.on_event = self._pass_on
+        self.endpoints: list[Endpoint] = []
+        self._audience = Audience(one_client=False)
 
-    async def open(self) -> None:
-        await self.live.open(self._ready_by)
-        self._tasks.start(self.live.follow_files())
+    def add(self, caller: str, part: Part, audience: Audience, started: float) -> Endpoint:
+        """It can answer once `open` has returned.
+
+        Args:
+            started: The loop's time when its client began to wait.
+        """
+        self.live.want(part, started + GREETING_SECONDS)
+        lists_by = started + FIRST_LIST_SECONDS
+        endpoint = Endpoint(caller, part, self.live, self._pool, audience, lists_by=lists_by)
         if isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
             # Nothing has set up OpenTelemetry, so the SDK's spans would only cost time.
-            for endpoint in self.endpoints.values():
-                endpoint.middleware.clear()
+            endpoint.middleware.clear()
+        self.endpoints.append(endpoint)
+        self._audience = audience
+        audience.on_listed = lambda: self._tasks.start(self._refresh())
+        audience.on_event = self._pass_on
+        return endpoint
+
+    async def open(self) -> None:
+        """Serve all that was added. Raises InputError if there is no hope of serving a tool."""
+        was_open = await self.live.open()
+        self._catch_up()
+        if not was_open:
+            self._tasks.start(self.live.follow_files())
+
+    async def remove(self, endpoint: Endpoint) -> None:
+        self.endpoints.remove(endpoint)
+        if all(each.part != endpoint.part for each in self.endpoints):
+            self.live.drop(endpoint.part)
+        await endpoint.aclose()
+
+    async def let_go(self) -> None:
+        """Stop the servers whose entries have gone."""
+        try:
+            if self.live.is_open and self.endpoints:
+                await self.live.open()
+        except InputError:  # Whoever is joining with the mistake reports it.
+            return
+        await self._pool.retired()
 
     def end_streams(self) -> None:
-        for endpoint in self.endpoints.values():
+        for endpoint in self.endpoints:
             endpoint.end_streams()
 
     async def aclose(self) -> None:
         await self._tasks.cancel()
-        await asyncio.gather(*(endpoint.aclose() for endpoint in self.endpoints.values()))
+        await asyncio.gather(*(endpoint.aclose() for endpoint in self.endpoints))
         await self._pool.aclose()
+
+    def _host_of(self, source: str) -> Audience:
+        own = (each.audience for each in self.endpoints if each.part.entry == source)
+        return next(own, self._audience)
 
     async def _refresh(self) -> None:
         await self.live.refresh()
-        if self.live.is_open:
-            self._catch_up()  # A server may come back with the same tools and other instructions.
+        self._catch_up()  # A server may come back with the same tools and other instructions.
 
     def _catch_up(self) -> None:
-        for endpoint in self.endpoints.values():
-            endpoint.catch_up()
+        for endpoint in self.endpoints:
+            if self.live.serves(endpoint.part):
+                endpoint.catch_up()
 
     async def _pass_on(self, source: str, event: ServerEvent) -> None:
-        for endpoint in self.endpoints.values():
+        for endpoint in list(self.endpoints):
             await endpoint.pass_on(source, event)

@@ -83,6 +83,7 @@ class StdioClient:
             while chunk := os.read(self._input, _READ_BYTES):
                 self._loop.call_soon_threadsafe(self._feed, chunk)
             self._loop.call_soon_threadsafe(self._feed, b"\n")
+        os.close(self._input)
         self._on_gone()
 
     def _feed(self, chunk: bytes) -> None:
@@ -99,6 +100,8 @@ class StdioClient:
                     rest = rest[os.write(self._output, rest) :]
         except OSError:
             self._on_gone()
+        finally:
+            os.close(self._output)
 
     def _write(self, message: types.JSONRPCMessage) -> None:
         self._to_send.put(encode(message))

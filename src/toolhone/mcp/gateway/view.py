@@ -5,23 +5,27 @@ from __future__ import annotations
 import json
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 
 from mcp import MCPError, types
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
-from toolhone.core import Catalog, Invocation, Proceed, ToolResult, ToolSpec
-from toolhone.core.errors import ToolError
+from toolhone.core import Invocation, Proceed, ToolResult, ToolSpec
+from toolhone.core.errors import NotSent, ToolError
 from toolhone.core.jsontext import Json, to_json, to_text
 from toolhone.core.loops import sure_to_stop
 from toolhone.core.router import operations_of
 from toolhone.core.spec import UNPROMISED
 from toolhone.core.tool import Middleware, Stage, host_timeout, progress_sink
 from toolhone.execution import Executor
+from toolhone.execution.lean.pages import PAGE_ARGUMENT, PageTerms, page_terms
 from toolhone.mcp.client.exchange import Deadline
 from toolhone.mcp.client.tools import MissingCapability, ServerTool
 from toolhone.mcp.client.upstream import Upstream
 from toolhone.mcp.gateway.addresses import views_in, with_views
 from toolhone.mcp.gateway.relay import Relay
+from toolhone.mcp.gateway.setup import Served
 from toolhone.mcp.wire import text_of, well_formed
 from toolhone.schema.faults import first_fault, without_faults
 from toolhone.schema.validate import compile_schema
@@ -29,6 +33,7 @@ from toolhone.schema.validate import compile_schema
 # Revisions are dates, so they sort as text.
 _FIRST_WITH_BLOCK = {"audio": "2025-03-26", "resource_link": "2025-06-18"}
 _FIRST_WITH_ANY_STRUCTURE = "2026-07-28"
+_LONGEST_REPEATED = 200
 _NO_STRUCTURE = (
     "The call itself succeeded, so do not repeat it. It is marked as an error only because its "
     "result does not fit the tool's output schema."
@@ -50,7 +55,7 @@ class View:
 
     def __init__(
         self,
-        catalog: Catalog,
+        served: Served,
         servers: Mapping[Upstream, Listed],
         relay: Relay,
         *,
@@ -58,20 +63,33 @@ class View:
         catch_up: Callable[[], Awaitable[View]],
         middleware: Sequence[Middleware] = (),
     ) -> None:
-        self.catalog = catalog
-        self.servers = servers
-        self.notes: list[str] = []
+        self.catalog = catalog = served.catalog
+        self.servers, self.preface, self._served = servers, served.preface, served
+        self.notes = list(served.notes)
         """What had to be changed for clients to accept the list."""
         self._by_name = {server.name: server for server in servers}
-        self._relay, self._timeout, self._catch_up = relay, timeout, catch_up
+        self.relay, self._timeout, self._catch_up = relay, timeout, catch_up
         for server in servers:
             relay.addresses.admit(server.name)
-        for_apps = [tool.spec for tool in catalog.aliases.values() if not tool.spec.for_model]
-        self._for_apps = {spec.name for spec in for_apps}
-        entries = map(self._listed, (*catalog.specs, *for_apps))
+        self._for_apps = {spec.name for spec in served.listed.values() if not spec.for_model}
+        self._known_as = {spec.name: name for name, spec in served.listed.items()}
+        entries = map(self._listed, served.listed.values())
         self.listing = {entry["name"]: entry for entry in entries if entry is not None}
         self._address_views()
         self.executor = Executor(catalog, [*middleware, self])
+
+    def knows(self, name: str) -> bool:
+        return name in self._known_as or (name in self.catalog and name not in self._served.closed)
+
+    async def call(self, name: str, arguments: Json | None, call_id: str) -> ToolResult:
+        if name in self.catalog and not self.knows(name):
+            return ToolResult.from_exception(self.catalog.unknown(name))
+        given, schema = arguments or {}, self.listing.get(name, {}).get("inputSchema", {})
+        if PAGE_ARGUMENT in given and PAGE_ARGUMENT not in schema.get("properties", ()):
+            arguments = {PAGE_ARGUMENT: given[PAGE_ARGUMENT]}  # Whatever it is, nothing runs.
+        page_terms.set(PageTerms(partial(_least, given, schema), self._served.longest_result))
+        known = self._known_as.get(name, name)
+        return await self.executor.dispatch(known, arguments, call_id=call_id, called_as=name)
 
     def tools(self, hosts_apps: bool | None) -> list[Json]:
         """Only a host of MCP Apps knows to keep an app's own tools from its model.
@@ -89,7 +107,7 @@ class View:
         if server not in self.servers:
             return False
         try:
-            targets = self.catalog.resolve(name, arguments)
+            targets = self.catalog.resolve(self._known_as.get(name, name), arguments)
         except ToolError:
             return False
         return any(self._by_name.get(each.tool.source, server) is server for each in targets)
@@ -128,7 +146,7 @@ class View:
             await self._confirm(server, invocation)
         result = await proceed(invocation)
         if result.content or result.meta:
-            return await self._relay.with_public_addresses(server, result)
+            return await self.relay.with_public_addresses(server, result)
         return result
 
     async def _confirm(self, server: Upstream, invocation: Invocation) -> None:
@@ -136,10 +154,16 @@ class View:
         await server.connected()
         now = await self._catch_up()
         offered = self.catalog.operations.keys() & invocation.chain()
-        if server not in now.servers or offered - now.catalog.operations.keys():
-            raise ToolError(
+        gone = offered - now.catalog.operations.keys()
+        for name in gone & now.catalog.withheld.keys():
+            raise NotSent(
+                f"{now.catalog.unknown(name)} The call was not sent.", failure="tool_error"
+            )
+        if server not in now.servers or gone:
+            raise NotSent(
                 f"The MCP server '{server.name}' has changed, and '{invocation.name}' is no longer "
-                "offered as it was listed, so the call was not sent. List the tools again."
+                "offered as it was listed, so the call was not sent. List the tools again.",
+                failure="tool_error",
             )
 
     async def _with_default_timeout(self, invocation: Invocation, proceed: Proceed) -> ToolResult:
@@ -174,6 +198,9 @@ class View:
         """Clients and providers refuse a whole list for one schema that is not valid."""
         entry: Json = json.loads(well_formed(to_json(spec.to_mcp())))
         entry["inputSchema"].setdefault("type", "object")
+        if entry["inputSchema"].get("additionalProperties") is False:
+            # Some clients would refuse the call for a next page. Arguments are still checked here.
+            del entry["inputSchema"]["additionalProperties"]
         # Tasks are not forwarded, and older clients refuse any output schema but an object's.
         entry.pop("execution", None)
         output = entry.get("outputSchema", {})
@@ -198,7 +225,7 @@ class View:
             (operation.source, entry)
             for name, entry in self.listing.items()
             if views_in(entry.get("_meta"))
-            for operation in operations_of(self.catalog[name])[:1]
+            for operation in operations_of(self.catalog[self._known_as[name]])[:1]
             if operation.source in self._by_name
         ]
         used = {(source, uri) for source, entry in shown for uri in views_in(entry["_meta"])}
@@ -206,9 +233,21 @@ class View:
         for source, entry in shown:
 
             def public(uri: str, source: str = source) -> str:
-                return self._relay.addresses.public(source, uri, users[uri] > 1)
+                return self.relay.addresses.public(source, uri, users[uri] > 1)
 
             entry["_meta"] = with_views(entry["_meta"], public)
+
+
+def _least(arguments: Json, schema: Json) -> Json:
+    """As little of a call as its listed schema takes, for a client that checks each call."""
+    required = {key: arguments[key] for key in schema.get("required", ()) if key in arguments}
+    short = {
+        key: type(value)() if len(to_json(value)) > _LONGEST_REPEATED else value
+        for key, value in required.items()
+    }
+    with suppress(ValueError):
+        return next(filter(compile_schema(schema).is_valid, (short, required)), arguments)
+    return required
 
 
 def _text(text: str) -> Json:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Hashable
 from dataclasses import dataclass, field
@@ -80,6 +81,14 @@ class ApiFile(FileSource):
     def identity(self) -> Hashable:
         return super().identity, self.entry and self.entry.model_dump_json(exclude={"path"})
 
+    def variables(self) -> dict[str, bool]:
+        from toolhone.sources.openapi.credentials import variable_for
+
+        schemes = [*self.root.get("components").get("securitySchemes").entries()]
+        schemes += self.root.get("securityDefinitions").entries()
+        unset = (name for name in schemes if not (self.entry and name in self.entry.auth))
+        return {variable_for(self.name, name): False for name in unset} | super().variables()
+
     def open(self) -> Catalog:
         from toolhone.sources.openapi.catalog import catalog_of
 
@@ -98,6 +107,13 @@ class ApiAtUrl(Source):
     @property
     def identity(self) -> Hashable:
         return self.entry.model_dump_json()
+
+    def variables(self) -> dict[str, bool]:
+        from toolhone.sources.openapi.credentials import variable_for
+
+        # Its schemes are not known without fetching it, so these are the ones that are set.
+        own = sorted(name for name in os.environ if name.startswith(f"{variable_for(self.name)}_"))
+        return dict.fromkeys(own, False) | super().variables()
 
     def open(self) -> Catalog:
         from toolhone.sources.openapi.catalog import catalog_of
