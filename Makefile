@@ -3,9 +3,11 @@ BIN := .venv/bin
 NPM_SERVERS := $(addprefix @modelcontextprotocol/server-,filesystem@2026.8.31 memory@2026.8.31 everything@2026.8.31)
 PYPI_SERVERS := mcp-server-git==2026.10.19 mcp-server-time==2026.10.19
 
+CLIENTS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 @google/gemini-cli@0.72.0 opencode-ai@1.19.5
+
 PEERS := langchain==1.7.1 pydantic-ai-slim==2.82.0 openai-agents==0.28.0 fastmcp==4.2.10
 
-.PHONY: demo test lint wheel benchmark servers
+.PHONY: demo test lint wheel benchmark servers clients
 
 demo: .venv/runtime-installed
 	@mkdir -p build
@@ -47,6 +49,14 @@ servers: .servers/installed
 	$(PYTHON) -m venv .servers/venv
 	.servers/venv/bin/pip install -q --no-compile $(PYPI_SERVERS)
 	if command -v npm >/dev/null; then npm install --silent --no-save --prefix .servers $(NPM_SERVERS); fi
+	touch $@
+
+# Four real MCP clients, each in a throw-away home, against a mock model on loopback.
+clients: .venv/dev-installed .clients/installed
+	TOOLHONE_CLIENTS=.clients $(BIN)/pytest -q tests/clients
+
+.clients/installed:
+	npm install --silent --no-save --prefix .clients $(CLIENTS)
 	touch $@
 
 $(BIN)/python:

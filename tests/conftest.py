@@ -27,7 +27,8 @@ def pytest_runtest_setup(item):
 def no_client_settings(tmp_path_factory):
     """Reading a client's config also reads its user's restrictions, which must not count here."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("CLAUDE_CONFIG_DIR", str(tmp_path_factory.mktemp("client")))
+        for name in ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME", "XDG_CONFIG_HOME"):
+            patch.setenv(name, str(tmp_path_factory.mktemp("client")))
         yield
 
 

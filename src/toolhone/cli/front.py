@@ -21,7 +21,7 @@ def hand_over(words: Sequence[str]) -> None:
     words = [part for w in words for part in (w.split("=", 1) if w[:2] == "--" else [w])]
     is_front = "--source" in words[:-1] and not {"--http", "--help", "-h"} & set(words)
     if not (is_front and hasattr(socket, "send_fds")) or LISTENER in os.environ:
-        return None
+        return
     at = words.index("--source")
     process, flags = client_process(words[at : at + 2])
     hello = json.dumps({"source": words[at + 1], "env": dict(os.environ), "flags": flags}).encode()

@@ -11,7 +11,7 @@ from toolhone.core.errors import ToolError
 from toolhone.core.risk import Risk
 from toolhone.core.router import operations_of
 from toolhone.core.tool import Middleware, Stage
-from toolhone.execution.lean.middleware import PAGE_TOOL
+from toolhone.execution.lean.pages import PAGE_TOOL
 from toolhone.execution.policy import Policy, restrict
 from toolhone.layouts import kind_of, without_request
 from toolhone.layouts.call_tool import CallTool, call_class

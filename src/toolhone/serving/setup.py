@@ -57,6 +57,7 @@ class PlanSetup:
         }
         loadings = self._loadings.values()
         self._sources = {each.name: each for loading in loadings for each in loading.leaves}
+        self.entries = [name for name, each in self._sources.items() if not each.is_skipped]
         found = {each.path: each for loading in loadings for each in loading.plans}
         plans = {path: each.plan for path, each in found.items()}
         self._listed = [{one.name for one in each_source(each.sources)} for each in found.values()]
@@ -133,7 +134,7 @@ class PlanSetup:
             return sentences[0] if all(sentences) else []
 
         policy, entries = self._options.policy, self._exposure.entries
-        is_whole = entries is None or self._sources.keys() <= set(entries)
+        is_whole = entries is None or set(self.entries) <= set(entries)
         rules = {"allow": policy.allow or (), "deny": policy.deny}
         found = {
             kind: [t for rule in rules[kind] if is_whole for t in idle(rule)] for kind in rules

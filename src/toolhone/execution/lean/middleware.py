@@ -23,6 +23,7 @@ from toolhone.execution.lean.formats import (
 from toolhone.execution.lean.handles import HANDLES
 from toolhone.execution.lean.pages import (
     PAGE_ARGUMENT,
+    PAGE_TOOL,
     PAGES,
     Page,
     PageStyle,
@@ -38,7 +39,6 @@ from toolhone.schema.validate import SchemaTool
 _LONGEST_HEADERS = 4_000
 _SURELY_OVER = 12
 
-PAGE_TOOL = "read_result_page"
 _DEFAULT = ResultRule()
 _UNTREATED = (None, _DEFAULT, "", "")
 
@@ -126,9 +126,8 @@ class Shaper:
                 result = replace(result, structured=data_of(result))  # as a Python tool gives it
             if result.structured is not None:
                 shape = StructuredShape(result, self.output_schema)
-        arguments = {} if self.reader == PAGE_TOOL else self.terms.arguments()
-        style = PageStyle(self.rule.cap, self.reader, self.rule.format, self._rewrite, shape)
-        style = replace(style, arguments=arguments, most_characters=self.terms.most_characters)
+        rule = self.rule
+        style = PageStyle(rule.cap, self.reader, rule.format, self._rewrite, shape, self.terms)
         return PAGES.first_page(content, style)
 
 
@@ -239,7 +238,7 @@ def with_lean_results(
         treatments += its_treatments
     layout, has_page_tool = catalog.layout, any(rule.page_tool for rule in rules.values())
     if has_page_tool and PAGE_TOOL not in catalog:
-        shown.append(_PageTool(_PAGE_SPEC))
+        shown.append(_PageTool(PAGE_SPEC))
         layout = replace(layout, pinned=(*layout.pinned, PAGE_TOOL))
     lean = LeanResults(treatments, has_page_tool=has_page_tool)
     return catalog.replace(tools=shown, layout=layout, middleware=(lean, *others))
@@ -265,7 +264,7 @@ class _PageTool(SchemaTool):
         return await read_page(prepared[PAGE_ARGUMENT])
 
 
-_PAGE_SPEC = ToolSpec(
+PAGE_SPEC = ToolSpec(
     PAGE_TOOL,
     "Read the next page of a result that was cut short. Use it only when a result says so.",
     {

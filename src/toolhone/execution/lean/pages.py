@@ -34,6 +34,7 @@ _SHORT = 300
 
 STORE_BYTES = 64 * 2**20
 PAGE_ARGUMENT = "_page"
+PAGE_TOOL = "read_result_page"
 # No common text has more bytes to a token, so a page is first tried at this size.
 _BYTES_PER_TOKEN = 6
 _SMALLEST_PIECE = 16
@@ -204,8 +205,8 @@ class Page(NamedTuple):
 class PageTerms(NamedTuple):
     """What the host of the running call needs of a page."""
 
-    arguments: Callable[[], Json] = dict
-    """Gives those without which it would refuse the call for the next page."""
+    call_for: Callable[[str], tuple[str, Json]] | None = None
+    """Gives the tool and the arguments that ask for a page."""
     most_characters: int | None = None
 
 
@@ -222,8 +223,7 @@ class PageStyle:
     format: TextFormat | None = None
     rewrite: Callable[[str], str] = str
     shape: StructuredShape | None = None
-    arguments: Json = field(default_factory=dict)
-    most_characters: int | None = None
+    terms: PageTerms = field(default_factory=PageTerms)
 
 
 @dataclass
@@ -243,7 +243,8 @@ class _Stored:
             notes = self._notes(number, piece.following)
             text = self._written(piece, notes, is_whole=number == 1 and not notes)
             excess = max(
-                count_tokens(text) / self.style.cap, len(text) / (self.style.most_characters or inf)
+                count_tokens(text) / self.style.cap,
+                len(text) / (self.style.terms.most_characters or inf),
             )
             if excess <= 1 or size == _SMALLEST_PIECE:
                 break
@@ -264,8 +265,11 @@ class _Stored:
             left_out += f", from {path} on"
         if count := self.item_counts.get(path.partition("[")[0]):
             left_out += f" (the list has {count:,} items)"
-        call = to_json(self.style.arguments | {PAGE_ARGUMENT: f"{self.key}-{number + 1}"})
-        more = f"Ask for less, or call {self.style.reader} with {call} for the next page."
+        page, call_for = f"{self.key}-{number + 1}", self.style.terms.call_for
+        reader, call = self.style.reader, {PAGE_ARGUMENT: page}
+        if call_for is not None and reader != PAGE_TOOL:
+            reader, call = call_for(page)
+        more = f"Ask for less, or call {reader} with {to_json(call)} for the next page."
         return {"left_out": left_out, "more": f"{more} That runs nothing again."}
 
     def _written(self, piece: Piece, notes: Json, is_whole: bool) -> str:

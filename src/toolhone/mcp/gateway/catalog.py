@@ -120,7 +120,9 @@ class LiveCatalog:
         view, ended = self.view(part), asyncio.Future[None]()
         self._calls[ended] = view, name, arguments
         try:
-            result = await view.call(name, arguments, call_id)
+            listing, result = view.listing, await view.call(name, arguments, call_id)
+            if view.listing is not listing:
+                self.on_change()
         finally:
             del self._calls[ended]
             ended.set_result(None)
@@ -196,7 +198,7 @@ class LiveCatalog:
         return [server for server in self.view(part).servers if locked(server.name) is None]
 
     def offers(self, server: Upstream, kind: str) -> bool | None:
-        """Whether one that has not started may list any prompts or resources. None: not the kind."""
+        """Whether an idle server may list any prompts or resources. None if it has no such list."""
         known = self._build.setup.offers(server.name) if self._is_lazy else None
         return True if known is None else known.get(kind)
 

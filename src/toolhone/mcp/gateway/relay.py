@@ -103,6 +103,8 @@ class Relay:
 
     def __init__(self, pool: Pool) -> None:
         self.servers: Sequence[Upstream] = ()
+        self.lists_page_tool = False
+        """Whether a page has named that tool, which then stays in the list."""
         self.addresses = Addresses()
         public = self.addresses.public
         self.prompts = Directory("prompts/list", "prompts", "name", _prompt_name)

@@ -218,6 +218,8 @@ async def _for_fronts(
         endpoint = gateway.add("", part, audience, since)
 
         async def work() -> None:
+            if part.entry not in (await gateway.live.setup()).entries:  # It spans the others.
+                await gateway.gathered()
             # Shielded, since other entries may be waiting for the same build.
             await asyncio.shield(_opened(gateway, part))
             await endpoint.run(*client.streams, endpoint.create_initialization_options())

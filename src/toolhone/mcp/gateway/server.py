@@ -21,6 +21,8 @@ from toolhone.mcp.tasks import Tasks
 # upstream may hold up the greeting for less than that, and the first lists for a little longer.
 GREETING_SECONDS = 8.0
 FIRST_LIST_SECONDS = 12.0
+_BETWEEN_ENTRIES = 1.0
+_POLL_SECONDS = 0.02
 
 
 class Gateway:
@@ -69,6 +71,17 @@ class Gateway:
         self._catch_up()
         if not was_open:
             self._tasks.start(self.live.follow_files())
+
+    async def gathered(self) -> None:
+        """Wait while a client is still starting entries. Some read a list only once."""
+        expected, loop = set((await self.live.setup()).entries), asyncio.get_running_loop()
+        missing, until = None, 0.0
+        while now := expected - {each.part.entry for each in self.endpoints}:
+            if now != missing:
+                missing, until = now, loop.time() + _BETWEEN_ENTRIES
+            elif loop.time() > until:
+                return
+            await asyncio.sleep(_POLL_SECONDS)
 
     async def remove(self, endpoint: Endpoint) -> None:
         self.endpoints.remove(endpoint)

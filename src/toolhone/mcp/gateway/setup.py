@@ -54,6 +54,10 @@ class Setup(Protocol):
     def timeout(self) -> float:
         """For a call to a source that has none of its own."""
 
+    @property
+    def entries(self) -> Collection[str]:
+        """The names of the sources, each of which can have an entry."""
+
     def variables(self, entry: str) -> Collection[str]:
         """Those that an entry's source reads. Raises InputError if there is no such entry."""
 

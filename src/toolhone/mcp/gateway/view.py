@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import suppress
 from functools import partial
 
 from mcp import MCPError, types
@@ -15,15 +14,19 @@ from toolhone.core import Invocation, Proceed, ToolResult, ToolSpec
 from toolhone.core.errors import NotSent, ToolError
 from toolhone.core.jsontext import Json, to_json, to_text
 from toolhone.core.loops import sure_to_stop
+from toolhone.core.risk import Risk
 from toolhone.core.router import operations_of
 from toolhone.core.spec import UNPROMISED
 from toolhone.core.tool import Middleware, Stage, host_timeout, progress_sink
 from toolhone.execution import Executor
-from toolhone.execution.lean.pages import PAGE_ARGUMENT, PageTerms, page_terms
+from toolhone.execution.lean.middleware import PAGE_SPEC
+from toolhone.execution.lean.pages import PAGE_ARGUMENT, PAGE_TOOL, PageTerms, page_terms
+from toolhone.layouts.call_tool import call_class
 from toolhone.mcp.client.exchange import Deadline
 from toolhone.mcp.client.tools import MissingCapability, ServerTool
 from toolhone.mcp.client.upstream import Upstream
 from toolhone.mcp.gateway.addresses import views_in, with_views
+from toolhone.mcp.gateway.paging import page_asked, page_call
 from toolhone.mcp.gateway.relay import Relay
 from toolhone.mcp.gateway.setup import Served
 from toolhone.mcp.wire import text_of, well_formed
@@ -33,7 +36,6 @@ from toolhone.schema.validate import compile_schema
 # Revisions are dates, so they sort as text.
 _FIRST_WITH_BLOCK = {"audio": "2025-03-26", "resource_link": "2025-06-18"}
 _FIRST_WITH_ANY_STRUCTURE = "2026-07-28"
-_LONGEST_REPEATED = 200
 _NO_STRUCTURE = (
     "The call itself succeeded, so do not repeat it. It is marked as an error only because its "
     "result does not fit the tool's output schema."
@@ -76,20 +78,40 @@ class View:
         entries = map(self._listed, served.listed.values())
         self.listing = {entry["name"]: entry for entry in entries if entry is not None}
         self._address_views()
+        self._list_page_tool()
         self.executor = Executor(catalog, [*middleware, self])
 
     def knows(self, name: str) -> bool:
-        return name in self._known_as or (name in self.catalog and name not in self._served.closed)
+        return name in self.listing or (name in self.catalog and name not in self._served.closed)
 
     async def call(self, name: str, arguments: Json | None, call_id: str) -> ToolResult:
         if name in self.catalog and not self.knows(name):
             return ToolResult.from_exception(self.catalog.unknown(name))
-        given, schema = arguments or {}, self.listing.get(name, {}).get("inputSchema", {})
-        if PAGE_ARGUMENT in given and PAGE_ARGUMENT not in schema.get("properties", ()):
-            arguments = {PAGE_ARGUMENT: given[PAGE_ARGUMENT]}  # Whatever it is, nothing runs.
-        page_terms.set(PageTerms(partial(_least, given, schema), self._served.longest_result))
-        known = self._known_as.get(name, name)
-        return await self.executor.dispatch(known, arguments, call_id=call_id, called_as=name)
+        given, known = arguments or {}, self._known_as.get(name, name)
+        schema = self.listing.get(name, {}).get("inputSchema", {})
+        if (page := page_asked(given, {} if name == PAGE_TOOL else schema)) is not None:
+            arguments = {PAGE_ARGUMENT: page}  # Whatever else it holds, nothing runs.
+
+        page_terms.set(
+            PageTerms(partial(self._page_call, name, given, schema), self._served.longest_result)
+        )
+        result = await self.executor.dispatch(known, arguments, call_id=call_id, called_as=name)
+        self._list_page_tool()
+        return result
+
+    def _page_call(self, name: str, arguments: Json, schema: Json, page: str) -> tuple[str, Json]:
+        try:
+            reached = self.catalog.resolve(self._known_as.get(name, name), arguments)
+            is_read = all(call_class(each.tool, guess=True) is Risk.READ for each in reached)
+        except ToolError:  # It is the error that is long.
+            is_read = False
+        reader, following = page_call(name, arguments, schema if is_read else None, page)
+        self.relay.lists_page_tool |= reader == PAGE_TOOL
+        return reader, following
+
+    def _list_page_tool(self) -> None:
+        if self.relay.lists_page_tool and PAGE_TOOL not in self.listing:
+            self.listing = self.listing | {PAGE_TOOL: PAGE_SPEC.to_mcp()}
 
     def tools(self, hosts_apps: bool | None) -> list[Json]:
         """Only a host of MCP Apps knows to keep an app's own tools from its model.
@@ -157,7 +179,7 @@ class View:
         gone = offered - now.catalog.operations.keys()
         for name in gone & now.catalog.withheld.keys():
             raise NotSent(
-                f"{now.catalog.unknown(name)} The call was not sent.", failure="tool_error"
+                f"{now.catalog.unknown(name)} So the call was not sent.", failure="tool_error"
             )
         if server not in now.servers or gone:
             raise NotSent(
@@ -198,9 +220,6 @@ class View:
         """Clients and providers refuse a whole list for one schema that is not valid."""
         entry: Json = json.loads(well_formed(to_json(spec.to_mcp())))
         entry["inputSchema"].setdefault("type", "object")
-        if entry["inputSchema"].get("additionalProperties") is False:
-            # Some clients would refuse the call for a next page. Arguments are still checked here.
-            del entry["inputSchema"]["additionalProperties"]
         # Tasks are not forwarded, and older clients refuse any output schema but an object's.
         entry.pop("execution", None)
         output = entry.get("outputSchema", {})
@@ -236,18 +255,6 @@ class View:
                 return self.relay.addresses.public(source, uri, users[uri] > 1)
 
             entry["_meta"] = with_views(entry["_meta"], public)
-
-
-def _least(arguments: Json, schema: Json) -> Json:
-    """As little of a call as its listed schema takes, for a client that checks each call."""
-    required = {key: arguments[key] for key in schema.get("required", ()) if key in arguments}
-    short = {
-        key: type(value)() if len(to_json(value)) > _LONGEST_REPEATED else value
-        for key, value in required.items()
-    }
-    with suppress(ValueError):
-        return next(filter(compile_schema(schema).is_valid, (short, required)), arguments)
-    return required
 
 
 def _text(text: str) -> Json:
