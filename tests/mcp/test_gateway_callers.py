@@ -12,6 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from toolhone.execution.tracing import read_trace
 
 TOKENS = {"TOOLHONE_TOKEN_ANA": "ana-7d1f03c2", "TOOLHONE_TOKEN_HELP_DESK": "desk-90be44a1"}
+OPERATOR = "ops-31c7d0aa"
 TOKENS["TOOLHONE_TOKEN_BO"] = "bo-55c8e2f7"
 UUID = "8e2ca234-2190-481a-88cf-adabb06b7448"
 READS = {"inputSchema": {"type": "object"}, "annotations": {"readOnlyHint": True}}
@@ -54,7 +55,9 @@ def gateway(shared_bench, collector):
     callers = ["--caller", "ana", "--caller", "bo", "--caller", "help-desk=support"]
     env = {"OTEL_EXPORTER_OTLP_ENDPOINT": collector[0], "OTEL_BSP_SCHEDULE_DELAY": "100"}
     words = [plan, "--http", "0", *callers, "--trace", "trace.jsonl", "--otel"]
-    gateway = bench.start(*words, env=TOKENS | env | {"NO_PROXY": "127.0.0.1"})
+    gateway = bench.start(
+        *words, env=TOKENS | env | {"NO_PROXY": "127.0.0.1", "TOOLHONE_TOKEN": OPERATOR}
+    )
     gateway.ana, gateway.desk, gateway.bo = map(gateway.client, TOKENS.values())
     gateway.bench, gateway.shop = bench, shop
     return gateway
@@ -144,8 +147,8 @@ def test_traces_name_the_caller_and_never_a_token(gateway, collector):
     assert not [token for token in TOKENS.values() if token in path.read_text() + gateway.log]
 
 
-def samples(gateway, name):
-    families = text_string_to_metric_families(gateway.ana.get("/metrics"))
+def samples(gateway, name, caller=None):
+    families = text_string_to_metric_families((caller or gateway.client(OPERATOR)).get("/metrics"))
     found = (sample for family in families for sample in family.samples if sample.name == name)
     return {tuple(value for _, value in sorted(each.labels.items())): each.value for each in found}
 
@@ -160,9 +163,19 @@ def test_metrics_count_calls_by_caller_and_outcome(gateway):
     assert samples(gateway, "toolhone_call_seconds_count")["salaries", "payroll"] == 2
 
 
+def test_a_caller_learns_nothing_of_other_callers_or_their_servers(gateway):
+    gateway.bo.call("salaries")
+    gateway.desk.call("echo")
+    assert {key[0] for key in samples(gateway, "toolhone_calls_total", gateway.desk)} == {
+        "help-desk"
+    }
+    assert "payroll" not in gateway.desk.get("/metrics") + gateway.desk.get("/health")
+    assert json.loads(gateway.client().get("/health"))["servers"] == {}
+
+
 def test_health_follows_each_server_and_the_plan(gateway):
     def health():
-        return json.loads(gateway.client().get("/health"))
+        return json.loads(gateway.client(OPERATOR).get("/health"))
 
     states = {"missing": "failed", "shop": "ready", "payroll": "ready"}
     servers = {name: {"state": state} for name, state in states.items()}

@@ -109,11 +109,13 @@ def test_a_damaged_lock_opens_nothing_and_closes_nothing(bench, curated, damage)
     assert ("toolhone.lock:1" in gateway.log) == (damage == "conflict")
 
 
-@pytest.mark.parametrize(("new_tools", "told"), [("hold", "Be brief."), ("serve", "Be kind")])
-def test_a_servers_new_instructions_are_held_like_its_tools(bench, curated, new_tools, told):
-    plan, lock = curated(bench.fake("shop", "bare", tools=[STOCK])), bench.folder / "toolhone.lock"
-    plan.write_text(plan.read_text().replace("new_tools: hold", f"new_tools: {new_tools}"))
+def test_instructions_that_were_put_in_the_lock_alone_are_not_served(bench, curated):
+    shop, lock = bench.fake("shop", "bare", tools=[STOCK]), bench.folder / "toolhone.lock"
+    plan = curated(shop)
     lock.write_text(lock.read_text().replace("Be kind to shop.", "Be brief."))
+    (shop.folder / "silent").touch()
     gateway = bench.serve(plan, revision="2026-07-28")
+    assert "instructions" not in gateway.greeting
+    (shop.folder / "silent").unlink()
     gateway.text("stock")
-    assert told in gateway.result("server/discover")["instructions"]
+    assert "Be kind" in gateway.result("server/discover")["instructions"]

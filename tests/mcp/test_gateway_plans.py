@@ -66,7 +66,7 @@ def test_drift_takes_only_the_changed_operation_out_of_its_merge(bench):
     assert "call note_get" not in notes.events
     assert json.loads(gateway.text("note", action="list"))["tool"] == "note_list"
     assert json.loads(gateway.text("note_get", path="a"))["path"] == "a"
-    bench.wait_until(lambda: "toolhone curate" in gateway.log)
+    bench.wait_until(lambda: "toolhone plan accept" in gateway.log)
     assert "note_get has another schema" in gateway.log
 
 

@@ -129,3 +129,22 @@ def test_a_plan_with_one_mistake_changes_nothing(running, mistake):
     bench.wait_until(lambda: f"after_{mistake}" in gateway.tools())
     assert not {"drop_db", "fine"} & gateway.tools().keys()
     assert json.loads(gateway.text("echo")) == {"server": "base"}
+
+
+def test_a_mistake_is_refused_once_and_a_silent_server_holds_up_no_later_save(bench):
+    shop, mute = bench.fake("shop"), bench.fake("mute")
+    (mute.folder / "silent").touch()
+    gateway = bench.serve(bench.plan(shop.source(), policy={"deny": ["crash"]}))
+    bench.file("toolhone.yaml", "policy: [")
+    bench.wait_until(lambda: "not reloaded" in gateway.log)
+    bench.plan(shop.source(), policy={"deny": ["crsh"]})
+    bench.wait_until(
+        lambda: "'crsh' matches no operation" in gateway.log.rpartition("not reloaded")[2]
+    )
+    assert "crash" not in gateway.tools()
+
+    bench.plan(shop.source(), mute.source(startup_timeout=3000))
+    bench.wait_until(lambda: mute.alive)
+    bench.plan(shop.source(), policy={"deny": ["crash", "echo"]})
+    bench.wait_until(lambda: "echo" not in gateway.tools() and not mute.alive)
+    assert gateway.log.count("not reloaded") == 2

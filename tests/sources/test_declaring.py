@@ -177,7 +177,11 @@ def test_a_path_in_a_home_folder_gets_a_warning(write, caplog):
         (".cursor/mcp.json", "mcpServers", {"env": {"KEY": "${env:KEY}"}}),
         (".vscode/mcp.json", "servers", {"type": "stdio", "env": {"KEY": "${env:KEY}"}}),
         ("claude_desktop_config.json", "mcpServers", {"env": {"KEY": "<the value of KEY>"}}),
-        ("config.toml", "mcp_servers", {"env_vars": ["KEY"], "required": True}),
+        (
+            "config.toml",
+            "mcp_servers",
+            {"env_vars": ["KEY"], "required": True, "startup_timeout_sec": 60},
+        ),
     ],
 )
 def test_the_snippet_is_in_the_clients_dialect(folder, source, section, passed):

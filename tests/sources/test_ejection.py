@@ -138,7 +138,7 @@ def test_the_entry_works_in_a_clone(
     write(FILES[client], cli("plan", "entry", "plan.yaml", "--client", client).out)
     clone = shutil.copytree(folder, tmp_path_factory.mktemp("other") / "clone")
     monkeypatch.chdir(clone / "data")
-    gateway = started(clone / FILES[client])["toolhone"]
+    gateway = started(clone / FILES[client])["crm"]
     assert (gateway.command, gateway.args[0]) == ("toolhone", "serve")
     assert Path(gateway.cwd, gateway.args[1]) == clone / "plan.yaml"
     assert gateway.env.items() >= VALUES.items()
@@ -160,8 +160,8 @@ def test_vs_codes_places_prompts_and_env_file_survive(cli, write):
     assert ejected == json.loads(config.read_text())
     entry = json.loads(client_snippet("conf/p.yaml", [config]))
     assert entry["inputs"] == [prompt]
-    assert entry["servers"]["toolhone"]["env"] == {"TOOLHONE_INPUT_API_KEY": "${input:api-key}"}
-    assert entry["servers"]["toolhone"]["args"] == ["serve", "${workspaceFolder}/conf/p.yaml"]
+    assert entry["servers"]["a"]["env"] == {"TOOLHONE_INPUT_API_KEY": "${input:api-key}"}
+    assert entry["servers"]["a"]["args"][:2] == ["serve", "${workspaceFolder}/conf/p.yaml"]
 
 
 def test_codexs_timeouts_and_variables_reach_the_gateways_entry(write):
@@ -170,6 +170,7 @@ def test_codexs_timeouts_and_variables_reach_the_gateways_entry(write):
         command = "a"
         env_vars = ["A_TOKEN"]
         tool_timeout_sec = 900
+        tools.drop.approval_mode = "prompt"
         [mcp_servers.b]
         url = "https://x.invalid"
         bearer_token_env_var = "B_TOKEN"
@@ -177,17 +178,28 @@ def test_codexs_timeouts_and_variables_reach_the_gateways_entry(write):
     """
     config = write(".codex/config.toml", text)
     PlanOutput("p.yaml").write(Plan(sources=declare([config], "p.yaml").entries), None)
-    entry = tomllib.loads(client_snippet("p.yaml", [config]))["mcp_servers"]["toolhone"]
-    assert (entry["tool_timeout_sec"], set(entry["env_vars"])) == (
-        900,
-        {"A_TOKEN", "B_TOKEN", "TEAM"},
-    )
+    a, b = tomllib.loads(client_snippet("p.yaml", [config]))["mcp_servers"].values()
+    assert (a["tool_timeout_sec"], a["env_vars"]) == (900 + 60, ["A_TOKEN"])  # with its start
+    assert a["tools"] == {"drop": {"approval_mode": "prompt"}}
+    assert "tool_timeout_sec" not in b and set(b["env_vars"]) == {"B_TOKEN", "TEAM"}
+
+
+def test_one_servers_timeout_does_not_cap_the_others_under_one_entry(cli):
+    entry = cli("plan", "entry", "plan.yaml", "--client", "claude-code", "--single").json
+    assert "timeout" not in entry["mcpServers"]["toolhone"]
+
+
+def test_an_apis_entry_names_its_credentials(cli, write):
+    schemes = {"securitySchemes": {"key": {"type": "http", "scheme": "bearer"}}}
+    write("shop.json", {"openapi": "3.1.0", "paths": {}, "components": schemes})
+    write("plan.yaml", "sources: [shop.json]")
+    assert "TOOLHONE_AUTH_SHOP_KEY" in cli("plan", "entry", "plan.yaml", "--client", "codex").out
 
 
 def test_a_users_own_config_gets_full_paths(cli, folder):
     entry = cli("plan", "entry", "plan.yaml", "--client", "cursor", "--user").json
-    gateway = entry["mcpServers"]["toolhone"]
-    assert os.path.isabs(gateway["command"]) and gateway["args"][-1] == str(folder / "plan.yaml")
+    gateway = entry["mcpServers"]["crm"]
+    assert os.path.isabs(gateway["command"]) and gateway["args"][1] == str(folder / "plan.yaml")
 
 
 @pytest.mark.parametrize("action", ["entry", "eject"])
