@@ -18,7 +18,7 @@ from toolhone.stdtools import calculator
 
 def build_graph(model, tools):
     executor = Executor(tools)
-    model = model.bind_tools(to_langchain(tools))
+    model = model.bind_tools(to_langchain(tools, unguarded=True))
 
     def think(state: MessagesState):
         return {"messages": [model.invoke(state["messages"])]}

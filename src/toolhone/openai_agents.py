@@ -1,12 +1,11 @@
 """A catalog as the tools of openai-agents, and its function tools as ours."""
 
-import asyncio
 import inspect
-import logging
 import weakref
 from collections.abc import AsyncIterator, Sequence
+from contextlib import suppress
 from copy import copy
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 from uuid import uuid4
 
@@ -18,33 +17,34 @@ from toolhone.adapter import (
     FrameworkTool,
     Heard,
     Tools,
-    images_in,
-    is_valid,
-    last_request,
-    settled,
-    with_images,
+    Turn,
 )
+from toolhone.adapter.steps import step_of
+from toolhone.adapter.tools import beside, images_in, is_valid, settled, with_images
 from toolhone.core import Hints, Tool, ToolCall, ToolResult, ToolSpec
+from toolhone.core.call import parse_arguments
 from toolhone.core.errors import DefinitionError, ToolError, require_extra
 from toolhone.core.jsontext import Json, to_json, to_text
 from toolhone.core.tool import Middleware, current_invocation
-from toolhone.layouts import kind_of
+from toolhone.runtime import ranks
 
 require_extra("agents", "openai-agents")
 
 import agents
 from agents import FunctionTool, Model, ModelResponse, RunContextWrapper
+from agents.models import get_default_model_settings
+from agents.models.fake_id import FAKE_RESPONSES_ID
 from agents.tool import (
     invoke_function_tool,
     maybe_invoke_function_tool_failure_error_function,
     set_function_tool_failure_error_function,
 )
 from agents.tool_context import ToolContext
+from openai.types import responses
 
 __all__ = ["from_openai_agents", "to_openai_agents"]
 
-log = logging.getLogger("toolhone")
-
+_KEY = "toolhone_v1"  # sessions store it, in a call's `provider_data`
 _TRIPWIRES = (
     agents.ToolInputGuardrailTripwireTriggered,
     agents.ToolOutputGuardrailTripwireTriggered,
@@ -59,7 +59,7 @@ def to_openai_agents(
     middleware: Sequence[Middleware] = (),
     images: bool = False,
 ) -> "AgentTools":
-    """For `Agent(tools=...)`. Under top k, only those for each request are enabled.
+    """For `Agent(tools=...)`. The agent holds the operations, and its model sees the plan.
 
     Args:
         approve: Asked before each operation that is not declared read-only. With `pause` the run
@@ -107,7 +107,6 @@ class _AgentsTool(FrameworkTool):
         self._needs_run = takes_context or callable(native.is_enabled)
         guarded = native.tool_input_guardrails or native.tool_output_guardrails
         self.reads_context = bool(self._needs_run or guarded or function is None)
-        self.lost_in_a_step = "its pause for approval" if native.needs_approval else ""
         # The SDK turns a failure into text, which a trace or a retry would take for success.
         self._raising = set_function_tool_failure_error_function(copy(native), None)
 
@@ -197,41 +196,64 @@ def _never(context: object, agent: object) -> bool:
     return False
 
 
-@dataclass
-class _Run:
-    """The SDK asks about each tool apart, and gives a run no id."""
-
-    id: str = field(default_factory=lambda: uuid4().hex)
-    shown: "asyncio.Future[list[str]] | None" = None
-
-
 class AgentTools(list[agents.Tool]):
-    """A list of function tools, with the hook that precedents and old names need."""
+    """The operations as function tools. A wrapper around the agent's model applies the plan."""
 
     def __init__(self, adapter: Adapter, images: bool) -> None:
         self._adapter, self._images = adapter, images
-        self._runs: dict[int, _Run] = {}
-        self._is_hooked = not adapter.catalog.layout.precedents
-        super().__init__(map(self._function_tool, adapter.tools.values()))
+        self._runs: dict[int, str] = {}
+        self._as_shown: dict[str, tuple[Declared, FunctionTool]] = {}
+        plain = adapter.view.tools.keys() == adapter.operations.keys() and not adapter.hidden_by()
+        same = all(
+            each.tool is adapter.view.tools[n].tool
+            for n, each in adapter.operations.items()
+            if plain
+        )
+        self._is_planned = ranks(adapter.catalog) or not (plain and same)
+        held = (*adapter.operations.values(), *adapter.others.values())
+        super().__init__(map(self._function_tool, held))
 
-    def model(self, model: str | Model | None = None) -> Model:
-        """For `Agent(model=...)`: the same model, shown precedents and free to use old names."""
-        self._is_hooked = True
-        inner = model if isinstance(model, Model) else agents.MultiProvider().get_model(model)
-        return _PlannedModel(self._adapter, inner)
+    def model(
+        self, model: str | Model | None = None, *, provider: agents.ModelProvider | None = None
+    ) -> Model | str | None:
+        """For `Agent(model=...)` or `RunConfig(model=...)`: the same model, shown the plan.
+
+        Args:
+            provider: Resolves a name. The SDK does not tell a model which provider its run has.
+        """
+        if isinstance(model, Model):
+            return _PlannedModel(self, model)
+        if provider is not None:
+            return _PlannedModel(self, provider.get_model(model), get_default_model_settings(model))
+        if not self._is_planned:
+            return model
+        raise DefinitionError(
+            f"To apply the plan, toolhone has to resolve the model {model!r} itself, and would "
+            "pass over your run's provider. Give the agent "
+            f"model=tools.model({model!r}, provider=...), with "
+            "agents.MultiProvider() for the SDK's default."
+        )
+
+    def _plan_for(self, agent: Any) -> None:
+        """Wraps the model of an agent that was given only the list."""
+        model = agent.model
+        while isinstance(model, _PlannedModel) and model.tools is not self:
+            model = model.inner
+        if self._is_planned and not isinstance(model, _PlannedModel):
+            agent.model = self.model(agent.model)
 
     def _function_tool(self, declared: Declared) -> FunctionTool:
         name, rule = declared.name, declared.traits(_AgentsTool).get("is_enabled")
 
         async def invoke(context: ToolContext[Any], arguments: str) -> Any:
-            return await self._invoke(name, context, arguments)
+            return await self._invoke(ToolCall(context.tool_call_id, name, arguments), context)
 
         async def needs_approval(context: Any, arguments: Json, call_id: str) -> bool:
-            return await self._must_pause(name, context, arguments, call_id)
+            return await self._must_pause(ToolCall(call_id, name, arguments), context)
 
         async def is_enabled(context: RunContextWrapper[Any], agent: Any) -> bool:
-            shown = await self._is_shown(name, context)
-            return shown and (rule is None or bool(await settled(rule(context, agent))))
+            self._plan_for(agent)
+            return rule is None or bool(await settled(rule(context, agent)))
 
         sole = declared.sole(_AgentsTool)
         made = (
@@ -243,50 +265,66 @@ class AgentTools(list[agents.Tool]):
             made.params_json_schema, made.strict_json_schema = declared.schema, False
         made.name, made.description, made.on_invoke_tool = name, declared.description, invoke
         made.needs_approval, made.is_enabled = needs_approval, is_enabled
-        # The operation sees to these, whatever name it is called by.
+        # The operation sees to these, also where a pipeline or another tool calls it.
         made.tool_input_guardrails = made.tool_output_guardrails = made.timeout_seconds = None
         return made
 
-    def _run(self, context: RunContextWrapper[Any]) -> _Run:
-        # Its usage is the one object that all the contexts of a run share.
+    def shown(self, declared: Declared, held: agents.Tool | None) -> agents.Tool:
+        operation = self._adapter.operations.get(declared.name)
+        if held is not None and operation is not None and operation.tool is declared.tool:
+            return held
+        known, tool = self._as_shown.get(declared.name, (None, None))
+        if tool is None or known is not declared:
+            tool = self._function_tool(declared)
+            self._as_shown[declared.name] = declared, tool
+        return tool
+
+    def _run_id(self, context: RunContextWrapper[Any]) -> str:
+        # The SDK gives a run no id. Its usage is the one object that all its contexts share.
         if (key := id(context.usage)) not in self._runs:
-            self._runs[key] = _Run()
+            self._runs[key] = uuid4().hex
             weakref.finalize(context.usage, self._runs.pop, key, None)
         return self._runs[key]
 
-    async def _is_shown(self, name: str, context: RunContextWrapper[Any]) -> bool:
-        if not self._is_hooked:
-            self._is_hooked = True
-            log.warning(
-                "The plan's precedents are not shown. Give the agent model=tools.model(...)."
-            )
-        if kind_of(self._adapter.catalog).shows_all:
-            return True
-        run = self._run(context)
-        if run.shown is None or run.shown.cancelled():
-            run.shown = asyncio.ensure_future(self._adapter.ashown(_heard(context.turn_input)))
-        return name in await run.shown
-
-    async def _must_pause(self, name: str, context: Any, arguments: Any, call_id: str) -> bool:
-        if self._adapter.must_pause(name, arguments):
-            return True
-        for target in self._adapter.targets(name, arguments):
-            own = target.tool.base
-            asks = isinstance(own, _AgentsTool) and is_valid(target) and own.needs_approval
-            if asks and await asks(context, own.prepare(target.arguments), call_id):
+    async def _must_pause(self, call: ToolCall, context: Any) -> bool:
+        for each in self._adapter.together_with(call):
+            if self._adapter.must_pause(each):
                 return True
+            for target in self._adapter.targets(each):
+                own = target.tool.base
+                asks = isinstance(own, _AgentsTool) and is_valid(target) and own.needs_approval
+                if asks and await asks(context, own.prepare(target.arguments), each.id):
+                    return True
         return False
 
-    async def _invoke(self, name: str, context: ToolContext[Any], arguments: str) -> Any:
-        call = ToolCall(context.tool_call_id, name, arguments)
-        # The SDK runs a call that must pause only once a person has approved it.
-        approved = await self._must_pause(name, context, arguments, call.id)
-        handed = FrameworkCall(_AgentsTool.framework, call, context, approved)
-        request = last_request(_heard(context.turn_input))
-        result = await self._adapter.run(handed, request, self._run(context).id)
+    async def _invoke(self, call: ToolCall, context: ToolContext[Any]) -> Any:
+        config, kept = context.run_config, _kept(context.tool_call)
+        if self._is_planned and not kept and config and config.model is not None:
+            raise DefinitionError(
+                "This run's model does not apply the plan, so no tool was run. Give RunConfig "
+                "model=tools.model(...)."
+            )
+        history = _heard(kept.get("items") or context.turn_input)
+        if "made" in kept:
+            history.append(Heard("assistant", calls=[_parsed(call)], made=kept["made"]))
+        handed = FrameworkCall(
+            _AgentsTool.framework,
+            _parsed(call),
+            context,
+            history,
+            conversation=(config and config.group_id) or "",
+            request_id=kept.get("request") or self._run_id(context),
+            turn=kept.get("turn") or context.usage.requests,
+            refused=lambda other: context.is_tool_approved(other.name, other.id) is False,
+            # The SDK runs a call that must pause only once a person has approved it.
+            approved=await self._must_pause(call, context),
+        )
+        result = await self._adapter.run(handed)
         for output, _ in handed.outputs.values():
-            if isinstance(output, _TRIPWIRES):  # also from one of several members
+            if isinstance(output, _TRIPWIRES):
                 raise output
+        if handed.is_step:
+            return result.text
         if result.native is not None:
             output, text = result.native
             if isinstance(output, Exception):
@@ -301,59 +339,213 @@ class AgentTools(list[agents.Tool]):
 
 
 class _PlannedModel(Model):
-    def __init__(self, adapter: Adapter, inner: Model) -> None:
-        self._adapter, self._inner = adapter, inner
+    def __init__(
+        self, tools: AgentTools, inner: Model, named: agents.ModelSettings | None = None
+    ) -> None:
+        self.tools, self.inner, self._named = tools, inner, named
         # Default settings, retry advice and clean-up are the real model's.
         for name, member in vars(Model).items():
             if inspect.isfunction(member) and name not in Model.__abstractmethods__:
                 setattr(self, name, getattr(inner, name))
 
+    def _edge(self, args: tuple[Any, ...], options: Json) -> "_Edge":
+        request = dict(zip(_REQUEST_FIELDS, args, strict=False)) | options
+        given = request["model_settings"]
+        # The SDK has defaults for a model's name, which it does not send for an object.
+        is_plain = given.temperature is given.top_p is given.extra_args is request["prompt"] is None
+        if self._named and is_plain and isinstance(self.inner, agents.OpenAIResponsesModel):
+            request["model_settings"] = self._named.resolve(given)
+        return _Edge(self.tools, request)
+
     async def get_response(self, *args: Any, **options: Any) -> ModelResponse:
-        request = await self._request(args, options)
-        response = await self._inner.get_response(**request)
-        return replace(response, output=[self._rerouted(i, request) for i in response.output])
+        edge = self._edge(args, options)
+        if output := await edge.own_reply():
+            return ModelResponse(output, agents.Usage(), None)
+        response = await self.inner.get_response(**edge.request)
+        return replace(response, output=edge.for_host(response.output))
 
     async def stream_response(self, *args: Any, **options: Any) -> AsyncIterator[Any]:
-        request = await self._request(args, options)
-        event: Any
-        async for event in self._inner.stream_response(**request):
+        edge = self._edge(args, options)
+        if output := await edge.own_reply():
+            for event in _events(output):
+                yield event
+            return
+        async for event in self.inner.stream_response(**edge.request):
             if event.type == "response.output_item.done":
-                event = event.model_copy(update={"item": self._rerouted(event.item, request)})
+                for item in edge.for_host([event.item]):
+                    yield event.model_copy(update={"item": item})
             elif event.type == "response.completed":
-                output = [self._rerouted(item, request) for item in event.response.output]
+                output = edge.for_host(event.response.output)
                 response = event.response.model_copy(update={"output": output})
-                event = event.model_copy(update={"response": response})
-            yield event
+                yield event.model_copy(update={"response": response})
+            else:
+                yield event
 
-    async def _request(self, args: tuple[Any, ...], options: Json) -> Json:
-        request = dict(zip(_REQUEST_FIELDS, args, strict=False)) | options
-        items: list[Any] = agents.ItemHelpers.input_to_new_input_list(request["input"])
-        requests = await self._adapter.arequests(_heard(items))
-        for at, text in requests.items():
-            content = items[at]["content"]
-            media = [] if isinstance(content, str) else [c for c in content if "text" not in c]
-            shown = [{"type": "input_text", "text": text}, *media] if media else text
-            items[at] = items[at] | {"content": shown}
-        return request | {"input": items} if requests else request
 
-    def _rerouted(self, item: Any, request: Json) -> Any:
-        if item.type != "function_call":
-            return item
-        offered = [tool.name for tool in request["tools"]]
-        offered += [handoff.tool_name for handoff in request["handoffs"]]
-        if (call := self._adapter.rerouted(item.name, item.arguments, offered)) is None:
-            return item
-        return item.model_copy(update={"name": call.name, "arguments": to_json(call.arguments)})
+class _Edge:
+    """One request, changed for the model, and its reply, changed for the SDK."""
+
+    def __init__(self, tools: AgentTools, request: Json) -> None:
+        self._tools, self.request = tools, request
+        self._items: list[Any] = agents.ItemHelpers.input_to_new_input_list(request["input"])
+        self._heard = _heard(self._items)
+        self._turn: Turn | None = None
+        users = [at for at, each in enumerate(self._heard) if each.role == "user"]
+        self._start = max(users, default=0)
+        earlier = [kept for item in self._items[self._start :] if "turn" in (kept := _kept(item))]
+        self._ids = {
+            "request": earlier[-1]["request"] if earlier else uuid4().hex,
+            "turn": earlier[-1]["turn"] if earlier else 0,
+        }
+
+    async def own_reply(self) -> list[Any]:
+        """A program's next calls or last words. If there are none, `request` is for the model."""
+        adapter, request = self._tools._adapter, self.request
+        ours = {*adapter.operations, *adapter.others}
+        held = {tool.name: tool for tool in request["tools"] if tool.name in ours}
+        if not held:
+            return []
+        if request["previous_response_id"] or request["conversation_id"]:
+            adapter.require_history()
+        self._turn = turn = await adapter.turn(
+            self._heard,
+            held,
+            request_id=self._ids["request"],
+            may_finish=request["output_schema"] is None,
+        )
+        if turn.reply is not None:
+            return [*map(self._step, turn.reply.calls)] or [_message(turn.reply.text)]
+        self._ids["turn"] += 1
+        shown = [self._tools.shown(each, held.get(each.name)) for each in turn.tools]
+        forced = str(request["model_settings"].tool_choice)
+        ours -= {forced} - {each.name for each in turn.tools}
+        tools = [*shown, *(tool for tool in request["tools"] if tool.name not in ours)]
+        self.request = request | {"tools": tools}
+        if (items := self._for_model(turn)) != self._items:
+            self.request["input"] = items
+        return []
+
+    def _step(self, call: ToolCall) -> Any:
+        kept, step = dict(self._ids), step_of(call.id)
+        if step is not None and step.turn == 0:
+            # A tool is not told the run's history, and after a restart the journal is nowhere else.
+            kept["items"] = [_bare(item) for item in self._items[self._start :]]
+        blank = responses.ResponseFunctionToolCall(
+            type="function_call", call_id="", name="", arguments=""
+        )
+        return _as_item(blank, call, kept)
+
+    def for_host(self, output: Sequence[Any]) -> list[Any]:
+        items = []
+        for item in output:
+            if self._turn is None or item.type != "function_call":
+                items.append(item)
+                continue
+            calls, made = self._turn.inward(
+                _parsed(ToolCall(item.call_id, item.name, item.arguments))
+            )
+            adapter = self._turn.adapter
+            if all(
+                each.name in adapter.operations or each.name in adapter.others for each in calls
+            ):
+                items += [_as_item(item, call, self._ids | {"made": made}) for call in calls]
+            else:
+                items.append(item)
+        return items
+
+    def _for_model(self, turn: Turn) -> list[Any]:
+        shown = []
+        for at, item in enumerate(self._items):
+            if (key := item.get("call_id")) in turn.hidden:
+                continue
+            item = _bare(item)
+            if (call := turn.calls.get((at, key))) is not None:
+                item = item | {"name": call.name, "arguments": to_text(call.arguments)}
+            elif (result := turn.results.get((at, key))) is not None:
+                item = item | {"output": result.flagged_text}
+            elif (text := turn.requests.get(at)) is not None:
+                content, added = item["content"], {"type": "input_text", "text": beside(text)}
+                item = item | {"content": text if isinstance(content, str) else [*content, added]}
+            shown.append(item)
+        return shown
+
+
+def _kept(item: Any) -> Json:
+    data = (
+        item.get("provider_data") if isinstance(item, dict) else getattr(item, "provider_data", 0)
+    )
+    kept: Json = (data or {}).get(_KEY, {})
+    return kept
+
+
+def _bare(item: Json) -> Json:
+    """The item without what we keep in it."""
+    if not _kept(item):
+        return item
+    data = {key: each for key, each in item["provider_data"].items() if key != _KEY}
+    rest = {key: each for key, each in item.items() if key != "provider_data"}
+    return rest | ({"provider_data": data} if data else {})
+
+
+def _as_item(item: Any, call: ToolCall, kept: Json) -> Any:
+    data = {**(getattr(item, "provider_data", None) or {}), _KEY: kept}
+    changes: Json = {"call_id": call.id, "name": call.name, "provider_data": data}
+    if call != _parsed(ToolCall(item.call_id, item.name, item.arguments)):
+        changes["arguments"] = to_text(call.arguments)
+    if call.id != item.call_id and item.id:
+        changes["id"] = None
+    return item.model_copy(update=changes)
+
+
+def _parsed(call: ToolCall) -> ToolCall:
+    with suppress(ToolError):
+        return replace(call, arguments=parse_arguments(call.name, call.arguments))
+    return call
+
+
+def _message(text: str) -> Any:
+    words = responses.ResponseOutputText(type="output_text", text=text, annotations=[])
+    return responses.ResponseOutputMessage(
+        id=FAKE_RESPONSES_ID, type="message", role="assistant", status="completed", content=[words]
+    )
+
+
+def _events(output: list[Any]) -> list[Any]:
+    """A reply of ours, as a model would have streamed it."""
+    texts = [part.text for item in output for part in getattr(item, "content", ())]
+    deltas = [
+        responses.ResponseTextDeltaEvent(
+            type="response.output_text.delta",
+            delta=text,
+            item_id=FAKE_RESPONSES_ID,
+            content_index=0,
+            output_index=0,
+            logprobs=[],
+            sequence_number=0,
+        )
+        for text in texts
+    ]
+    response = responses.Response.model_construct(id=FAKE_RESPONSES_ID, output=output, usage=None)
+    end = responses.ResponseCompletedEvent(
+        type="response.completed", response=response, sequence_number=1
+    )
+    return [*deltas, end]
 
 
 def _heard(items: Sequence[Any]) -> list[Heard]:
     heard = []
     for item in items:
         if item.get("type") == "function_call":
-            heard.append(Heard("assistant", "", [ToolCall("", item["name"], item["arguments"])]))
-        elif isinstance(content := item.get("content") or "", str):
-            heard.append(Heard(item.get("role", "other"), content))
+            call = _parsed(ToolCall(item["call_id"], item["name"], item["arguments"]))
+            heard.append(Heard("assistant", "", [call], made=_kept(item).get("made", {})))
+        elif item.get("type") == "function_call_output":
+            heard.append(Heard("tool", answers={item["call_id"]: _text_of(item["output"])}))
         else:
-            text = "\n".join(part["text"] for part in content if "text" in part)
-            heard.append(Heard(item.get("role", "other"), text))
+            heard.append(Heard(item.get("role", "other"), _text_of(item.get("content") or "")))
     return heard
+
+
+def _text_of(content: Any) -> str:
+    if isinstance(content, str):
+        return content
+    return "\n".join(part["text"] for part in content if "text" in part)

@@ -1,7 +1,8 @@
 """A catalog as a pydantic-ai toolset, and pydantic-ai's tools as ours."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from toolhone.adapter import (
@@ -12,34 +13,45 @@ from toolhone.adapter import (
     FrameworkTool,
     Heard,
     Tools,
-    artifact_of,
-    images_in,
-    is_valid,
-    last_request,
-    settled,
-    with_images,
+    Turn,
 )
+from toolhone.adapter.steps import step_of
+from toolhone.adapter.tools import artifact_of, beside, images_in, is_valid, settled, with_images
 from toolhone.core import Hints, Tool, ToolCall, ToolResult, ToolSpec
+from toolhone.core.call import parse_arguments
 from toolhone.core.errors import DefinitionError, ToolError, require_extra
 from toolhone.core.jsontext import Json, to_json
-from toolhone.core.router import operations_of
+from toolhone.core.loops import in_own_thread
+from toolhone.core.router import Router, operations_of
 from toolhone.core.tool import Middleware
+from toolhone.runtime import ranks
 
 require_extra("pydantic_ai", "pydantic-ai")
 
 import pydantic_ai as pai
 from pydantic import ValidationError
-from pydantic_ai.capabilities import AbstractCapability
-from pydantic_ai.exceptions import ApprovalRequired, CallDeferred, ModelRetry, ToolFailed
+from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
+from pydantic_ai.exceptions import (
+    ApprovalRequired,
+    CallDeferred,
+    ModelRetry,
+    SkipModelRequest,
+    ToolFailed,
+)
 from pydantic_ai.messages import BinaryContent, ModelMessage, ModelResponse, ToolCallPart
 from pydantic_ai.models import ModelRequestContext
 from pydantic_ai.tools import RunContext, ToolAnnotations, ToolDefinition
-from pydantic_ai.toolsets import AbstractToolset, FunctionToolset, ToolsetTool
+from pydantic_ai.toolsets import AbstractToolset, CombinedToolset, FunctionToolset, ToolsetTool
 from pydantic_core import SchemaValidator, core_schema
 
 __all__ = ["from_pydantic_ai", "from_toolset", "to_capability", "to_toolset"]
 
 _ANY_OBJECT = SchemaValidator(core_schema.dict_schema())
+_MADE = "toolhone_calls_v1"  # stored histories hold it
+_REMEDY = (
+    "Give the agent capabilities=[to_capability(catalog)] instead, and any wrapper as "
+    "wrap=lambda toolset: toolset.filtered(...)."
+)
 _DEFINED = ("sequential", "defer_loading", "metadata", "ui_visibility", "durable", "tool_kind")
 
 
@@ -49,12 +61,18 @@ def to_capability(
     approve: Approve = None,
     middleware: Sequence[Middleware] = (),
     images: bool = False,
+    wrap: Callable[[AbstractToolset[Any]], AbstractToolset[Any]] | None = None,
 ) -> AbstractCapability[Any]:
-    """For `Agent(capabilities=[...])`: the toolset, old names, and precedents with each request.
+    """For `Agent(capabilities=[...])`: the agent holds the operations, and its model sees the plan.
 
-    The arguments are those of `to_toolset`.
+    Args:
+        approve: Asked before each operation that is not declared read-only. With `pause` the run
+            ends in `DeferredToolRequests` instead.
+        middleware: Wraps every operation, outside the catalog's own.
+        images: Show the model the images in the results of tools that are not pydantic-ai's.
+        wrap: Given the toolset of operations, to return it `filtered` or `approval_required`.
     """
-    return _Capability(_Toolset(Adapter(tools, approve, middleware), images, hooked=True))
+    return _Capability(Adapter(tools, approve, middleware), images, wrap)
 
 
 def to_toolset(
@@ -63,16 +81,17 @@ def to_toolset(
     approve: Approve = None,
     middleware: Sequence[Middleware] = (),
     images: bool = False,
+    unguarded: bool = False,
 ) -> AbstractToolset[Any]:
-    """For `Agent(toolsets=[...])`: the tools for each request, and precedents as instructions.
+    """For `Agent(toolsets=[...])`, with precedents as instructions. See `to_capability`.
 
     Args:
-        approve: Asked before each operation that is not declared read-only. With `pause` the run
-            ends in `DeferredToolRequests` instead.
-        middleware: Wraps every operation, outside the catalog's own.
-        images: Show the model the images in the results of tools that are not pydantic-ai's.
+        unguarded: Nothing in the agent goes by a tool's name, so the toolset may hold merged
+            tools, call tools and programs.
     """
-    return _Toolset(Adapter(tools, approve, middleware), images, hooked=False)
+    adapter = Adapter(tools, approve, middleware, at_edge=False)
+    adapter.require_no_edge("to_toolset", _REMEDY, unguarded)
+    return _Toolset(adapter, images)
 
 
 def from_pydantic_ai(tool: pai.Tool[Any]) -> Tool:
@@ -104,7 +123,6 @@ class _PydanticTool(FrameworkTool):
         traits = {name: getattr(native, name) for name in (*_DEFINED, "prepare")}
         super().__init__(native, spec, **traits)
         self.reads_context = bool(native.takes_ctx or native.prepare or native.args_validator)
-        self.lost_in_a_step = "its pause for approval" if native.requires_approval else ""
         self._toolset = FunctionToolset([native], timeout=timeout)
 
     async def execute(self, prepared: Json) -> ToolResult:
@@ -154,27 +172,33 @@ class _PydanticTool(FrameworkTool):
         return await self._toolset.call_tool(name, arguments, ctx, tool)
 
 
+@dataclass(eq=False)
 class _Toolset(AbstractToolset[Any]):
-    def __init__(self, adapter: Adapter, images: bool, hooked: bool) -> None:
-        self.adapter, self._images, self._hooked = adapter, images, hooked
+    """Without `held`, it has the tools that a model sees. `denied` has the ids of refused calls."""
+
+    adapter: Adapter
+    images: bool
+    held: dict[str, Declared] | None = None
+    denied: set[str] = field(default_factory=set)
 
     @property
     def id(self) -> str | None:
         return None
 
     async def get_instructions(self, ctx: RunContext[Any]) -> str | None:
-        if self._hooked:
+        if self.held is not None or not ranks(self.adapter.catalog):
             return None
-        heard = _conversation(ctx)
-        last = max((at for at, each in enumerate(heard) if each.role == "user"), default=-1)
-        shown = (await self.adapter.arequests(heard)).get(last)
-        # The precedents alone: a blank line parts them from the request.
-        return shown and shown.partition("\n\n")[0]
+        requests = await in_own_thread(self.adapter.view.requests, _conversation(ctx))
+        return "\n\n".join(map(beside, requests.values())) or None
 
     async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
-        tools = {}
-        for name in await self.adapter.ashown(_conversation(ctx)):
-            declared = self.adapter.tools[name]
+        tools, view = {}, self.adapter.view
+        if self.held is not None:
+            listed = list(self.held.values())
+        else:
+            listed = await in_own_thread(view.shown, _conversation(ctx))
+        for declared in listed:
+            name = declared.name
             definition: ToolDefinition | None = _definition(declared)
             if prepare := declared.traits(_PydanticTool).get("prepare"):
                 definition = await settled(prepare(replace(ctx, tool_name=name), definition))
@@ -191,12 +215,25 @@ class _Toolset(AbstractToolset[Any]):
     async def call_tool(
         self, name: str, tool_args: Json, ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> Any:
-        if not ctx.tool_call_approved and self._must_pause(name, tool_args):
-            raise ApprovalRequired
         call = ToolCall(ctx.tool_call_id or "", name, tool_args)
-        handed = FrameworkCall(_PydanticTool.framework, call, ctx, ctx.tool_call_approved)
-        request = last_request(_conversation(ctx))
-        result = await self.adapter.run(handed, request, _request_id(ctx))
+        if not ctx.tool_call_approved and any(
+            map(self._must_pause, self.adapter.together_with(call))
+        ):
+            raise ApprovalRequired
+        handed = FrameworkCall(
+            _PydanticTool.framework,
+            call,
+            ctx,
+            _conversation(ctx),
+            refused=lambda other: other.id in self.denied,
+            approved=ctx.tool_call_approved,
+            **_ids(ctx),
+        )
+        result = await self.adapter.run(handed)
+        if handed.is_step:
+            if result.is_error:
+                raise ToolFailed(result.text)
+            return result.text
         if result.native is not None:
             output, text = result.native
             if isinstance(output, Exception):
@@ -210,10 +247,10 @@ class _Toolset(AbstractToolset[Any]):
             raise ModelRetry(result.text) if is_slip else ToolFailed(result.text)
         return self._returned(result, handed)
 
-    def _must_pause(self, name: str, arguments: Json) -> bool:
-        return self.adapter.must_pause(name, arguments) or any(
+    def _must_pause(self, call: ToolCall) -> bool:
+        return self.adapter.must_pause(call) or any(
             is_valid(target) and native.requires_approval
-            for target in self.adapter.targets(name, arguments)
+            for target in self.adapter.targets(call)
             for native in _natives(target.tool)
         )
 
@@ -221,7 +258,7 @@ class _Toolset(AbstractToolset[Any]):
         """The result of one of our tools, or of several that a merge ran together."""
         returns = {n: o for n, (o, _) in handed.outputs.items() if isinstance(o, pai.ToolReturn)}
         content = [item for each in returns.values() for item in _extra_content(each)]
-        if self._images and not content:
+        if self.images and not content:
             urls = (f"data:{kind};base64,{data}" for kind, data in images_in(result))
             content = list(map(BinaryContent.from_data_uri, urls))
         metadata = {n: each.metadata for n, each in returns.items() if each.metadata is not None}
@@ -232,37 +269,133 @@ class _Toolset(AbstractToolset[Any]):
 
 @dataclass
 class _Capability(AbstractCapability[Any]):
-    toolset: _Toolset
+    adapter: Adapter
+    images: bool
+    wrap: Callable[[AbstractToolset[Any]], AbstractToolset[Any]] | None
+    denied: set[str] = field(default_factory=set)
+    turn: Turn | None = None
 
     @classmethod
     def get_serialization_name(cls) -> str | None:
         return None
 
-    def get_toolset(self) -> AbstractToolset[Any]:
-        return self.toolset
+    def get_ordering(self) -> CapabilityOrdering:
+        return CapabilityOrdering(position="innermost")
 
-    async def before_model_request(
+    async def for_run(self, ctx: RunContext[Any]) -> AbstractCapability[Any]:
+        return replace(self, denied=set(), turn=None)
+
+    def get_toolset(self) -> AbstractToolset[Any]:
+        adapter = self.adapter
+        operations = _Toolset(adapter, self.images, adapter.operations, self.denied)
+        others = _Toolset(adapter, self.images, adapter.others)
+        return CombinedToolset([self.wrap(operations) if self.wrap else operations, others])
+
+    async def before_node_run(self, ctx: RunContext[Any], *, node: Any) -> Any:
+        answers = getattr(node, "tool_call_results", None) or {}
+        self.denied.update(key for key, each in answers.items() if isinstance(each, pai.ToolDenied))
+        for batch in filter(None, map(self.adapter.batch_of, answers)):
+            batch.resume()
+        return node
+
+    async def wrap_tool_execute(
+        self, ctx: RunContext[Any], *, call: ToolCallPart, args: Any, handler: Any, **_: Any
+    ) -> Any:
+        """When one of a script's calls waits for a person, those after it wait too."""
+        try:
+            return await handler(args)
+        except ApprovalRequired:
+            if (step := step_of(call.tool_call_id)) and (batch := self.adapter.batch_of(step.id)):
+                batch.paused = ApprovalRequired()
+                batch.leave(step.turn or 0, ran=False)
+            raise
+
+    async def prepare_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
-        messages = list(request_context.messages)
-        prompts, heard = _prompts(messages, ctx.run_id), _heard(messages, ctx.run_id)
-        for at, text in (await self.toolset.adapter.arequests(heard)).items():
-            messages[at] = _with_request(messages[at], prompts[at], text)
-        return replace(request_context, messages=messages)
+        adapter, parameters = self.adapter, request_context.model_request_parameters
+        held = {each.name: each for each in parameters.function_tools}
+        needed = (n for n, t in adapter.others.items() if not isinstance(t.tool, Router))
+        turn = self.turn = await adapter.turn(
+            _heard(request_context.messages, ctx.run_id),
+            held,
+            stored=_heard(ctx.messages, ctx.run_id),
+            may_finish=parameters.allow_text_output and parameters.output_object is None,
+            flat=not held.keys() >= set(needed),
+            **_ids(ctx),
+        )
+        if turn.reply is not None:
+            calls = [ToolCallPart(c.name, to_json(c.arguments), c.id) for c in turn.reply.calls]
+            raise SkipModelRequest(ModelResponse(calls or [pai.TextPart(turn.reply.text)]))
+        forced = (request_context.model_settings or {}).get("tool_choice")
+        kept = {*(forced if isinstance(forced, list) else ())} - {each.name for each in turn.tools}
+        ours = (adapter.operations.keys() | adapter.others.keys()) - kept
+        tools = [each for name, each in held.items() if name not in ours]
+        for declared in turn.tools:
+            operation = adapter.operations.get(declared.name)
+            is_held = operation is not None and operation.tool is declared.tool
+            tools.append(held[declared.name] if is_held else _definition(declared))
+        return replace(
+            request_context,
+            messages=_for_model(turn, request_context.messages, ctx.run_id),
+            model_request_parameters=replace(parameters, function_tools=tools),
+        )
 
     async def after_model_request(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
     ) -> ModelResponse:
-        parameters = request_context.model_request_parameters
-        offered = [each.name for each in (*parameters.function_tools, *parameters.output_tools)]
-        parts = list(response.parts)
-        for at, part in enumerate(parts):
-            if isinstance(part, ToolCallPart) and (
-                call := self.toolset.adapter.rerouted(part.tool_name, part.args, offered)
-            ):
-                changes: Json = {"tool_name": call.name, "args": to_json(call.arguments)}
-                parts[at] = replace(part, **changes)
-        return replace(response, parts=parts)
+        parts: list[Any] = []
+        made: Json = {}
+        for part in response.parts:
+            if self.turn is None or not isinstance(part, ToolCallPart):
+                parts.append(part)
+                continue
+            calls, words = self.turn.inward(_call(part))
+            made |= words
+            parts += [part] if calls == [_call(part)] else [_as_part(part, call) for call in calls]
+        metadata = {**(response.metadata or {}), _MADE: made} if made else response.metadata
+        return replace(response, parts=parts, metadata=metadata)
+
+
+def _call(part: ToolCallPart) -> ToolCall:
+    with suppress(ToolError):
+        return ToolCall(part.tool_call_id, part.tool_name, parse_arguments("", part.args))
+    return ToolCall(part.tool_call_id, part.tool_name, part.args)
+
+
+def _as_part(part: ToolCallPart, call: ToolCall) -> ToolCallPart:
+    arguments: Any = to_json(call.arguments) if isinstance(part.args, str) else call.arguments
+    item_id = part.id if call.id == part.tool_call_id else None
+    return replace(part, tool_name=call.name, args=arguments, tool_call_id=call.id, id=item_id)
+
+
+def _for_model(turn: Turn, messages: Sequence[ModelMessage], run_id: str | None) -> list[Any]:
+    prompts, shown = _prompts(messages, run_id), []
+    names: dict[str, str] = {}
+    for at, message in enumerate(messages):
+        parts = []
+        part: Any
+        for part in message.parts:
+            if (key := getattr(part, "tool_call_id", "")) in turn.hidden:
+                continue
+            if isinstance(part, ToolCallPart):
+                part = _as_part(part, turn.calls[at, key]) if (at, key) in turn.calls else part
+                names[key] = part.tool_name
+            elif part is prompts.get(at) and (text := turn.requests.get(at)) is not None:
+                is_text = isinstance(part.content, str)
+                part = replace(part, content=text if is_text else [*part.content, beside(text)])
+            elif key in names and part.tool_name:
+                part = replace(part, tool_name=names[key])
+            if (result := turn.results.get((at, key))) is not None:
+                outcome = "failed" if result.is_error else "success"
+                part = replace(part, content=result.text, outcome=outcome)
+            parts.append(part)
+        if parts or not message.parts:
+            shown.append(message if parts == message.parts else replace(message, parts=parts))
+    # Only the last request holds this step's instructions.
+    if (instructions := getattr(messages[-1], "instructions", None)) is not None:
+        shown[-1] = replace(shown[-1], instructions=instructions)
+    return shown
 
 
 def _natives(tool: Tool) -> list[pai.Tool[Any]]:
@@ -306,12 +439,18 @@ def _heard(messages: Sequence[ModelMessage], run_id: str | None) -> list[Heard]:
     prompts, heard = _prompts(messages, run_id), []
     for at, message in enumerate(messages):
         if isinstance(message, ModelResponse):
-            calls = [ToolCall("", call.tool_name, call.args) for call in message.tool_calls]
-            heard.append(Heard("assistant", message.text or "", calls))
-        elif at in prompts:
-            heard.append(Heard("user", _text_of(prompts[at].content)))
-        else:
-            heard.append(Heard("other"))
+            calls, made = map(_call, message.tool_calls), (message.metadata or {}).get(_MADE, {})
+            heard.append(Heard("assistant", message.text or "", list(calls), made=made))
+            continue
+        answers = {
+            part.tool_call_id: part.content
+            if isinstance(part.content, str)
+            else to_json(part.content)
+            for part in message.parts
+            if isinstance(part, pai.ToolReturnPart | pai.RetryPromptPart)
+        }
+        text = _text_of(prompts[at].content) if at in prompts else ""
+        heard.append(Heard("user" if at in prompts else "tool", text, answers=answers))
     return heard
 
 
@@ -330,24 +469,18 @@ def _prompts(messages: Sequence[ModelMessage], run_id: str | None) -> dict[int, 
     return found
 
 
-def _with_request(message: Any, prompt: pai.UserPromptPart, text: str) -> Any:
-    content = [] if isinstance(prompt.content, str) else prompt.content
-    media = [each for each in content if not _text_of([each])]
-    shown = replace(prompt, content=[text, *media] if media else text)
-    return replace(message, parts=[shown if part is prompt else part for part in message.parts])
-
-
 def _text_of(content: str | Sequence[Any]) -> str:
     items = [content] if isinstance(content, str) else content
     texts = (each.content if isinstance(each, pai.TextContent) else each for each in items)
     return "\n".join(text for text in texts if isinstance(text, str))
 
 
-def _request_id(ctx: RunContext[Any]) -> str:
-    """That of the run that began the request: a run that resumes it has another."""
+def _ids(ctx: RunContext[Any]) -> Json:
+    """A request has the id of the run that began it: a run that resumes it has another."""
     at = max(_prompts(ctx.messages, ctx.run_id), default=-1)
     replies = (each.run_id for each in ctx.messages[at + 1 :] if isinstance(each, ModelResponse))
-    return next(replies, None) or ctx.run_id or ""
+    request_id = next(replies, None) or ctx.run_id or ""
+    return {"conversation": ctx.conversation_id or "", "request_id": request_id}
 
 
 def _extra_content(output: object) -> list[Any]:

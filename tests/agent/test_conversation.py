@@ -42,7 +42,7 @@ def test_a_saved_conversation_continues_where_it_was(tmp_path):
     assert len(first.messages) == 4
 
 
-def test_top_k_follows_the_conversation_and_only_appends_to_the_list():
+def test_top_k_keeps_its_list_and_a_later_request_brings_the_tool_it_needs():
     model = ScriptedModel(
         [ToolCall("1", "get_weather"), "Sun.", ToolCall("2", "send_invoice"), "Sent."]
     )
@@ -52,7 +52,8 @@ def test_top_k_follows_the_conversation_and_only_appends_to_the_list():
     run = agent.run("Now send the invoice", conversation=Conversation.from_json(saved))
 
     first = ["get_weather", "search_tools", "call_tool"]
-    assert list(map(shown, model.requests)) == [first] * 2 + [[*first, "send_invoice"]] * 2
+    assert list(map(shown, model.requests)) == [first] * 4
+    assert "send_invoice" in model.requests[2].last.text
     assert (run.tool_calls, run.errors) == (1, 0)
 
 

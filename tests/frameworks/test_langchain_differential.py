@@ -287,7 +287,7 @@ def test_every_kind_of_tool_behaves_the_same_alone_and_merged(native, blocking, 
     assert run(tools=to_langchain([native, partner])) == expected
     if native.name not in KEPT_APART:
         # A plain list has no hook by which to put the old name into the messages.
-        listed = run("both", {"action": "it"}, tools=to_langchain(curated))
+        listed = run("both", {"action": "it"}, tools=to_langchain(curated, unguarded=True))
         assert unnamed(listed) == unnamed(expected)
 
 
@@ -326,7 +326,7 @@ def test_a_merge_of_several_keeps_each_members_command_and_artifact(chat, planne
     call = [("both", {"action": ["seat", "rows"], "x": "4A"})]
 
     split = outcome(chat(call), middleware=[ToolhoneMiddleware(curated)])
-    joined = outcome(chat(call), tools=to_langchain(curated))
+    joined = outcome(chat(call), tools=to_langchain(curated, unguarded=True))
 
     assert split["seats"] == joined["seats"] == ["4A"]
     assert [(m["name"], m["content"]) for m in split["messages"][2:4]] == [

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import HumanInTheLoopMiddleware
+from langchain.agents.middleware import HumanInTheLoopMiddleware, wrap_model_call
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import tool as langchain_tool
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.prebuilt import ToolNode, ToolRuntime
+from langgraph.prebuilt import ToolRuntime
 from langgraph.types import Command, interrupt
 
 from toolhone import Agent, DefinitionError, Executor, Pipeline, Step, ToolCall, tool
@@ -19,6 +19,7 @@ from toolhone.langchain import ToolhoneMiddleware, to_langchain
 from toolhone.models import ScriptedModel
 
 THREAD = {"configurable": {"thread_id": "1"}}
+MARK = {"type": "ephemeral"}
 STATUS = ("consultar_pedido", {"dato": "estado", "pedido": 7})
 
 
@@ -62,16 +63,42 @@ def test_the_model_gets_top_k_and_precedents_and_the_state_keeps_neither(shop, c
     assert (called.tool_calls[0]["name"], answered.content) == ("estado_pedido", "En camino")
 
 
-def test_a_short_reply_keeps_the_subject_and_the_tools_in_use(shop, chat):
-    model = chat(
-        [("clima", {"ciudad": "Lima"})], "Soleado.", "¿Reembolso el dinero de la compra 7?"
-    )
+def test_the_list_stays_the_same_and_a_later_request_brings_the_tool_it_needs(shop, chat):
+    model = chat("Soleado.", "¿Reembolso el dinero de la compra 7?")
     agent = agent_of(model, ToolhoneMiddleware(shop))
-    for text in ("Pronóstico del tiempo en Lima", "Quiero el dinero de mi compra", "sí, hazlo"):
+    for text in ("Pronóstico del tiempo en Lima", "Consulta el total de un pedido", "sí, hazlo"):
         agent.invoke(ask(text), THREAD)
 
-    assert {"reembolsar", "clima"} <= set(names(model.offered[-1]))
-    assert model.read[-1][0].text == model.read[0][0].text  # so a cached prefix holds
+    assert list(map(names, model.offered)) == [names(model.offered[0])] * 3
+    assert "consultar_pedido" not in names(model.offered[0])
+    assert "Consulta el estado" in model.read[1][2].text
+    assert model.read[2][:3] == model.read[1]  # so a cached prefix holds
+
+
+def test_the_parts_and_cache_marks_of_a_request_stay_as_they_were(shop, chat):
+    @wrap_model_call
+    def mark_the_last_tool(request, handler):
+        last = request.tools[-1].model_copy(update={"extras": {"cache_control": MARK}})
+        assert type(request.model) is type(model)
+        return handler(request.override(tools=[*request.tools[:-1], last]))
+
+    parts = [
+        {"type": "text", "text": "Manual.", "cache_control": MARK},
+        "¿Por dónde va mi paquete?",
+    ]
+    agent = agent_of(model := chat(), ToolhoneMiddleware(shop), mark_the_last_tool)
+    agent.invoke(ask(parts), THREAD)
+
+    *own, added = model.read[0][0].content
+    assert own == parts and added["text"].endswith('consultar_pedido(dato="estado")')
+    assert model.offered[0][-1].extras == {"cache_control": MARK}
+
+
+def test_the_plan_holds_for_a_model_that_a_later_middleware_chooses(shop, chat, effects):
+    other = chat([STATUS])
+    swap = wrap_model_call(lambda request, handler: handler(request.override(model=other)))
+    agent_of(chat(), ToolhoneMiddleware(shop), swap).invoke(ask("Mi paquete"), THREAD)
+    assert (names(other.offered[0])[0], effects) == ("consultar_pedido", [("estado_pedido", 7)])
 
 
 def test_the_agents_own_tools_stay_and_a_duplicate_is_refused(shop, chat):
@@ -110,12 +137,10 @@ def test_plain_functions_join_a_catalog_and_a_path_is_explained(shop, chat):
         ToolhoneMiddleware("toolhone.yaml")
 
 
-def test_a_langchain_whose_middleware_cannot_be_seen_is_refused(shop):
-    tools = ToolhoneMiddleware(shop).tools
-    assert "clima" in ToolNode(tools).tools_by_name
-    as_langchain = {"__name__": "langchain.agents.factory", "ToolNode": ToolNode, "tools": tools}
-    with pytest.raises(DefinitionError, match="might get past a review rule"):
-        exec("ToolNode(tools)", as_langchain)
+def test_a_plain_list_that_would_hide_an_operation_is_refused_with_the_remedy(shop):
+    with pytest.raises(DefinitionError, match=r"through consultar_pedido.*ToolhoneMiddleware"):
+        to_langchain(shop)
+    assert len(to_langchain(shop.original)) == 5
 
 
 def test_messages_stream(shop, chat):
@@ -138,63 +163,6 @@ def test_a_run_paused_before_the_plan_resumes_under_it(shop, chat, effects):
     after = create_agent(chat(), middleware=layers, checkpointer=saver)
     after.invoke(Command(resume={"decisions": [{"type": "approve"}]}), THREAD)
     assert effects == [("total_pedido", 7)]
-
-
-TOTAL = {"dato": "total", "pedido": 7}
-ONLY_7 = {"allowed_decisions": ["approve"], "when": lambda r: r.tool_call["args"]["pedido"] == 7}
-
-
-@pytest.mark.parametrize("listed", [False, True], ids=["middleware", "list"])
-@pytest.mark.parametrize(
-    ("rules", "call", "pauses"),
-    [
-        ({"total_pedido": True}, ("consultar_pedido", TOTAL), True),
-        ({"total_pedido": True}, STATUS, False),
-        ({"consultar_pedido": True}, ("consultar_pedido", TOTAL), True),
-        ({"total_pedido": ONLY_7}, ("consultar_pedido", TOTAL), True),
-        ({"total_pedido": ONLY_7}, ("consultar_pedido", TOTAL | {"pedido": 8}), False),
-        (
-            {"total_pedido": True},
-            ("call_tool", {"name": "consultar_pedido", "arguments": TOTAL}),
-            True,
-        ),
-        (
-            {"reembolsar": True},
-            ("call_tool", {"name": "reembolsar", "arguments": {"pedido": 7}}),
-            True,
-        ),
-        (
-            {"reembolsar": True},
-            ("call_tool", {"name": "clima", "arguments": {"ciudad": "X"}}),
-            False,
-        ),
-    ],
-)
-def test_a_review_rule_holds_by_every_way_to_its_operation(
-    shop, chat, effects, listed, rules, call, pauses
-):
-    review = HumanInTheLoopMiddleware(rules)
-    if listed:
-        agent = agent_of(chat([call]), review, tools=to_langchain(shop, query="total del pedido"))
-    else:
-        agent = agent_of(chat([call]), ToolhoneMiddleware(shop), review)
-
-    assert ("__interrupt__" in agent.invoke(ask("Total"), THREAD)) == pauses
-    assert len(effects) == (not pauses)
-
-
-def test_a_review_rule_holds_for_a_pipeline_that_calls_its_operation(shop, chat, effects):
-    refund = shop.original["reembolsar"]
-    undo = Pipeline([Step(refund)]).as_tool("deshacer", "Deshace una compra.")
-    review = HumanInTheLoopMiddleware({"reembolsar": True})
-    agent = agent_of(
-        chat([("deshacer", {"pedido": 7})]), ToolhoneMiddleware([undo, refund]), review
-    )
-
-    assert "__interrupt__" in agent.invoke(ask("Deshazlo"), THREAD)
-    assert effects == []
-    agent.invoke(Command(resume={"decisions": [{"type": "approve"}]}), THREAD)
-    assert effects == [("reembolsar", 7)]
 
 
 @pytest.mark.parametrize(
@@ -223,7 +191,7 @@ def test_each_answer_reaches_its_own_member_of_a_merge(planned, chat, listed):
     curated = planned(tools, "edits: [{merge: both, several: true, members: {a: a, b: b}}]")
     model, approve = chat([("both", {"action": ["a", "b"]})]), lambda r: interrupt(r.operation)
     if listed:
-        agent = agent_of(model, tools=to_langchain(curated, approve=approve))
+        agent = agent_of(model, tools=to_langchain(curated, unguarded=True, approve=approve))
     else:
         agent = agent_of(model, ToolhoneMiddleware(curated, approve=approve))
 
@@ -248,6 +216,7 @@ def test_a_trace_holds_each_request_and_the_calls_that_followed(shop, chat, tmp_
         ("Cancela el 7", "reembolsar", None, {"pedido": 7}),
         ("¿Y ahora?", "estado_pedido", "consultar_pedido", {"pedido": 7}),
     ]
+    assert [(s["conversation"], s["turn"]) for s in spans] == [("1", 1), ("1", 2), ("1", 1)]
     assert spans[0]["request_id"] == spans[1]["request_id"] != spans[2]["request_id"]
 
 

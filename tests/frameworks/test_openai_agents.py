@@ -22,7 +22,7 @@ from openai.types.responses import (
     ResponseOutputText,
 )
 
-from toolhone import Catalog, Executor, ToolCall
+from toolhone import Catalog, DefinitionError, Executor, ToolCall
 from toolhone.execution.approval import Approval
 from toolhone.execution.tracing import Tracer
 from toolhone.openai_agents import to_openai_agents
@@ -97,20 +97,12 @@ def test_the_model_gets_top_k_and_precedents_and_the_history_keeps_neither(shop)
     assert outputs(done) == ["En camino"]
 
 
-def test_a_session_keeps_the_subject_and_the_tools_in_use(shop, caplog):
-    model = Script(
-        ("clima", {"ciudad": "Lima"}), "Soleado.", "¿Reembolso el dinero de la compra 7?"
-    )
-    agent, session = (
-        Agent("shop", tools=to_openai_agents(shop), model=model),
-        agents.SQLiteSession("1"),
-    )
-    for text in ("Pronóstico del tiempo en Lima", "Quiero el dinero de mi compra", "sí, hazlo"):
-        asyncio.run(Runner.run(agent, text, session=session))
-    session.close()
+def test_the_list_alone_applies_the_plan_to_a_model_and_refuses_a_name(shop):
+    run(Agent("shop", tools=to_openai_agents(shop), model=(model := Script())), "Mi paquete")
+    assert model.offered == [{"consultar_pedido", "search_tools", "call_tool"}]
 
-    assert {"reembolsar", "clima"} <= model.offered[-1]
-    assert caplog.text.count("precedents are not shown") == 1
+    with pytest.raises(DefinitionError, match=r"tools.model\('gpt-5.4', provider=...\)"):
+        to_openai_agents(shop).model("gpt-5.4")
 
 
 @pytest.mark.parametrize("streams", [False, True])
@@ -263,7 +255,7 @@ def test_a_disabled_tool_is_neither_shown_nor_reached_by_search(planned):
 
     searched = to_openai_agents(planned([secret], "layout: {kind: search}"))
     found = ("call_destructive_tool", {"name": "data", "arguments": {"x": 7}})
-    assert answers(searched, found) == ["Error: data is not available in this run."]
+    assert answers(searched, found)[0].startswith("Error: There is no tool named 'data'")
 
 
 def test_an_agent_as_a_tool_still_pauses_for_its_own_tools():

@@ -7,6 +7,7 @@ from pydantic_ai import (
     Agent,
     ApprovalRequired,
     BinaryContent,
+    CachePoint,
     DeferredToolRequests,
     DeferredToolResults,
     FunctionToolset,
@@ -22,7 +23,7 @@ from pydantic_ai.exceptions import ToolFailed
 from pydantic_ai.models.function import DeltaToolCall, FunctionModel
 from pydantic_ai.tools import ToolAnnotations
 
-from toolhone import Catalog, Executor, ToolCall, ToolResult, tool
+from toolhone import Catalog, DefinitionError, Executor, ToolCall, ToolResult, tool
 from toolhone.execution.tracing import Tracer
 from toolhone.pydantic_ai import from_toolset, to_capability, to_toolset
 
@@ -88,22 +89,25 @@ def test_the_capability_shows_top_k_and_precedents_and_stores_neither(shop):
 
 
 def test_the_toolset_alone_shows_top_k_and_precedents_as_instructions(shop):
-    run(model := Script(STATUS), "¿Por dónde va mi pedido 7?", toolsets=[to_toolset(shop)])
+    run(
+        model := Script(STATUS),
+        "¿Por dónde va mi pedido 7?",
+        toolsets=[to_toolset(shop, unguarded=True)],
+    )
 
     assert model.offered == [["consultar_pedido", "search_tools", "call_tool"]] * 2
     assert [info.instructions for info in model.shown] == [PRECEDENTS] * 2
 
 
-def test_a_short_reply_keeps_the_subject_and_the_tools_in_use(shop):
-    model = Script(
-        ("clima", {"ciudad": "Lima"}), "Soleado.", "¿Reembolso el dinero de la compra 7?"
-    )
-    history, toolset = None, to_toolset(shop)
-    for text in ("Pronóstico del tiempo en Lima", "Quiero el dinero de mi compra", "sí, hazlo"):
-        history = run(model, text, history, toolsets=[toolset]).all_messages()
+def test_a_toolset_that_would_hide_an_operation_is_refused_with_the_remedy(shop):
+    with pytest.raises(DefinitionError, match="to_capability"):
+        to_toolset(shop)
 
-    assert "reembolsar" in model.offered[2]
-    assert {"reembolsar", "clima"} <= set(model.offered[-1])
+
+def test_a_cache_point_stays_where_it_was(shop):
+    parts = ["Manual.", CachePoint(), "¿Por dónde va mi paquete?"]
+    run(model := Script(), parts, capabilities=[to_capability(shop)])
+    assert model.read[0][0].parts[0].content == [*parts, PRECEDENTS]
 
 
 @pytest.mark.parametrize("streams", [False, True])
@@ -144,7 +148,7 @@ def test_a_write_pauses_the_run_and_a_trace_ties_it_to_its_request(shop, effects
 def test_a_slip_is_retried_and_a_failure_is_told(shop):
     broken = tool(lambda: 1 / 0, name="broken", description="Breaks.")
     model = Script(("consultar_pedido", {"dato": "x"}), ("broken", {}))
-    done = run(model, toolsets=[to_toolset([shop["consultar_pedido"], broken])])
+    done = run(model, capabilities=[to_capability([shop["consultar_pedido"], broken])])
 
     slip, failure = (done.all_messages()[at].parts[0] for at in (2, 4))
     assert "Use one of: estado, total" in slip.content
@@ -237,7 +241,7 @@ def test_every_kind_of_tool_behaves_the_same_alone_and_merged(native, planned):
     expected = answers((native.name, {"x": 7}), tools=[native])
 
     assert answers((native.name, {"x": 7}), toolsets=[to_toolset(native)]) == expected
-    merged = {"toolsets": [to_toolset(curated)]}
+    merged = {"capabilities": [to_capability(curated)]}
     assert answers(("both", {"action": "it", "x": 7}), **merged) == expected
     assert not answers(("both", {"action": "other", "x": 7}), **merged)[0]
 
@@ -248,9 +252,9 @@ def test_a_tool_that_prepare_withholds_is_neither_shown_nor_reached_by_search(pl
     run(model := Script(), toolsets=[to_toolset([secret, Tool(partner)])])
     assert model.offered == [["partner"]]
 
-    searched = to_toolset(planned([secret], "layout: {kind: search}"))
-    done = run(Script(("call_destructive_tool", {"name": "secret"})), toolsets=[searched])
-    assert "not available" in done.all_messages()[2].parts[0].content and not ran
+    searched = to_capability(planned([secret], "layout: {kind: search}"))
+    done = run(Script(("call_destructive_tool", {"name": "secret"})), capabilities=[searched])
+    assert "no tool named 'secret'" in done.all_messages()[2].parts[0].content and not ran
 
 
 def test_its_tools_run_outside_it_unless_they_need_its_context_or_a_person():
@@ -274,5 +278,4 @@ def test_a_request_after_a_structured_answer_is_read_and_a_tools_own_words_are_n
     asyncio.run(agent.run("¿Por dónde va mi paquete, el pedido 7?", message_history=history))
 
     assert model.offered[1] == model.offered[0]
-    assert "consultar_pedido" in model.offered[2]
-    assert model.read[2][-1].parts[-1].content.startswith(PRECEDENTS)
+    assert model.read[2][-1].parts[-1].content.count(PRECEDENTS) == 1

@@ -78,7 +78,7 @@ def test_a_curated_catalog_runs_in_create_agent_under_its_policy(curated, chat_c
         ("find", {"by": "reader", "reader": "Ana"}),
         ("find", {"by": "title"}),
     )
-    agent = create_agent(model, to_langchain(curated))
+    agent = create_agent(model, to_langchain(curated, unguarded=True))
 
     *answers, last = (agent.invoke(GO) if blocking else asyncio.run(agent.ainvoke(GO)))["messages"][
         2:
@@ -91,7 +91,9 @@ def test_a_curated_catalog_runs_in_create_agent_under_its_policy(curated, chat_c
 
 
 def test_bind_tools_sends_our_schema(curated):
-    bound = ChatOpenAI(model="m", api_key="unused").bind_tools(to_langchain(curated))
+    bound = ChatOpenAI(model="m", api_key="unused").bind_tools(
+        to_langchain(curated, unguarded=True)
+    )
     [function] = [definition["function"] for definition in bound.kwargs["tools"]]
     assert (function["name"], function["description"]) == ("find", curated["find"].spec.description)
     assert function["parameters"]["properties"] == curated["find"].spec.parameters
@@ -151,7 +153,7 @@ def test_approval_can_pause_the_graph(chat_calling, answer):
 
 def test_the_search_layout_is_kept(monkeypatch):
     monkeypatch.setenv("TOOLHONE_EMBEDDER", "none")
-    tools = to_langchain(Catalog([calculator], layout=Layout("search")))
+    tools = to_langchain(Catalog([calculator], layout=Layout("search")), unguarded=True)
     arguments = {"name": "calculator", "arguments": {"expression": "25 * 4"}}
     assert "calculator" in tool_node(tools, "search_tools", {"query": "arithmetic"}).content
     assert tool_node(tools, "call_read_tool", arguments).content == "100"
@@ -186,7 +188,9 @@ def test_one_plan_over_a_live_mcp_server_serves_both_loops(tmp_path, real_server
 
     with load(tmp_path / "toolhone.yaml") as catalog:
         ours = Agent(ScriptedModel([ToolCall("1", "read", arguments), "Done."]), catalog).run("Go")
-        graph = create_agent(chat_calling(("read", arguments)), to_langchain(catalog))
+        graph = create_agent(
+            chat_calling(("read", arguments)), to_langchain(catalog, unguarded=True)
+        )
         theirs = asyncio.run(graph.ainvoke(GO))["messages"][2]
 
     assert ours.conversation.messages[2].tool_results[0].text == theirs.content == "milk"

@@ -209,7 +209,7 @@ class Step:
         except (Exception, SystemExit) as raised:
             failed = ToolResult.from_exception(raised)
         try:
-            status, value = await self._recover(previous, given, flow)
+            status, value = await self._recover(previous, given, flow, failed)
             error = failed.text
         except ToolError as second:
             why = NO_FALLBACK if str(second) == NO_FALLBACK else f"(and its fallback: {second})"
@@ -217,17 +217,20 @@ class Step:
         seconds = perf_counter() - started
         return StepRun(name, status, value, seconds, error, failed.failure, tuple(details.parts))
 
-    async def _recover(self, previous: Any, given: Any, flow: Flow) -> tuple[Status, Any]:
+    async def _recover(
+        self, previous: Any, given: Any, flow: Flow, failed: ToolResult
+    ) -> tuple[Status, Any]:
         if self._on_error == "abort":
             return "failed", None
         if self._on_error == "skip":
             return "skipped", previous
         if not isinstance(self._fallback, Step):
             return "fallback", _fresh(self._fallback)
-        if flow.writes[-1] and not all(
-            tool.spec.hints.read_only for tool in self._fallback.tools()
-        ):
-            raise ToolError(NO_FALLBACK)
+        if not all(tool.spec.hints.read_only for tool in self._fallback.tools()):
+            if failed.failure == "denied":  # nothing may work round a refusal
+                return "failed", None
+            if flow.writes[-1]:
+                raise ToolError(NO_FALLBACK)
         value = previous if self._fallback_sees_previous else given
         run = await self._fallback.run(value, flow.inside("fallback"))
         if not run.ok:

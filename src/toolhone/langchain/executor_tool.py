@@ -11,13 +11,13 @@ from langgraph.prebuilt import ToolRuntime
 from langgraph.types import Command
 from pydantic import PrivateAttr, ValidationError
 
-from toolhone.adapter import Adapter, Declared, artifact_of, images_in
+from toolhone.adapter import Adapter, Declared
+from toolhone.adapter.tools import artifact_of, images_in
 from toolhone.core import ToolCall, ToolResult
 from toolhone.core.jsontext import Json
 from toolhone.core.tool import run_in_call
-from toolhone.langchain.history import as_model_made_it, last_request_in, messages_of, with_text
+from toolhone.langchain.history import heard, ids_of, messages_of, with_text
 from toolhone.langchain.inbound import LangChainCall, LangChainTool, answer_in
-from toolhone.langchain.review import extend_review_rules
 
 _RUNTIME = "toolhone_runtime"
 
@@ -55,15 +55,13 @@ class ExecutorTool(BaseTool):
         made._adapter, made._images, made._raises = adapter, images, raises
         return made
 
-    def in_place_of(self, replaced: LangChainTool, runtime: object) -> "ExecutorTool":
-        """For one call of a `ToolNode` that knows the other by this name, and injects for that."""
-        self._runtime, self._injected = runtime, replaced.hidden
+    def in_place_of(self, injected: frozenset[str], runtime: object) -> "ExecutorTool":
+        """For one call of a `ToolNode` that knows another tool by this name, or none."""
+        self._runtime, self._injected = runtime, injected
         return self
 
     @property
     def func(self) -> Callable[..., None]:
-        # A `ToolNode` asks for this once, as it is built.
-        extend_review_rules(self._adapter, self.name)
         return _takes_runtime
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
@@ -83,7 +81,7 @@ class ExecutorTool(BaseTool):
         if not isinstance(given, dict) or given.get("type") != "tool_call" or "args" not in given:
             return None
         handed = self._handed(given["args"], given.get("id"))
-        targets = self._adapter.targets(handed.call.name, handed.call.arguments)
+        targets = self._adapter.targets(handed.call)
         if not any(isinstance(target.tool.base, LangChainTool) for target in targets):
             return None
         several = len(targets) > 1
@@ -97,8 +95,9 @@ class ExecutorTool(BaseTool):
                 LangChainTool.framework, ToolCall(call_id or "", self.name, arguments)
             )
         call = ToolCall(call_id or "", self.name, self._filter_injected_args(arguments))
-        call = as_model_made_it(self._adapter, call, messages_of(runtime.state))
-        return LangChainCall(LangChainTool.framework, call, runtime)
+        messages = messages_of(runtime.state)
+        ids = ids_of(messages, runtime.config)
+        return LangChainCall(LangChainTool.framework, call, runtime, heard(messages), **ids)
 
     def _filter_injected_args(self, tool_input: Json) -> Json:
         injected = self._injected | {_RUNTIME}
@@ -117,8 +116,7 @@ class ExecutorTool(BaseTool):
         return self._answer(await self._execute(handed))
 
     async def _execute(self, handed: LangChainCall) -> ToolResult:
-        messages = messages_of(getattr(handed.context, "state", None))
-        return await self._adapter.run(handed, *last_request_in(messages))
+        return await self._adapter.run(handed)
 
     def _answer(self, result: ToolResult) -> tuple[Any, Any]:
         if result.is_error:
@@ -135,6 +133,8 @@ class ExecutorTool(BaseTool):
 
     def _native_answer(self, handed: LangChainCall, result: ToolResult) -> Any:
         output, call_id = result.native.value if result.native else None, handed.call.id
+        if handed.is_step:
+            return self._for_program(output, result, call_id)
         if isinstance(output, Exception):
             # A `ToolNode` words a validation error for the model.
             if handed.context and (self._raises or isinstance(output, ValidationError)):
@@ -159,6 +159,25 @@ class ExecutorTool(BaseTool):
             status="error" if result.is_error else "success",
         )
         return [message, *commands] if commands else message
+
+    def _for_program(self, output: Any, result: ToolResult, call_id: str) -> Any:
+        """A step's result, inside any `Command` that its tool returned."""
+        # A graph ends after a result that has the name of a `return_direct` tool, and a program
+        # must go on. Any other tool's name will do.
+        name = self.name
+        if self.return_direct:
+            others = self._adapter.operations.items()
+            name = next(
+                (n for n, t in others if "return_direct" not in t.traits(LangChainTool)), name
+            )
+        status: Any = "error" if result.is_error else "success"
+        message = ToolMessage(result.text, name=name, tool_call_id=call_id, status=status)
+        if output is None or isinstance(output, Exception):
+            return message
+        if (answer := answer_in(output, call_id)) is None:
+            return [message, *(output if isinstance(output, list) else [output])]
+        message.artifact = answer.artifact
+        return _with_answer(output, answer, message)
 
     def _retold(self, answer: ToolMessage, result: ToolResult, call_id: str) -> ToolMessage:
         changes: Json = {"name": answer.name and self.name, "tool_call_id": call_id}

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeGuard, cast
 
-from toolhone.adapter import FrameworkCall, FrameworkTool, with_images
+from toolhone.adapter import FrameworkCall, FrameworkTool
+from toolhone.adapter.tools import with_images
 from toolhone.core import Hints, Tool, ToolResult, ToolSpec
 from toolhone.core.errors import DefinitionError, ToolError
 from toolhone.core.jsontext import Json, to_text
@@ -75,7 +76,7 @@ class LangChainTool(FrameworkTool):
 
     def prepare(self, arguments: Json) -> Json:
         handed = self.handed()
-        if handed and handed.context and handed.call.name == self.spec.name:
+        if handed and handed.context and handed.call.name == self.spec.name and not handed.is_step:
             # LangChain validates, so that the model reads what it would read without us.
             return restore_keys(arguments, self.spec.input_schema)
         return super().prepare({k: v for k, v in arguments.items() if k not in self.hidden})
@@ -90,7 +91,8 @@ class LangChainTool(FrameworkTool):
         if self._from_graph and runtime is None:
             raise self.unavailable(", ".join(self._from_graph))
         try:
-            request = self._request(dict(prepared), runtime, full=answered is not None)
+            is_models = answered is not None and not answered.is_step
+            request = self._request(dict(prepared), runtime, full=is_models)
             output = await self._invoke(request, answered)
         except ToolException as error:
             return self.raised(error, ToolError(str(error)))
@@ -104,7 +106,7 @@ class LangChainTool(FrameworkTool):
         if answered is None and not all(_is_message(part) for part in parts):
             raise ToolError(
                 f"{self.spec.name} ran and returned a Command, which was not applied. "
-                "Only a LangGraph run can apply one, when the model calls the tool itself."
+                "Only a LangGraph run can apply one, with ToolhoneMiddleware."
             )
         result = _result(answer_in(output, answered.call.id if answered else None))
         if answered and answered.several:
@@ -196,8 +198,6 @@ def _function_of(native: BaseTool) -> Any:
 
 
 def _lost_in_a_step(native: BaseTool) -> str:
-    if "Command" in str(getattr(_function_of(native), "__annotations__", {}).get("return")):
-        return "its Command"
     if native.response_format != "content":
         return "its artifact"
     return "return_direct" if native.return_direct else ""

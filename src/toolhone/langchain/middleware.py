@@ -1,24 +1,22 @@
 """A catalog as the middleware of LangChain's `create_agent`."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
-from langchain_core.messages import AIMessage
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
 from toolhone.adapter import Adapter, Approve, Declared, Tools
 from toolhone.core.errors import DefinitionError
 from toolhone.core.tool import Middleware
+from toolhone.langchain.edge import Edge, PlannedRequest
 from toolhone.langchain.executor_tool import ExecutorTool
-from toolhone.langchain.history import heard, under_new_names, under_old_names, with_text
 from toolhone.langchain.inbound import LangChainTool
-from toolhone.langchain.review import approver_for
+from toolhone.langchain.pause import approver_for
 
 
 class ToolhoneMiddleware(AgentMiddleware[AgentState[Any], Any, Any]):
-    """Gives an agent the catalog's tools and old names, and each request its top k and precedents.
+    """Gives an agent the catalog's operations, and shows its model the plan.
 
     Args:
         approve: Asked before each operation that is not declared read-only. It may call
@@ -36,37 +34,29 @@ class ToolhoneMiddleware(AgentMiddleware[AgentState[Any], Any, Any]):
         images: bool = False,
     ) -> None:
         self._adapter = adapter = Adapter(catalog, approver_for(approve), middleware)
-        self._declared = adapter.tools | adapter.old_names
-        self.tools = [
-            ExecutorTool.of(each, adapter, images=images, raises=True)
-            for each in self._declared.values()
-        ]
         self._images = images
+        self.tools = list(map(self._tool, adapter.operations.values()))
         # An agent may still list these as its own, and the plan holds for them all the same.
         self._natives = {
             id(each.base.native): (each, each.base)
             for each in adapter.whole.uncurated
             if isinstance(each.base, LangChainTool)
         }
-        self._ours = {each.name: each for each in self.tools}
+        self._edge = Edge(adapter, {own.native.name for _, own in self._natives.values()})
 
     def wrap_model_call(
         self,
         request: ModelRequest[Any],
         handler: Callable[[ModelRequest[Any]], ModelResponse[Any]],
     ) -> ModelResponse[Any]:
-        said = heard(request.messages)
-        shown, requests = self._adapter.shown(said), self._adapter.requests(said)
-        return self._for_state(handler(self._for_model(request, shown, requests)))
+        return handler(self._planned(request))
 
     async def awrap_model_call(
         self,
         request: ModelRequest[Any],
         handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
     ) -> ModelResponse[Any]:
-        said = heard(request.messages)
-        shown, requests = await self._adapter.ashown(said), await self._adapter.arequests(said)
-        return self._for_state(await handler(self._for_model(request, shown, requests)))
+        return await handler(self._planned(request))
 
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]
@@ -78,42 +68,27 @@ class ToolhoneMiddleware(AgentMiddleware[AgentState[Any], Any, Any]):
     ) -> Any:
         return await handler(self._through_the_plan(request))
 
-    def _through_the_plan(self, request: ToolCallRequest) -> ToolCallRequest:
-        if id(request.tool) not in self._natives:
-            return request
-        operation, replaced = self._natives[id(request.tool)]
-        declared = Declared(operation, request.tool_call["name"], "", {}, is_catalogs=True)
-        ours = ExecutorTool.of(declared, self._adapter, images=self._images, raises=True)
-        return request.override(tool=ours.in_place_of(replaced, request.runtime))
+    def _tool(self, declared: Declared) -> ExecutorTool:
+        return ExecutorTool.of(declared, self._adapter, images=self._images, raises=True)
 
-    def _for_model(
-        self, request: ModelRequest[Any], shown: list[str], requests: dict[int, str]
-    ) -> ModelRequest[Any]:
-        ours: dict[str, Any] = {}
-        others = []
+    def _planned(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
         for tool in request.tools:
-            if id(tool) in self._natives:
-                name = self._natives[id(tool)][0].spec.name
-                ours |= {name: self._ours[name]} if name in self._ours else {}
-            elif isinstance(tool, dict) or tool.name not in self._declared:
-                others.append(tool)
-            elif isinstance(tool, ExecutorTool):
-                ours[tool.name] = tool
-            else:
+            is_known = isinstance(tool, dict | ExecutorTool) or id(tool) in self._natives
+            name = getattr(tool, "name", "")
+            if not is_known and (name in self._adapter.operations or name in self._adapter.others):
                 raise DefinitionError(
-                    f"The catalog and the agent each have a different tool named '{tool.name}'. "
+                    f"The catalog and the agent each have a different tool named '{name}'. "
                     "Rename one, or take it out of tools=[...]."
                 )
-        messages = under_new_names(self._adapter, request.messages)
-        for at, text in requests.items():
-            content = with_text(messages[at].content, text)
-            messages[at] = messages[at].model_copy(update={"content": content})
-        tools = [*(ours[name] for name in shown if name in ours), *others]
-        return request.override(tools=tools, messages=messages)
+        return PlannedRequest.of(request, self._edge, request.model)
 
-    def _for_state(self, response: ModelResponse[Any]) -> ModelResponse[Any]:
-        result = [
-            under_old_names(self._adapter, each) if isinstance(each, AIMessage) else each
-            for each in response.result
-        ]
-        return replace(response, result=result)
+    def _through_the_plan(self, request: ToolCallRequest) -> ToolCallRequest:
+        name, hidden = request.tool_call["name"], frozenset[str]()
+        if id(request.tool) in self._natives:
+            operation, replaced = self._natives[id(request.tool)]
+            declared, hidden = Declared(operation, name, "", {}, is_catalogs=True), replaced.hidden
+        elif request.tool is None and name in self._adapter.others:
+            declared = self._adapter.others[name]
+        else:
+            return request
+        return request.override(tool=self._tool(declared).in_place_of(hidden, request.runtime))

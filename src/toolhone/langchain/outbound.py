@@ -6,11 +6,14 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from toolhone.adapter import Adapter, Approve, Tools
-from toolhone.core.errors import require_extra
+from toolhone.core.errors import DefinitionError, require_extra
 from toolhone.core.tool import Middleware
+from toolhone.execution.journal import Program
 
 if TYPE_CHECKING:
     from langchain_core.tools import BaseTool
+
+_REMEDY = "Give create_agent middleware=[ToolhoneMiddleware(catalog)] instead."
 
 
 def to_langchain(
@@ -20,8 +23,9 @@ def to_langchain(
     middleware: Sequence[Middleware] = (),
     query: str | None = None,
     images: bool = False,
+    unguarded: bool = False,
 ) -> list[BaseTool]:
-    """A list for `bind_tools`, `ToolNode` or `create_agent`.
+    """A list for `bind_tools` and `ToolNode`.
 
     Calls go through an executor, so the catalog's routes, policy and limits hold. A failure is a
     `ToolMessage` with the status `error`, which the model can read.
@@ -32,12 +36,18 @@ def to_langchain(
         middleware: Wraps every operation, outside the catalog's own.
         query: The user's request, for a catalog in the top-k layout.
         images: Show the model the images in results. Chat Completions refuses them.
+        unguarded: Nothing in the graph goes by a tool's name, so the list may hold merged tools,
+            call tools and programs.
     """
     require_extra("langchain_core", "langchain")
     require_extra("langgraph.prebuilt", "langchain")
     from toolhone.langchain.executor_tool import ExecutorTool
-    from toolhone.langchain.review import approver_for
+    from toolhone.langchain.pause import approver_for
 
-    adapter = Adapter(tools, approver_for(approve), middleware, query=query, per_turn=False)
-    declared = adapter.tools.values()
-    return [ExecutorTool.of(each, adapter, images=images, raises=False) for each in declared]
+    adapter = Adapter(tools, approver_for(approve), middleware, at_edge=False, query=query or None)
+    adapter.require_no_edge("to_langchain", _REMEDY, unguarded)
+    if approve == "pause" and any(isinstance(t.base, Program) for t in adapter.reachable()):
+        raise DefinitionError(
+            f"In a plain list, a pause would repeat a program's writes. {_REMEDY}"
+        )
+    return [ExecutorTool.of(t, adapter, images=images, raises=False) for t in adapter.view.shown()]

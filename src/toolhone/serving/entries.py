@@ -42,10 +42,11 @@ _AGENTS = {
         "agent = Agent(model, capabilities=[to_capability(catalog)])",
     ),
     "openai-agents": (
-        "from agents import Agent\nfrom toolhone import load\n"
+        "from agents import Agent, MultiProvider\nfrom toolhone import load\n"
         "from toolhone.openai_agents import to_openai_agents",
         "tools = to_openai_agents(catalog)\n"
-        'agent = Agent(name="assistant", tools=tools, model=tools.model(model))',
+        "model = tools.model(model, provider=MultiProvider())\n"
+        'agent = Agent(name="assistant", tools=tools, model=model)',
     ),
 }
 # The client may have been started in a subfolder of the project that holds the program.

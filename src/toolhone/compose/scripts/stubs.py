@@ -53,7 +53,9 @@ class Function:
         known = {*self.parameters, *self.parameters.values()}
         if unknown := [name for name in named if name not in known and not is_open]:
             hints = {name: did_you_mean(name, self.parameters) for name in unknown}
-            raise self._wrong([Problem((n,), f"no such argument. {h}") for n, h in hints.items()])
+            raise self._wrong(
+                [Problem((n,), f"no such argument. {h}".strip()) for n, h in hints.items()]
+            )
         given = dict(zip(self.parameters.values(), positional, strict=False))
         return given | {self.parameters.get(name, name): value for name, value in named.items()}
 

@@ -171,6 +171,10 @@ class LeanResults:
         self._has_handles = any(each.rule.handles for each in self._treatments.values())
         self._has_page_tool = has_page_tool
 
+    def real(self, arguments: Json) -> Json:
+        """The arguments with the id that each handle stands for."""
+        return HANDLES.restore(arguments) if self._has_handles else arguments
+
     def parameters_for(self, operation: Tool) -> tuple[str, ...]:
         """Those that it added to the operation's own, and takes out of each call."""
         return tuple(filter(None, self._treatments.get(id(operation.base), _UNTREATED)[2:]))
@@ -189,8 +193,7 @@ class LeanResults:
         if choice:
             arguments, detailed = take_choice(invocation.called_as, arguments, choice)
             rule = replace(rule, fields=None) if detailed else rule
-        if self._has_handles:
-            arguments = HANDLES.restore(arguments)
+        arguments = self.real(arguments)
         if arguments is not invocation.arguments:
             invocation = replace(invocation, arguments=arguments)
         result = await proceed(invocation)

@@ -92,6 +92,7 @@ class _Request(NamedTuple):
     turn: int | None = None
     conversation: str = ""
     history: History = ()
+    program: str = ""
 
 
 _innermost: ContextVar[_Open | None] = ContextVar("toolhone_span", default=None)
@@ -106,9 +107,14 @@ def answering(
     turn: int | None = None,
     conversation: str = "",
     history: History = (),
+    program: str = "",
 ) -> Iterator[None]:
-    """Ties the calls in the block to a request, for a host whose own loop makes them."""
-    token = _request.set(_Request(request or "", request_id, turn, conversation, history))
+    """Ties the calls in the block to a request, for a host whose own loop makes them.
+
+    Args:
+        program: Names a run of a pipeline or a script, whose calls and whose end come one by one.
+    """
+    token = _request.set(_Request(request or "", request_id, turn, conversation, history, program))
     try:
         yield
     finally:
@@ -158,6 +164,12 @@ class Tracer:
             request = _request.get()
             span.request_id, span.turn = request.id, request.turn
             self._describe(span, request)
+            if request.program:
+                span.trace_id = sha256(request.program.encode()).hexdigest()[:32]
+                if invocation.parent is None:
+                    span.span_id = span.trace_id[:16]
+                else:
+                    span.parent_id, span.turn = span.trace_id[:16], None
         elif parent.span.kind == "agent":
             span.turn = parent.span.turn
         span.source, span.call_id = invocation.tool.source, invocation.call_id
