@@ -393,7 +393,7 @@ class _Edge:
         users = [at for at, each in enumerate(self._heard) if each.role == "user"]
         self._start = max(users, default=0)
         earlier = [kept for item in self._items[self._start :] if "turn" in (kept := _kept(item))]
-        self._ids = {
+        self._ids: Json = {
             "request": earlier[-1]["request"] if earlier else uuid4().hex,
             "turn": earlier[-1]["turn"] if earlier else 0,
         }
@@ -472,7 +472,9 @@ class _Edge:
 
 def _kept(item: Any) -> Json:
     data = (
-        item.get("provider_data") if isinstance(item, dict) else getattr(item, "provider_data", 0)
+        item.get("provider_data")
+        if isinstance(item, dict)
+        else getattr(item, "provider_data", None)
     )
     kept: Json = (data or {}).get(_KEY, {})
     return kept

@@ -325,7 +325,9 @@ class _Capability(AbstractCapability[Any]):
             **_ids(ctx),
         )
         if turn.reply is not None:
-            calls = [ToolCallPart(c.name, to_json(c.arguments), c.id) for c in turn.reply.calls]
+            calls: list[Any] = [
+                ToolCallPart(c.name, to_json(c.arguments), c.id) for c in turn.reply.calls
+            ]
             raise SkipModelRequest(ModelResponse(calls or [pai.TextPart(turn.reply.text)]))
         forced = (request_context.model_settings or {}).get("tool_choice")
         kept = {*(forced if isinstance(forced, list) else ())} - {each.name for each in turn.tools}
@@ -373,7 +375,7 @@ def _for_model(turn: Turn, messages: Sequence[ModelMessage], run_id: str | None)
     prompts, shown = _prompts(messages, run_id), []
     names: dict[str, str] = {}
     for at, message in enumerate(messages):
-        parts = []
+        parts: Any = []
         part: Any
         for part in message.parts:
             if (key := getattr(part, "tool_call_id", "")) in turn.hidden:
@@ -381,8 +383,8 @@ def _for_model(turn: Turn, messages: Sequence[ModelMessage], run_id: str | None)
             if isinstance(part, ToolCallPart):
                 part = _as_part(part, turn.calls[at, key]) if (at, key) in turn.calls else part
                 names[key] = part.tool_name
-            elif part is prompts.get(at) and (text := turn.requests.get(at)) is not None:
-                is_text = isinstance(part.content, str)
+            elif at in turn.requests and part is prompts[at]:
+                text, is_text = turn.requests[at], isinstance(part.content, str)
                 part = replace(part, content=text if is_text else [*part.content, beside(text)])
             elif key in names and part.tool_name:
                 part = replace(part, tool_name=names[key])

@@ -44,7 +44,7 @@ def test_a_langgraph_agent(merged):
     from langchain_core.language_models.fake_chat_models import FakeMessagesListChatModel
     from langchain_core.messages import AIMessage
 
-    from toolhone.langchain import to_langchain
+    from toolhone.langchain import ToolhoneMiddleware
 
     class Chat(FakeMessagesListChatModel):
         def bind_tools(self, tools, **options):
@@ -52,7 +52,9 @@ def test_a_langgraph_agent(merged):
 
     def graph(query, tools):
         model = Chat(responses=[AIMessage("", tool_calls=[CALL]), AIMessage("Done.")])
-        return create_agent(model, to_langchain(tools)).invoke({"messages": [("user", query)]})
+        return create_agent(model, middleware=[ToolhoneMiddleware(tools)]).invoke(
+            {"messages": [("user", query)]}
+        )
 
     assert scored(merged, graph).right
 

@@ -83,7 +83,7 @@ def test_a_curated_catalog_runs_in_our_loop_and_in_langgraph(tmp_path):
     with load(tmp_path / "toolhone.yaml") as catalog:
         run = Agent(local_agent("ollama").model, catalog, limits=Limits(turns=3)).run(request)
         print(run, run.conversation.messages[1].calls)
-        state = create_agent(chat, to_langchain(catalog)).invoke(
+        state = create_agent(chat, to_langchain(catalog, unguarded=True)).invoke(
             {"messages": [("user", request)]}, {"recursion_limit": 8}
         )
         print(state)

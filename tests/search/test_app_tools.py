@@ -78,7 +78,7 @@ def test_no_layout_and_no_framework_holds_it(catalog, kind):
     catalog = laid_out(catalog, kind)
     assert "refresh_cart" not in present(catalog, "refresh my cart", in_use=["refresh_cart"])
     adapter = Adapter(catalog)
-    assert "refresh_cart" not in adapter.tools | adapter.old_names
+    assert "refresh_cart" not in adapter.operations | adapter.others
 
 
 def test_a_host_of_apps_reaches_it_by_its_own_name_only(catalog, ran):

@@ -112,7 +112,10 @@ class Adapter:
         self.catalog = self.whole.for_model
         self._pauses, self._at_edge = isinstance(approve, str), at_edge
         approver = _approved_in_framework if isinstance(approve, str) else approve
-        self._middleware = [*([Approval(approver)] if approver else []), *middleware]
+        self._middleware: list[Middleware] = [
+            *([Approval(approver)] if approver else []),
+            *middleware,
+        ]
         self._middleware += [_Innermost()] if at_edge else []
         # Any request yields top k's own tools, and an executor that answers to every name.
         self._query = next(iter(self.catalog.names), None) if query == "" else query
@@ -175,7 +178,9 @@ class Adapter:
     def require_history(self) -> None:
         """For a conversation that the provider keeps, where one call cannot become several."""
         for tool in (*self.catalog, *self.reachable()):
-            if isinstance(tool.base, Program) or getattr(getattr(tool, "edit", 0), "several", 0):
+            if isinstance(tool.base, Program) or getattr(
+                getattr(tool, "edit", 0), "several", False
+            ):
                 raise DefinitionError(
                     f"A call to {tool.spec.name} becomes several, which a conversation that the "
                     "provider keeps cannot hold. Keep the history yourself, as with a session."

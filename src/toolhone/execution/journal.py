@@ -139,4 +139,5 @@ def may_have_written(spec: ToolSpec, result: ToolResult) -> bool:
         return False
     if result.failure in ("exception", "unavailable"):
         return risk_of(spec).risk is not Risk.READ
-    return result.failure == "timeout"
+    # A source says so itself, as for a reply that broke off or a gateway's 504.
+    return result.failure == "timeout" or (result.is_error and "have taken effect" in result.text)

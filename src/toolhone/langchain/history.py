@@ -104,7 +104,9 @@ def _with_calls(message: AIMessage, calls: dict[str, ToolCall]) -> Json:
 
     def block(given: Any) -> Any:
         call = (
-            calls.get(given.get("call_id") or given.get("id")) if isinstance(given, dict) else None
+            calls.get(str(given.get("call_id") or given.get("id")))
+            if isinstance(given, dict)
+            else None
         )
         if call is None:
             return given

@@ -12,9 +12,9 @@ from toolhone.core.errors import DefinitionError, did_you_mean
 from toolhone.core.router import operations_of
 from toolhone.core.tool import Invocation, Middleware, Proceed, Tool
 from toolhone.execution import resilience
+from toolhone.execution.journal import is_repeatable
 from toolhone.execution.lean import ResultRule, with_lean_results
 from toolhone.execution.middleware import chained
-from toolhone.execution.resilience import is_repeatable
 from toolhone.plan.lookup import find_operation, no_such_operation
 from toolhone.plan.model import Plan
 

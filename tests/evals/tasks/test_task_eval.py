@@ -226,7 +226,7 @@ def graph(query, tools, history):
     from langchain.agents import create_agent
     from langchain_core.language_models import GenericFakeChatModel
     from langchain_core.messages import AIMessage
-    from toolhone.langchain import to_langchain
+    from toolhone.langchain import ToolhoneMiddleware
 
     class Model(GenericFakeChatModel):
         def bind_tools(self, *given, **named):
@@ -238,14 +238,14 @@ def graph(query, tools, history):
         AIMessage("", tool_calls=[call], usage_metadata=usage),
         AIMessage(f"{len(history)} came before", usage_metadata=usage),
     ]
-    agent = create_agent(Model(messages=iter(replies)), to_langchain(tools))
+    agent = create_agent(Model(messages=iter(replies)), middleware=[ToolhoneMiddleware(tools)])
     return agent.invoke({"messages": [*history, {"role": "user", "content": query}]})
 
 
 async def pydantic(query, tools, history):
     from pydantic_ai import Agent, messages, usage
     from pydantic_ai.models.function import FunctionModel
-    from toolhone.pydantic_ai import to_toolset
+    from toolhone.pydantic_ai import to_capability
 
     parts = [messages.ToolCallPart("add_stock", arguments(query))]
     parts.append(messages.TextPart(f"{len(history)} came before"))
@@ -254,7 +254,7 @@ async def pydantic(query, tools, history):
         spent = usage.RequestUsage(input_tokens=10, output_tokens=5)
         return messages.ModelResponse([parts.pop(0)], usage=spent)
 
-    return await Agent(FunctionModel(reply), toolsets=[to_toolset(tools)]).run(query)
+    return await Agent(FunctionModel(reply), capabilities=[to_capability(tools)]).run(query)
 
 
 async def sdk(query, tools, history):

@@ -30,12 +30,12 @@ def report(play: Play, journal: Journal, learnt: Mapping[str, Json]) -> ToolResu
         writes += [write] * (not reports_error(data))
         if not is_familiar(data, learnt.get(operation.spec.name), operation.result_schema()):
             doubts.append(_line(write))
-    went_wrong = outcome.error or play.failures
-    went_wrong = went_wrong or any(reports_error(data_in(result)) for _, result in play.made)
+    errors = any(reports_error(data_in(result)) for _, result in play.made)
+    went_wrong = bool(outcome.error or play.failures or errors)
     journal.unrepaired = [*play.unused, *play.reused, *writes] if went_wrong else play.unused
     if play.finish and play.finish.strip() and not (went_wrong or doubts):
         return ToolResult(text=play.finish, value=play.finish, meta={FINISHED: True})
-    text = "\n".join(_lines(play, [*play.reused, *writes], doubts, bool(went_wrong)))
+    text = "\n".join(_lines(play, [*play.reused, *writes], doubts, went_wrong))
     return ToolResult(text=text, value=text, failure="tool_error" if outcome.error else None)
 
 
