@@ -321,7 +321,7 @@ def test_scripts_use_the_plans_names_pins_and_learnt_types(tmp_path, cli, monkey
 
 def test_a_large_catalog_shows_the_pinned_stubs_and_finds_the_rest(monkeypatch):
     monkeypatch.setenv("TOOLHONE_EMBEDDER", "none")
-    words = "Does one thing of many, at some length. " * 20
+    words = "Does one thing of many, at some length. " * 30
     tools = [tool(lambda n=n: n, name=f"job_{n}", description=words) for n in range(80)]
     shown = present(Catalog(tools, layout=Layout("code", pinned=("job_3",))))
 

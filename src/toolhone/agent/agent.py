@@ -28,7 +28,6 @@ from toolhone.schema.validate import SchemaTool
 
 Tools: TypeAlias = Catalog | Iterable[Tool | Catalog | Callable[..., Any]]
 
-_NAMED_TOOLS = 12
 _SCHEMA = {
     "type": "object",
     "properties": {
@@ -213,6 +212,5 @@ def describe(agent: Agent) -> str:
     if agent.description:
         return agent.description
     names = agent.catalog.names
-    listed = ", ".join(names[:_NAMED_TOOLS]) + (" and more" if len(names) > _NAMED_TOOLS else "")
     opening = f"Give a task to the {agent.name} agent and get its answer."
-    return f"{opening} Its tools: {listed}." if names else opening
+    return f"{opening} Its tools: {', '.join(names)}." if names else opening

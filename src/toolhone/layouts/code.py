@@ -17,7 +17,8 @@ from toolhone.layouts.search_tool import SearchTool
 from toolhone.search.finder import finder_of
 
 RUN_SCRIPT = "run_script"
-_MOST_STUB_TOKENS = 10_000
+# Below this, a search costs more than it saves: it is one more model call, and stubs are cached.
+_MOST_STUB_TOKENS = 16_000
 _MOST_NAMES = 300
 _RULES = (
     "Run a Python script that calls the functions below. Do the whole task in one script where "
