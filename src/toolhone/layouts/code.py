@@ -26,11 +26,14 @@ _RULES = (
     "- Call them with keyword arguments, and no import or await. Results are plain data, and "
     "JSON in a text arrives parsed. A call that fails raises.\n"
     "- You read what the script prints. Variables do not last from one script to the next.\n"
-    "- If the script can word the answer, end it with finish(text). The user is given that text, "
-    "and you are asked again only if something went wrong.\n"
     "- It can import json, re, math, datetime, collections, itertools and statistics. It has no "
-    "files or network."
+    "files or network.\n"
 )
+_FINISH = (
+    "- If the script can word the answer, end it with finish(text). The user is given that text, "
+    "and you are asked again only if something went wrong."
+)
+_ASKS = "- The user is asked once about all its writes, before any is made."
 
 
 class Code(LayoutKind):
@@ -44,6 +47,8 @@ class Code(LayoutKind):
         functions = functions_of(catalog)
         scripted = [each.tool for each in functions.values()]
         plain = [tool for tool in catalog if tool not in scripted]
+        if catalog.layout.target == "mcp":  # the client has each write under its own name
+            return showing(catalog, [*_script_tools(catalog, functions), *plain])
         call = free_name(CALL_TOOL, catalog)
         schema = object_schema(
             {"name": {"type": "string"}, "arguments": {"type": "object"}}, "name"
@@ -59,7 +64,7 @@ KIND = Code()
 def _script_tools(catalog: Catalog, functions: dict[str, Function]) -> list[Tool]:
     """The one that runs a script, and a search if the stubs are too many to show."""
     shown = _much_used(catalog, list(functions.values()))
-    text = "\n\n".join([_RULES, "\n".join(each.stub for each in shown)])
+    text = "\n".join(each.stub for each in shown)
     tools: list[Tool] = []
     if others := [name for name, each in functions.items() if each not in shown]:
         search = free_name("search_tools", catalog)
@@ -71,7 +76,12 @@ def _script_tools(catalog: Catalog, functions: dict[str, Function]) -> list[Tool
             _StubSearch(ToolSpec(search, words, schema, hints=SEARCH_HINTS), catalog, functions)
         )
     hints = Hints.most_cautious(each.tool.spec.hints for each in functions.values())
-    schema = object_schema({"code": {"type": "string"}}, "code")
+    code = {"type": "string"}
+    if catalog.layout.target == "mcp":  # Claude Code cuts a description at 2,048 characters
+        code["description"], text = text, _RULES.replace("below", "in `code`") + _ASKS
+    else:
+        text = f"{_RULES}{_FINISH}\n\n{text}"
+    schema = object_schema({"code": code}, "code")
     spec = ToolSpec(free_name(RUN_SCRIPT, catalog), text, schema, hints=hints)
     return [ScriptTool(spec, functions, catalog.result_types), *tools]
 
@@ -96,6 +106,6 @@ class _StubSearch(SearchTool):
         super().__init__(spec, catalog, finder_of(catalog), lambda _: RUN_SCRIPT)
         self._stubs = {each.tool.spec.name: each.stub for each in functions.values()}
 
-    def _entry(self, tool: Tool) -> Json:
+    def entry(self, tool: Tool) -> Json:
         name = tool.spec.name
         return {"name": name, "stub": self._stubs.get(name, "It is a tool of its own.")}

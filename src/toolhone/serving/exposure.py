@@ -2,15 +2,18 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from glob import escape
 
 from toolhone.clients.client import GATEWAY, Client
 from toolhone.core import Catalog, Invocation, Proceed, Tool, ToolResult, ToolSpec
-from toolhone.core.catalog import Layout
+from toolhone.core.catalog import Layout, Route
 from toolhone.core.errors import ToolError
+from toolhone.core.jsontext import to_json
 from toolhone.core.risk import Risk
 from toolhone.core.router import operations_of
 from toolhone.core.tool import Middleware, Stage
+from toolhone.execution.approval import ApprovalRequest
 from toolhone.execution.lean.pages import PAGE_TOOL
 from toolhone.execution.policy import Policy, restrict
 from toolhone.layouts import kind_of, without_request
@@ -101,10 +104,10 @@ class Exposure:
                         yield name, f"{rule} cannot see its call to {step.original_name}{remedy}"
 
     def _with_direct(self, catalog: Catalog) -> Catalog:
-        """Under one entry, what a rule names is listed. Under many, so is every write."""
-        direct = {}
+        """What a rule names is listed. Under many entries, or beside scripts, so is every write."""
+        direct, lists_writes = {}, self.entries is not None or kind_of(catalog).scripted
         for tool in catalog.for_model:
-            is_write = self.entries is not None and not _is_read(tool)
+            is_write = lists_writes and not _is_read(tool)
             if is_write or self._is_ruled(tool, catalog):
                 home, name = self._home(operations_of(tool)[0]), self._public(tool)
                 is_known = self.entries is not None and self.client.name
@@ -165,6 +168,11 @@ class Exposure:
         ruled = [name for name in catalog.layout.direct if self._is_ruled(catalog[name], catalog)]
         guard = _OwnNamesOnly(catalog, ruled)
         layers: Sequence[Middleware] = [*middleware, guard] if catalog.layout.direct else middleware
+        if kind_of(catalog).scripted:
+            from toolhone.mcp.gateway.scripts import ScriptWrites
+
+            named_by_rule = {op.spec.name for n in ruled for op in operations_of(catalog[n])}
+            layers = [*layers, ScriptWrites(named_by_rule, partial(_as_listed, catalog))]
         shown = runnable(catalog, middleware=layers, apps=True).catalog
         own = [tool for tool in shown if tool.spec.name not in catalog]
         guard.callers = {tool.spec.name for tool in own}
@@ -240,6 +248,13 @@ def as_served(catalog: Catalog, client: Client) -> dict[str, ToolSpec]:
         for spec in part.listed.values()
         if spec.for_model
     }
+
+
+def _as_listed(catalog: Catalog, call: ApprovalRequest) -> str:
+    route = catalog.routes.get(call.operation) or Route(call.operation)
+    given, known = route.arguments_for(call.arguments), catalog[route.tool].spec.parameters
+    unpinned = {name: value for name, value in given.items() if name in known}
+    return f"{catalog.layout.direct.get(route.tool, route.tool)} {to_json(unpinned)}"
 
 
 def _is_read(tool: Tool) -> bool:

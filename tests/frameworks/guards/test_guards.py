@@ -1,7 +1,9 @@
 """A host's guards see the same operations with a plan as without one, and no write runs twice."""
 
+import io
 import json
 import random
+import runpy
 from typing import Annotated
 
 import pytest
@@ -322,3 +324,15 @@ def test_a_stored_program_resumes(hotel, chat, effects, repo):
     model = chat()
     create_agent(model, middleware=[ToolhoneMiddleware(hotel(SETTLE))]).invoke({"messages": stored})
     assert (effects, len(model.read[0])) == ([("close", 1)], 3)
+
+
+def test_the_bulk_example_asks_once(repo, monkeypatch, capsys):
+    monkeypatch.setattr("sys.argv", ["in_langgraph.py"])
+    monkeypatch.setattr("sys.stdin", io.StringIO("y\n"))
+    runpy.run_path(str(repo / "examples/bulk/in_langgraph.py"), run_name="__main__")
+    assert capsys.readouterr().out.splitlines() == [
+        "refund_order {'order_id': 102, 'amount': 4.25}",
+        "refund_order {'order_id': 103, 'amount': 12.0}",
+        "refund_order {'order_id': 105, 'amount': 3.0}",
+        "Run these? [y/N] Refunded 3 orders.",
+    ]

@@ -50,7 +50,7 @@ def _lines(play: Play, writes: Sequence[Written], doubts: list[str], failed: boo
         )
     if outcome.error:
         yield f"The script failed. {outcome.error}"
-    if caught := [each for each in play.failures if each[:1000] not in outcome.error]:
+    if caught := [each for each in play.failures if each[:200] not in outcome.error]:
         yield f"The script went on after {len(caught)} failed call{'s' * (len(caught) > 1)}:"
         yield from (f"- {_short(each)}" for each in caught[:_MOST_FAILURES])
     if play.finish is not None:

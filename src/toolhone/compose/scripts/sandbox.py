@@ -93,7 +93,7 @@ def _explained(error: Any) -> str:
         text = f"It needed more than its limit of {MEGABYTES} MB."
     frames = error.traceback() if hasattr(error, "traceback") else ()
     where = f"Line {frames[-1].line}: " if frames else ""
-    return where + text.removeprefix("RuntimeError: ")[:2000]
+    return where + text.removeprefix("RuntimeError: ")[:MOST_PRINTED]
 
 
 def _named(name: str) -> Callable[..., None]:
