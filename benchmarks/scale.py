@@ -1,14 +1,16 @@
-"""Time and peak memory of `audit` and `curate` on 500 and 5,000 tools.
+"""Time and peak memory of `audit` and `curate` on ten times the input.
 
     python benchmarks/scale.py DATA
 
-DATA holds catalogs/*.json. Their tools are repeated under new names and wording up to each size.
+DATA holds catalogs/*.json. Their tools are repeated under new names and wording, up to 500 and
+5,000. So are the paths and definitions of openapi/gitea.swagger2.json, up to 1 and 10 MB.
 Every run is a new process with no cached embeddings, so it pays for all of them.
 """
 
 import argparse
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -16,7 +18,6 @@ import time
 from itertools import count, islice
 from pathlib import Path
 
-SIZES = (500, 5000)
 REGIONS = "north south east west central coastal alpine urban".split()
 TRADES = "retail freight health energy media".split()
 
@@ -30,6 +31,31 @@ def variants(tools):
                 "name": f"{region}{trade}_{source[:4]}_{tool['name']}"[:64],
                 "description": f"For {region} {trade}: {tool.get('description', '')}",
             }
+
+
+def catalog_of(data, size):
+    tools = [
+        (path.stem, tool)
+        for path in sorted((data / "catalogs").glob("*.json"))
+        for tool in json.loads(path.read_text(encoding="utf-8"))["tools"]
+    ]
+    return json.dumps({"tools": list(islice(variants(tools), size))})
+
+
+def document_of(data, megabytes):
+    api = json.loads((data / "openapi" / "gitea.swagger2.json").read_text(encoding="utf-8"))
+    parts = {key: api.pop(key) for key in ("paths", "definitions", "responses")}
+    text, whole = json.dumps(parts), {key: {} for key in parts}
+    for copy in range(round(megabytes * 1e6 / len(text))):
+        own = re.sub(r'("#/\w+/|"operationId": ")', rf"\1v{copy}", text)
+        own = own.replace('"summary": "', f'"summary": "In area {copy}: ')
+        for key, entries in json.loads(own).items():
+            prefix = f"/v{copy}" if key == "paths" else f"v{copy}"
+            whole[key] |= {prefix + name: entry for name, entry in entries.items()}
+    return json.dumps(api | whole | {"host": "git.example.com", "basePath": "/api"})
+
+
+INPUTS = {"tools": (catalog_of, 500), "MB of OpenAPI": (document_of, 1)}
 
 
 def measure(words, cache):
@@ -52,31 +78,29 @@ def main():
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("data", type=Path)
-    parser.add_argument("--only", choices=["audit", "curate"])
+    parser.add_argument("--only", choices=["tools", "MB"])
     args = parser.parse_args()
-    tools = [
-        (path.stem, tool)
-        for path in sorted((args.data / "catalogs").glob("*.json"))
-        for tool in json.loads(path.read_text(encoding="utf-8"))["tools"]
-    ]
     print(
-        "| Command | Tools | Seconds | CPU seconds | Peak MB | CPU against 500 |\n"
-        + "|---" * 6
-        + "|"
+        "| Input | Command | Seconds | CPU seconds | Peak MB | CPU against a tenth | Against audit |"
     )
-    for command in [args.only] if args.only else ["audit", "curate"]:
-        smallest = None
-        for size in SIZES:
-            with tempfile.TemporaryDirectory() as name:
-                folder = Path(name)
-                source = folder / "tools.json"
-                source.write_text(json.dumps({"tools": list(islice(variants(tools), size))}))
-                options = ["-o", folder / "plan.yaml", "--max-tools", size // 2]
-                words = [command, source, *(options if command == "curate" else [])]
-                seconds, cpu, peak = measure(words, folder / "cache")
-            smallest = smallest or cpu
-            cells = f"{size:,} | {seconds:.1f} | {cpu:.1f} | {peak:.0f} | {cpu / smallest:.1f}x"
-            print(f"| `{command}` | {cells} |", flush=True)
+    print("|---" * 7 + "|")
+    for unit, (make, smaller) in INPUTS.items():
+        first = {}
+        for size in (smaller, 10 * smaller) if unit.startswith(args.only or "") else ():
+            spent = {}
+            for command in ("audit", "curate"):
+                with tempfile.TemporaryDirectory() as name:
+                    source = Path(name, "tools.json")
+                    source.write_text(make(args.data, size), encoding="utf-8")
+                    options = ["-o", Path(name, "plan.yaml"), "--max-tools", 100]
+                    words = [command, source, *(options if command == "curate" else [])]
+                    seconds, cpu, peak = measure(words, Path(name, "cache"))
+                spent[command] = cpu
+                ratios = (
+                    f"{cpu / first.setdefault(command, cpu):.1f}x | {cpu / spent['audit']:.1f}x"
+                )
+                cells = f"{seconds:.1f} | {cpu:.1f} | {peak:.0f} | {ratios}"
+                print(f"| {size:,} {unit} | `{command}` | {cells} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -52,6 +52,7 @@ def test_a_guess_that_a_person_took_out_is_not_drafted_again(project, hub, accep
     if accepted:
         project.run("plan", "accept", project.plan, "--hints")
     project.server("hub", *HUB, "get_label")
+    project.run("plan", "accept", project.plan)
     project.run("curate", ".mcp.json")
     project.run("plan", "accept", project.plan, "--hints")
     assert project.shown("--read-only") == ["get_issue", "get_label", "get"]

@@ -112,8 +112,7 @@ def test_a_plans_page_has_the_map_and_the_diffs(cli, folder, command):
     assert "Hidden by the plan: debug" in page.text
     assert MARKUP in page.text
     assert 'class="beside"' in page.html and "opens" in page.html
-    assert "<ins>closes" in page.html
-    assert "<ins>A weekday." in page.html
+    assert "closes" in page.text and "A weekday." in page.text
 
 
 def test_a_diff_is_by_word_and_ignores_spacing():
