@@ -80,9 +80,7 @@ def main():
     parser.add_argument("data", type=Path)
     parser.add_argument("--only", choices=["tools", "MB"])
     args = parser.parse_args()
-    print(
-        "| Input | Command | Seconds | CPU seconds | Peak MB | CPU against a tenth | Against audit |"
-    )
+    print("| Input | Command | Seconds | CPU seconds | Peak MB | Against a tenth | Against audit |")
     print("|---" * 7 + "|")
     for unit, (make, smaller) in INPUTS.items():
         first = {}
@@ -96,10 +94,8 @@ def main():
                     words = [command, source, *(options if command == "curate" else [])]
                     seconds, cpu, peak = measure(words, Path(name, "cache"))
                 spent[command] = cpu
-                ratios = (
-                    f"{cpu / first.setdefault(command, cpu):.1f}x | {cpu / spent['audit']:.1f}x"
-                )
-                cells = f"{seconds:.1f} | {cpu:.1f} | {peak:.0f} | {ratios}"
+                growth, share = cpu / first.setdefault(command, cpu), cpu / spent["audit"]
+                cells = f"{seconds:.1f} | {cpu:.1f} | {peak:.0f} | {growth:.1f}x | {share:.1f}x"
                 print(f"| {size:,} {unit} | `{command}` | {cells} |", flush=True)
 
 

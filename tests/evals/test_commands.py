@@ -18,14 +18,18 @@ def test_eval_without_a_model_is_labelled_retrieval(cli, tools_file, cases_file)
     assert "chosen by retrieval (BM25)" in cli("eval", tools_file, "--cases", cases_file).out
 
 
-def test_a_plan_with_merges_is_unmeasured_and_warns_of_what_it_learnt(cli, plan_file, cases_file):
+def test_a_plan_with_merges_is_unmeasured_and_not_scored_on_what_it_learnt(
+    cli, plan_file, cases_file
+):
     train = split_cases(read_cases(cases_file)).train
     learnt = f"examples: {{get_weather: [{train[0].query}]}}\nlearnt_from: ['{train[1].key}']\n"
     plan_file.write_text(plan_file.read_text() + learnt)
     run = cli("eval", plan_file, "--cases", cases_file, "--json")
-    assert (run.json["verdict"], run.json["cases"]) == ("unmeasured", 60)
+    assert (run.json["verdict"], run.json["cases"]) == ("unmeasured", 58)
     assert [side["tools"] for side in run.json["layouts"]] == [4, 3, 3]
-    assert "learnt from 2 of these 60" in run.err
+    assert "Left out 2 of 60" in run.err
+    asked = cli("eval", plan_file, "--cases", cases_file, "--split", "train")
+    assert "learnt from 2 of these" in asked.err
     assert "learnt" not in cli("eval", plan_file, "--cases", cases_file, "--split", "test").err
 
 

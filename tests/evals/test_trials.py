@@ -156,10 +156,10 @@ def test_the_plan_learns_from_the_train_split_alone(curate, server, plan, tmp_pa
     assert set(plan().learnt_from) == {case.key for case in splits.train + splits.dev}
 
 
-def test_a_merge_that_hurts_fails_the_command_when_the_budget_forces_it(curate, server, plan):
+def test_a_merge_that_hurts_is_not_written_though_the_budget_asks_for_it(curate, server, tmp_path):
     server.answer = right_when(lambda request: len(request["tools"]) == 10)
     run = curate("--json", "--max-tools", 2, "--try", "merges")
-    assert (run.code, run.json["verdict"], plan().evidence["verdict"]) == (1, "worse", "worse")
+    assert (run.code, run.json["verdict"], (tmp_path / "plan.yaml").exists()) == (1, "worse", False)
     assert "no merges" not in [trial["candidate"] for trial in run.json["trials"]]
 
 

@@ -25,7 +25,11 @@ def configure(parser: ArgumentParser) -> None:
         help="labelled requests: JSON Lines, JSON, YAML, promptfoo tests, CSV or TSV",
     )
     what.add_argument("--tasks", metavar="FILE", help="whole tasks, to run in --environment")
-    parser.add_argument("--split", choices=["train", "dev", "test"], help="score only this split")
+    parser.add_argument(
+        "--split",
+        choices=["train", "dev", "test"],
+        help="score this split (default: all that a plan has not learnt from)",
+    )
     parser.add_argument(
         "--limit", type=options.positive, metavar="N", help="score a stable sample of N"
     )
@@ -67,10 +71,12 @@ def _loading(args: Namespace) -> dict[str, Any]:
 
 def _run_tasks(args: Namespace, runner: "Runner | None", meter: "Meter") -> int:
     from toolhone.core.loops import run_blocking
+    from toolhone.evals.cases import learnt_by_plans, unseen
     from toolhone.evals.tasks.environment import Subject
     from toolhone.evals.tasks.evaluation import evaluate_tasks
-    from toolhone.evals.tasks.task import chosen_tasks, read_tasks
+    from toolhone.evals.tasks.task import chosen_tasks, read_tasks, tasks_in
     from toolhone.files.stdout import stdout_to_stderr
+    from toolhone.reports.terminal import note
 
     with stdout_to_stderr():
         how = task_options.settings_from(args, runner)
@@ -79,6 +85,9 @@ def _run_tasks(args: Namespace, runner: "Runner | None", meter: "Meter") -> int:
         against = args.against and Subject.load(args.against, **_loading(args))
         if args.precedents is not None:
             subject, tasks = subject.with_precedent_count(tasks, args.precedents)
+        if args.split is None:
+            learnt = learnt_by_plans([*args.sources, *filter(None, [args.against])])
+            tasks = tasks_in(tasks, unseen([task.case for task in tasks], learnt, note))
         tasks = chosen_tasks(tasks, args.split, args.limit)
         sides: Json = {"layouts": args.layouts, "k": args.k, "against": against}
         evaluation = run_blocking(evaluate_tasks(tasks, subject=subject, **how, **sides))
@@ -90,9 +99,10 @@ def _run_tasks(args: Namespace, runner: "Runner | None", meter: "Meter") -> int:
 def _run_cases(args: Namespace, runner: "Runner | None", meter: "Meter") -> int:
     from toolhone.core.loops import run_blocking
     from toolhone.evals import evaluate, read_cases
-    from toolhone.evals.cases import chosen_cases, learnt_by_plans
+    from toolhone.evals.cases import chosen_cases, learnt_by_plans, learnt_keys, unseen
     from toolhone.evals.evaluation import evaluate_retrieval, with_precedent_count
     from toolhone.files.stdout import stdout_to_stderr
+    from toolhone.reports.terminal import note
     from toolhone.sources import load
 
     task_options.refuse_without_tasks(args)
@@ -109,8 +119,11 @@ def _run_cases(args: Namespace, runner: "Runner | None", meter: "Meter") -> int:
         cases = read_cases(args.cases, catalog)
         if args.precedents is not None:
             catalog, cases = with_precedent_count(catalog, cases, args.precedents)
+        learnt = learnt_by_plans([*args.sources, *filter(None, [args.against])])
+        if args.split is None:
+            cases = unseen(cases, learnt_keys(catalog, learnt), note)
         cases = chosen_cases(cases, args.split, args.limit)
-        given: dict[str, Any] = {"learnt_from": learnt_by_plans(args.sources), "against": against}
+        given: dict[str, Any] = {"learnt_from": learnt, "against": against}
         if runner is None:
             evaluation = evaluate_retrieval(catalog, cases, **given)
         else:

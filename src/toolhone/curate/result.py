@@ -100,7 +100,7 @@ class Curation:
 
     @property
     def refused(self) -> str | None:
-        """Why whole tasks kept the plan from being written, if they did."""
+        """Why a model's test kept the plan from being written, if it did."""
         return self.proposal.report.get("refused")
 
     @property

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -155,11 +155,26 @@ def learnt_by_plans(sources: Iterable[str]) -> set[str]:
     return {key for path in plans for key in read_plan(path).learnt_from}
 
 
+def learnt_keys(catalog: Catalog, learnt_from: Iterable[str]) -> set[str]:
+    return {*learnt_from, *(Case(each.request).key for each in catalog.solved)}
+
+
+def unseen(cases: list[Case], learnt: Collection[str], notify: Callable[[str], None]) -> list[Case]:
+    """Without those that a plan learnt from, which would flatter it."""
+    fresh = [case for case in cases if case.key not in learnt]
+    if not fresh:
+        remedy = "Add others, or score them all the same with --split train."
+        raise InputError("the plan learnt from every one of these requests", remedy=remedy)
+    if len(fresh) < len(cases):
+        notify(f"Left out {len(cases) - len(fresh)} of {len(cases)}, which the plan learnt from.")
+    return fresh
+
+
 def case_warnings(
     catalog: Catalog, cases: Sequence[Case], learnt_from: Collection[str] = ()
 ) -> list[str]:
     warnings = []
-    learnt = {*learnt_from, *(Case(each.request).key for each in catalog.solved)}
+    learnt = learnt_keys(catalog, learnt_from)
     if seen := sum(case.key in learnt for case in cases):
         warnings.append(
             f"The plan learnt from {seen} of these {len(cases)} cases, which flatters it. "

@@ -58,7 +58,7 @@ def print_curation(result: Json) -> None:
         say()
     if result.get("refused"):
         say(f"The plan is refused, and nothing was written: {result['refused']}.", "bold red")
-        say("Curate with other options, or without --environment to write it all the same.")
+        say("Curate with other options, or without a judge to write it all the same.")
         return
     say(f"Wrote {result['plan']} and its lock. Your edits are kept when you curate again.", "bold")
     if not (_judged_by_model(result) or "tasks" in result):

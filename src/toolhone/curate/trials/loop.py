@@ -113,7 +113,12 @@ class Trials:
         for side in ("before", "after"):
             evidence[side] = {key: result[side][key] for key in _OF_CASES}
         plan = proposal.plan.replace(evidence=evidence)
-        return replace(proposal, plan=plan, evaluation=evaluation)
+        refused = None
+        if evaluation.verdict == "worse":
+            refused = "it does worse on {lost} of the cases, and better on {gained}".format(
+                **result
+            )
+        return replace(proposal, plan=plan, evaluation=evaluation).telling(refused=refused)
 
 
 @dataclass
@@ -218,7 +223,8 @@ async def _tested_on_tasks(proposal: Proposal, exam: TaskExam, layout: str) -> P
     for side in ("before", "after"):
         evidence[side] = {k: result[side][k] for k in _OF_TASKS if result[side][k] is not None}
     plan = proposal.plan.replace(evidence=proposal.plan.evidence | {"tasks": evidence})
-    return replace(proposal, plan=plan).telling(tasks=result, refused=_refusal(result))
+    refused = proposal.report.get("refused") or _refusal(result)
+    return replace(proposal, plan=plan).telling(tasks=result, refused=refused)
 
 
 def _refusal(result: Json) -> str | None:

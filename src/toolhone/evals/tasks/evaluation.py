@@ -14,7 +14,7 @@ from toolhone.core.errors import InputError
 from toolhone.core.jsontext import Json
 from toolhone.core.loops import in_own_thread
 from toolhone.core.secrets import redact
-from toolhone.evals.cases import MIN_TEST_CASES, Case
+from toolhone.evals.cases import MIN_TEST_CASES, learnt_keys
 from toolhone.evals.evaluation import CURRENT, TEAM, as_run, default_layouts, laid_out
 from toolhone.evals.runner import FAILURES_BEFORE_GIVING_UP, Runner
 from toolhone.evals.selectors import Crash, FunctionSelector, ModelSelector
@@ -254,7 +254,7 @@ class _Job:
 
 def _cautions(job: _Job, catalog: Catalog, lacking: Sequence[str]) -> Iterator[str]:
     tasks, agent, plan = job.tasks, job.agent, job.subject.plan
-    learnt = {*(plan.learnt_from if plan else ()), *(Case(e.request).key for e in catalog.solved)}
+    learnt = learnt_keys(catalog, plan.learnt_from if plan else ())
     if seen := sum(task.case.key in learnt for task in tasks):
         yield (
             f"The plan learnt from {seen} of these {len(tasks)} tasks, which flatters it. "
