@@ -97,9 +97,10 @@ def _prefixes(plan: Plan, catalog: Catalog, curated: Catalog) -> Iterator[Edit]:
     taken = {*plan.fingerprints, *curated.names, *curated.planned}
     taken |= {edit.to for edit in plan.edits_of(Rename)}
     settled = {edit.rename for edit in plan.edits_of(Rename)} | curated.planned.keys()
+    shown = set(curated.names)
     for tool in catalog:
         name, source = tool.spec.name, tool.source
-        if name in settled or name not in curated.names or not _is_bare(name, source):
+        if name in settled or name not in shown or not _is_bare(name, source):
             continue
         if (prefixed := portable(f"{source}_{name}")) not in taken:
             taken.add(prefixed)

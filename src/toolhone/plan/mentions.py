@@ -81,12 +81,12 @@ def stale_mentions(text: str, curated: Catalog, earlier: Iterable[str] = ()) -> 
     """
     known = {tool.original_name: tool.spec.name for tool in curated.uncurated}
     known |= {name: name for name in (*earlier, *curated.uncurated.names)}
-    stale = {}
+    stale, shown = {}, set(curated.names)
     for found in _NAME.finditer(text):
         name = found["quoted"] or found["bare"]
         if name in known and (found["quoted"] or found["brackets"] or _COMPOUND.search(name)):
             route = curated.routes.get(known[name])
-            if name not in curated.names:
+            if name not in shown:
                 stale[name] = _call(route) if route else ""
     return stale
 

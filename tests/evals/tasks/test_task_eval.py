@@ -1,6 +1,7 @@
 import json
 import re
 import sys
+import textwrap
 
 import pytest
 
@@ -564,3 +565,52 @@ def test_curate_keeps_scripts_only_if_they_do_as_well_for_less(cli, folder, cler
     assert result["layout"] == ("code" if works else "flat")
     assert result["verdict"] == ("no worse and cheaper" if works else "inconclusive")
     assert "add_stock" in load(plan).result_types
+
+
+NEEDING_A_RUNTIME = {
+    "langgraph": """
+        from langchain.tools import ToolRuntime, tool
+        from langgraph.types import interrupt
+
+        @tool(description="Add.")
+        def add_stock(item: str, amount: int, runtime: ToolRuntime) -> str:
+            if interrupt("Sure?"):
+                runtime.context[item] += amount
+            return "added"
+    """,
+    "pydantic_ai": """
+        from pydantic_ai import RunContext, Tool
+
+        @Tool
+        def add_stock(ctx: RunContext[dict], item: str, amount: int) -> str:
+            ctx.deps[item] += amount
+            return "added"
+    """,
+    "agents": """
+        from agents import RunContextWrapper, function_tool
+
+        @function_tool(needs_approval=True)
+        def add_stock(ctx: RunContextWrapper[dict], item: str, amount: int) -> str:
+            ctx.context[item] += amount
+            return "added"
+    """,
+}
+HOSTED = """
+class Shop:
+    def __init__(self, task):
+        self.context, self.tools = {"tea": 5}, [add_stock]
+
+    def state(self):
+        return self.context
+"""
+
+
+@pytest.mark.parametrize("framework", NEEDING_A_RUNTIME)
+def test_a_tool_that_needs_its_frameworks_runtime_is_run(cli, folder, clerk, framework):
+    folder.write("shop.py", textwrap.dedent(NEEDING_A_RUNTIME[framework]) + HOSTED)
+    wrong = folder.delivery(2) | {
+        "turns": [turn("add 9 tea", ("add_stock", {"item": "tea", "amount": 2}))]
+    }
+    result = cli("eval", *folder.tasks(folder.delivery(1), wrong), *clerk.options, "--json").json
+    assert attempts(result)["t1"]["success"] is True, result
+    assert attempts(result)["t2"]["faults"] == ["state.tea is 14, and should be 7"]

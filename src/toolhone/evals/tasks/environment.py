@@ -4,7 +4,7 @@ import inspect
 import os
 import traceback
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager, nullcontext
+from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
@@ -17,6 +17,7 @@ from toolhone.core.jsontext import Json
 from toolhone.core.loops import OneThread, in_thread
 from toolhone.core.tool import current_invocation
 from toolhone.evals.cases import Case, examples_from, precedents_from
+from toolhone.evals.tasks.runtimes import executed
 from toolhone.evals.tasks.task import Task, solved_requests, train_and_held_out
 from toolhone.functions import tool
 from toolhone.plan import Plan, apply_plan
@@ -177,7 +178,7 @@ class Subject:
         self,
         environment: Catalog,
         on_call: OnCall = lambda *_: None,
-        thread: OneThread | None = None,
+        within: Environment | None = None,
     ) -> Catalog:
         """The catalog, with a plan's caches and limits as fresh as the environment.
 
@@ -186,7 +187,7 @@ class Subject:
         catalog = environment
         if self.sources is not None or environment.original is None:
             tools = [
-                _StandIn(shown, runs, on_call, thread).relabelled(name=name)
+                _StandIn(shown, runs, on_call, within).relabelled(name=name)
                 for name, shown, runs in self._pairs(environment)
             ]
             like = environment if self.sources is None else self.sources
@@ -222,10 +223,12 @@ class _StandIn(Tool):
     """Looks like one tool, and runs another."""
 
     def __init__(
-        self, shown: Tool, runs: Tool | None, on_call: OnCall, thread: OneThread | None
+        self, shown: Tool, runs: Tool | None, on_call: OnCall, within: Environment | None
     ) -> None:
         self.spec, self.source = replace(shown.spec, name=shown.original_name), shown.source
-        self._shown, self._runs, self._on_call, self._thread = shown, runs, on_call, thread
+        self._shown, self._runs, self._on_call, self._within = shown, runs, on_call, within
+        self.traits = shown.base.traits
+        self.reads_context = runs is not None and runs.base.reads_context
 
     def result_schema(self) -> Json | None:
         return self._shown.result_schema()
@@ -250,5 +253,7 @@ class _StandIn(Tool):
     async def _run(self, prepared: Any) -> Any:
         if self._runs is None:
             raise ToolError(f"{self.spec.name} is not available.", failure="unavailable")
-        with self._thread.chosen() if self._thread else nullcontext():
+        if self._within is None:
             return await self._runs.execute(prepared)
+        with self._within.thread.chosen():
+            return await executed(self._runs, prepared, self._within.made)

@@ -210,7 +210,7 @@ class _Job:
         self.answered |= bool(attempt.answers or attempt.model_calls or attempt.stops)
 
     async def _shown(self, environment: Environment, layout: str, attempt: Attempt) -> Catalog:
-        binding = environment.catalog, attempt.note_call, environment.thread
+        binding = environment.catalog, attempt.note_call, environment
         if self.against is not None and layout == CURRENT:
             catalog = as_run(self.against.bound(*binding))
         elif layout == _ORIGINALS_TOP_K:

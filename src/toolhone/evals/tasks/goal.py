@@ -36,14 +36,14 @@ class Goal:
 async def replay(environment: Environment, subject: Subject) -> Goal:
     """Run the task's own calls, on the tools as they are before any plan."""
     task, own = environment.task, environment.catalog.uncurated
+    runnable = Subject().bound(own, within=environment)
     start, complaint, results = await environment.state(), None, []
     for name, arguments in (call for turn in task.turns for call in turn.calls):
-        tools = own
+        tools = runnable
         if name not in own:
-            tools = Subject(subject.sources).bound(own)
+            tools = Subject(subject.sources).bound(own, within=environment)
             name = operation_named(task.row, name, tools)
-        with environment.thread.chosen():
-            result = await Executor(tools).dispatch(name, arguments)
+        result = await Executor(tools).dispatch(name, arguments)
         if result.failure in ("invalid_arguments", "unavailable"):
             return Goal(None, unjudged=redact(f"Its own call cannot be replayed. {result.text}"))
         if result.is_error:
