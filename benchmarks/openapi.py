@@ -15,11 +15,12 @@ from statistics import median
 
 from toolhone.core import ToolSpec, rent
 
-# Each side first loads a tiny document, so that what it imports late is not counted.
+# Each side first loads a tiny document of the same kind, so that no late import is counted.
 WARM_UP = {
     "openapi": "3.0.0",
     "info": {"title": "a", "version": "1"},
-    "paths": {"/a": {"get": {"responses": {"200": {"description": "a"}}}}},
+    "paths": {"/a": {"get": {"responses": {"200": {"$ref": "#/components/responses/a"}}}}},
+    "components": {"responses": {"a": {"description": "a"}}},
 }
 OURS = """
 from toolhone import load
@@ -40,9 +41,9 @@ def tools_of(path):
     return [tool.to_mcp_tool().model_dump(by_alias=True, exclude_none=True) for tool in tools]
 """
 MEASURE = """
-import json, sys, tempfile, time
+import json, os, sys, tempfile, time
 {side}
-with tempfile.NamedTemporaryFile("w", suffix=".json") as tiny:
+with tempfile.NamedTemporaryFile("w", suffix=os.path.splitext(sys.argv[1])[1]) as tiny:
     json.dump({warm_up}, tiny)
     tiny.flush()
     tools_of(tiny.name)

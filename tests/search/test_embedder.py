@@ -3,7 +3,7 @@ import pytest
 
 from toolhone import ToolSpec
 from toolhone.search import Embedder, SearchIndex
-from toolhone.search.embedder import _prompts_of, load_embedder
+from toolhone.search.embedder import _downloaded, _prompts_of, load_embedder
 from toolhone.search.multilingual_model import MULTILINGUAL_MODEL
 from toolhone.search.passages import TextIndex
 
@@ -53,3 +53,10 @@ def test_the_multilingual_vectors_are_those_of_sentence_transformers():
         pytest.skip("needs the multilingual model")
     vectors = embedder.embed(list(expected), cached=False)
     np.testing.assert_allclose(vectors[:, :4], list(expected.values()), atol=5e-4)
+
+
+def test_other_weights_under_one_name_share_no_vectors(tmp_path, monkeypatch):
+    monkeypatch.setenv("TOOLHONE_CACHE", str(tmp_path))
+    for vector in ([1.0, 0.0], [0.0, 1.0]):
+        model = _downloaded("m", lambda texts, own=vector: [(np.array(own), None) for _ in texts])
+        assert model.embed(["text"]).tolist() == [vector]

@@ -41,14 +41,18 @@ _SNAKE_CASE = {"any_of": "anyOf"} | {f"{key[:3]}_{key[3:].lower()}": key for key
 
 def over_limit(schema: Json) -> str | None:
     """Which limit the schema is over, as the end of a sentence about it, or None."""
-    count, level, has_references = 0, [schema], False
-    for _ in range(DEEPEST):
-        has_references |= any(isinstance(node, dict) and "$ref" in node for node in level)
+    count, level, found = 0, [schema], 0
+    for depth in range(1, DEEPEST + 1):
+        found += sum(isinstance(node, dict) and "$ref" in node for node in level)
         count += sum(map(len, level))
         if count > MOST_VALUES:
             return f"is over the limit of {MOST_VALUES:,} values"
         if not (level := [child for node in level for child in _containers(node)]):
-            return _over_expansion_limit(schema) if has_references else None
+            # Each reference can at most double the size, and add the whole depth.
+            is_small = count << found <= MOST_EXPANDED
+            if not found or (is_small and depth * (found + 1) <= DEEPEST_EXPANDED):
+                return None
+            return _over_expansion_limit(schema)
     return f"is nested deeper than the limit of {DEEPEST} levels"
 
 

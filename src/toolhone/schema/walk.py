@@ -15,6 +15,7 @@ _DIRECT = {
     *("items", "prefixItems", "additionalItems", "unevaluatedItems", "contains"),
     *("additionalProperties", "unevaluatedProperties", "propertyNames", "contentSchema"),
 }
+_HOLDING = _MAPS | _DIRECT
 
 
 def children(schema: Json) -> Iterator[Json]:
@@ -33,7 +34,8 @@ def walk(schema: Json) -> Iterator[Json]:
     while pending:
         node = pending.pop()
         yield node
-        pending.extend(children(node))
+        if not _HOLDING.isdisjoint(node):
+            pending.extend(children(node))
 
 
 def transform(schema: Any, change: Callable[[Json], Json]) -> Any:

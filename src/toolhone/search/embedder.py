@@ -6,13 +6,14 @@ import re
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
+from hashlib import sha256
 from typing import Any, Literal
 
 import numpy as np
 
 from toolhone.core.errors import InputError, require_extra
 from toolhone.core.paths import cache_dir
-from toolhone.search.embedding import Embedding, Vectors
+from toolhone.search.embedding import Embedding, Vectors, unit
 from toolhone.search.multilingual_model import MULTILINGUAL_MODEL, MultilingualModel
 from toolhone.search.onnx_model import REPOSITORY, OnnxModel
 from toolhone.search.vector_cache import VectorCache
@@ -38,7 +39,8 @@ class Embedder:
     """A model that turns texts into vectors, with a cache on disk.
 
     Args:
-        name: Labels results and keys the cache, so it must change when the vectors would.
+        name: Labels results. With `revision` it keys the cache, so one of the two must change
+            when the vectors would.
         encode: Gives a vector for each text. For a finer ranking it may give a `(vector, matrix)`
             tuple instead, whose matrix has a row for each token.
         prompts: What the model was trained to read before a request, and before any other text.
@@ -49,11 +51,12 @@ class Embedder:
         name: str,
         encode: Callable[[Sequence[str]], Iterable[Any]],
         prompts: tuple[str, str] = ("", ""),
+        revision: str = "",
     ) -> None:
         self.name = name
         self._prompts = prompts
         self._encode = encode
-        self._cache = VectorCache(cache_dir(), name)
+        self._cache = VectorCache(cache_dir(), name + revision)
 
     def embed(self, texts: Sequence[str], *, cached: bool = True, query: bool = False) -> Vectors:
         """One row of unit length for each text. `cached=False` leaves the disk alone."""
@@ -134,7 +137,7 @@ def _load(name: str) -> Embedder | None:
     if name not in (REPOSITORY, MULTILINGUAL_MODEL):
         return _load_sentence_transformer(name)
     try:
-        return Embedder(name, OnnxModel() if name == REPOSITORY else MultilingualModel())
+        return _downloaded(name, OnnxModel() if name == REPOSITORY else MultilingualModel())
     except Exception as error:  # the hub, the tokenizer and the runtime share no base class
         instead = None if name == REPOSITORY else _load(REPOSITORY)
         logger.warning(
@@ -149,6 +152,15 @@ def _load(name: str) -> Embedder | None:
             REPOSITORY if instead else "none",
         )
         return instead
+
+
+def _downloaded(
+    name: str, encode: Callable[[Sequence[str]], Iterable[Any]], prompts: tuple[str, str] = ("", "")
+) -> Embedder:
+    """A hub or a folder may come to hold other weights under a name. What they give tells."""
+    [(vector, _)] = encode(["Which invoices are due?"])
+    digest = sha256(np.rint(unit(vector) * 100).astype(np.int8).tobytes()).hexdigest()
+    return Embedder(name, encode, prompts, f"@{digest[:16]}")
 
 
 def _load_sentence_transformer(name: str) -> Embedder:
@@ -182,7 +194,7 @@ def _load_sentence_transformer(name: str) -> Embedder:
                 )
             yield output["sentence_embedding"].float().cpu().numpy(), tokens
 
-    return Embedder(name, encode, prompts)
+    return _downloaded(name, encode, prompts)
 
 
 def _prompts_of(name: str, declared: Mapping[str, str]) -> tuple[str, str]:

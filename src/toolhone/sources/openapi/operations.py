@@ -123,10 +123,11 @@ def names_of(operations: Collection[Listed]) -> list[str]:
     """Each `operationId`. One that is missing, or that an earlier has, is made from the route."""
     given = [listed.node.text("operationId") for listed in operations]
     names: dict[str, None] = {}
+    taken = set(given)
     for listed, name in zip(operations, given, strict=True):
         if not name or name in names:
             name = "_".join([listed.method, *split_words(listed.path)])
-            while name in names or name in given:
+            while name in names or name in taken:
                 name += "_"
         names[name] = None
     return list(names)

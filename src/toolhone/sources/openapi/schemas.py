@@ -26,6 +26,7 @@ _KEPT = frozenset(
     """.split()
 )
 _COMBINING = ("allOf", "anyOf", "oneOf")
+_HOLDING = ("$ref", "properties", *_COMBINING)
 _NUMBER_FORMATS = ("int32", "int64", "uint32", "uint64", "float", "double")
 _LONGEST_EXAMPLE = 100
 # In some APIs every object leads to every other. Beyond the nearest, any value is accepted.
@@ -40,6 +41,7 @@ class Schemas:
         self._most = _MOST_DEFINITIONS[direction]
         self._absent = "readOnly" if self._is_request else "writeOnly"
         self._home = "#/definitions/" if documents.is_swagger else "#/components/schemas/"
+        self._own_absent: dict[int, tuple[Node, set[str]]] = {}
         self._names: dict[int, str] = {}
         self._sources: dict[str, Node] = {}
         self._converted: dict[str, tuple[Any, list[str]]] = {}
@@ -104,7 +106,8 @@ class Schemas:
 
     def absent(self, node: Node) -> set[str]:
         """The properties that never travel in this direction."""
-        return self._absent_properties(node, set())
+        is_plain = not isinstance(node.value, dict) or node.value.keys().isdisjoint(_HOLDING)
+        return set() if is_plain else self._absent_properties(node, set())
 
     def whole(self, schema: Json) -> Json:
         """The schema with the definitions that it needs."""
@@ -140,9 +143,10 @@ class Schemas:
         if id(node.value) in seen:
             return set()
         seen.add(id(node.value))
-        found = {
-            name for name, each in node.get("properties").entries().items() if self._is_absent(each)
-        }
+        if (key := id(node.value)) not in self._own_absent:
+            own = node.get("properties").entries()
+            self._own_absent[key] = node, {name for name in own if self._is_absent(own[name])}
+        found = set(self._own_absent[key][1])
         for part in node.get("allOf").elements():
             found |= self._absent_properties(part, seen)
         # A union may require, for all its options, what they declare.
@@ -153,7 +157,8 @@ class Schemas:
             inside -= {name for name in own if not self._is_absent(own[name])}
         found |= inside
         if reference := node.text("$ref"):
-            found |= self._absent_properties(self._documents.target(reference, node.place), seen)
+            target = self._documents.target(reference, node.place)
+            found |= self._absent_properties(target, seen)
         return found
 
     def _is_absent(self, node: Node) -> bool:
