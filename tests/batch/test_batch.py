@@ -211,6 +211,22 @@ def test_a_hundred_thousand_records_survive_two_kills(cli, folder):
     assert [row["value"] for row in rows(folder)] == [n * n for n in range(100_000)]
 
 
+def test_a_write_is_not_made_again_after_a_kill(cli, folder):
+    (folder / "batched.py").write_text(TOOLS.replace("@tool(read_only=True)", "@tool"))
+    write_numbers(folder, 50)
+    (folder / "hold-20").touch()
+    with start("--concurrency", "4") as job:
+        try:
+            wait_until_held(job, folder, 20)
+        finally:
+            job.kill()
+    (folder / "hold-20").unlink()
+    assert cli(*COMMAND, "square").code == 1
+    doubtful = [row["input"]["n"] for row in rows(folder) if row["is_error"]]
+    assert 20 in doubtful and len(doubtful) <= 4 and len(rows(folder)) == 50
+    assert "may have taken effect" in rows(folder)[20]["error"] and not list(folder.glob(".out*"))
+
+
 @pytest.mark.skipif(not find_spec("ray"), reason="needs the ray extra")
 def test_ray_stays_on_loopback_dies_with_its_driver_and_shares_the_checkpoint(cli, folder):
     write_numbers(folder, 3000)

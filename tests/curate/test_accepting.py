@@ -176,3 +176,18 @@ def test_an_address_that_was_never_accepted_fails_the_check(project, api, cli):
 def test_the_lock_holds_a_shared_definition_once(project, api):
     assert project.lock.read_text().count("An order.") == 1
     assert load(project.plan, locked=True).specs == load(project.plan).specs
+
+
+@pytest.mark.parametrize(
+    ("rule", "withheld"),
+    [
+        ("delte_room", {"delete_room"}),
+        ("Delete_*", {"delete_room"}),
+        ("delte_*", {"delete_room"}),
+        ("hotle/delete_room", {"delete_room"}),
+        ("drop_*", set()),
+    ],
+)
+def test_a_mistyped_deny_rule_withholds_what_it_nearly_names(hotel, rule, withheld):
+    Path("plan.yaml").write_text(f"sources: [hotel.py]\npolicy: {{deny: ['{rule}']}}\n")
+    assert set(load(hotel).names) - set(load("plan.yaml").names) == withheld

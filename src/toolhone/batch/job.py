@@ -13,6 +13,7 @@ from typing import Protocol
 from toolhone.batch.records import (
     Record,
     Row,
+    Sent,
     append,
     count_records,
     finished_rows,
@@ -21,7 +22,10 @@ from toolhone.batch.records import (
     read_records,
 )
 from toolhone.core.loops import run_blocking
-from toolhone.core.tool import Dispatcher
+from toolhone.core.risk import Risk, risk_of
+from toolhone.core.router import operations_of
+from toolhone.execution import Executor
+from toolhone.execution.journal import is_repeatable
 
 Write = Callable[[Sequence[Row]], None]
 Progress = Callable[[int | None], AbstractContextManager[Callable[[int], None]]]
@@ -32,6 +36,9 @@ _LOOKAHEAD = 4
 
 
 class Engine(Protocol):
+    def repeats(self, tool: str) -> bool:
+        """Whether a call that may have been made can be made again."""
+
     def run(self, tool: str, records: Iterator[Record], write: Write) -> None:
         """Write a row for every record, in the records' order, holding only a few at a time."""
 
@@ -56,6 +63,7 @@ def run_batch(
     """Give each record of the input a row in the output, unless an earlier run has."""
     started, summary = perf_counter(), BatchSummary()
     total, records = count_records(input_path), read_records(input_path)
+    sent = Sent(output_path)
     with open_output(output_path) as output, progress(total) as advance:
         for is_error in finished_rows(output, output_path, tool, records):
             summary.rows += 1
@@ -69,8 +77,11 @@ def run_batch(
             summary.errors += sum(row.is_error for row in rows)
             advance(summary.rows)
 
+        if not engine.repeats(tool):
+            records = sent.once(records)
         if (first := next(records, None)) is not None:
             engine.run(tool, chain([first], records), write)
+        sent.forget()
     summary.seconds = round(perf_counter() - started, 3)
     return summary
 
@@ -78,16 +89,23 @@ def run_batch(
 class LocalEngine:
     """Makes `concurrency` calls at once through an executor."""
 
-    def __init__(self, executor: Dispatcher, concurrency: int = 8) -> None:
+    def __init__(self, executor: Executor, concurrency: int = 8) -> None:
         self._executor, self._concurrency = executor, concurrency
+
+    def repeats(self, tool: str) -> bool:
+        found = self._executor.catalog.get(tool)
+        specs = [operation.spec for operation in operations_of(found)] if found else []
+        return all(is_repeatable(spec) or risk_of(spec).risk is Risk.READ for spec in specs)
 
     def run(self, tool: str, records: Iterator[Record], write: Write) -> None:
         run_blocking(self._stream(tool, records, write))
 
     async def _stream(self, tool: str, records: Iterator[Record], write: Write) -> None:
         slots, job = asyncio.Semaphore(self._concurrency), asyncio.current_task()
-        # With a concurrency of 1, each row is on disk before the next call starts.
-        window = self._concurrency * _LOOKAHEAD if self._concurrency > 1 else 1
+        # With a concurrency of 1, each row is on disk before the next call starts. Writes do not
+        # get ahead, so that a kill leaves few in doubt.
+        looks_ahead = self._concurrency > 1 and self.repeats(tool)
+        window = self._concurrency * (_LOOKAHEAD if looks_ahead else 1)
         pending: deque[asyncio.Task[Row]] = deque()
 
         async def row_for(record: Record) -> Row:

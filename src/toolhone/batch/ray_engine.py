@@ -99,16 +99,22 @@ class RayEngine:
         make_executor: Called in each worker, so Ray must be able to pickle it.
         concurrency: How many calls each worker makes at once.
         address: A cluster to join. By default a local instance is started and stopped.
+        writes: The tool must not be called twice for a record.
     """
 
     make_executor: Callable[[], Executor]
     workers: int
     concurrency: int = 8
     address: str | None = None
+    writes: bool = False
+
+    def repeats(self, tool: str) -> bool:
+        return not self.writes
 
     def run(self, tool: str, records: Iterator[Record], write: Write) -> None:
         with ray_instance(self.address, self.workers) as ray:
-            actor = ray.remote(num_cpus=1, max_restarts=_RESTARTS, max_task_retries=_RESTARTS)
+            restarts = 0 if self.writes else _RESTARTS
+            actor = ray.remote(num_cpus=1, max_restarts=restarts, max_task_retries=restarts)
             settings = (self.make_executor, self.concurrency, os.getcwd())
             worker_class = actor(_Worker)
             workers = [worker_class.remote(*settings) for _ in range(self.workers)]
@@ -138,7 +144,7 @@ class RayEngine:
             write(rows)
             # Quick calls go in large chunks; slow ones in small, so that a kill repeats little.
             fitting = int(len(rows) * _SECONDS_PER_CHUNK / max(seconds, 1e-6))
-            size = max(self.concurrency, min(fitting, _LARGEST_CHUNK))
+            size = max(self.concurrency, min(fitting, 0 if self.writes else _LARGEST_CHUNK))
 
 
 class _Worker:

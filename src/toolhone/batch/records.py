@@ -13,7 +13,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 from toolhone.compose.step import DEGRADED
 from toolhone.core.call import ToolResult
-from toolhone.core.errors import InputError
+from toolhone.core.errors import Failure, InputError
 from toolhone.core.jsontext import Json, to_json
 from toolhone.core.secrets import redact
 from toolhone.core.tool import Dispatcher
@@ -23,6 +23,9 @@ _QUOTED_CHARACTERS = 1000
 
 BATCH_VERSION = 1
 
+_IN_DOUBT = (
+    "An earlier run stopped during this call. It may have taken effect, so it was not repeated."
+)
 _NOT_OURS = "is not a row that 'toolhone run' wrote"
 _START_AGAIN = "Choose another output, or delete this one to start again."
 
@@ -33,6 +36,33 @@ class Record(NamedTuple):
     line: int
     input: Json | str
     problem: str | None = None
+
+
+class Sent:
+    """The last input line whose write may have been made, in a file beside the output."""
+
+    def __init__(self, output: str | Path) -> None:
+        self._output = Path(output).resolve()
+        self._path = self._output.with_name(f".{self._output.name}.sent")
+        self._resumes = self._output.exists()
+
+    def once(self, records: Iterator[Record]) -> Iterator[Record]:
+        """The records, of which those that a run before this one began are not called again."""
+        with _writing(self._output):
+            had = self._resumes and self._path.exists()
+            last = int(self._path.read_bytes() or 0) if had else 0
+            with self._path.open("r+b" if had else "wb", buffering=0) as file:
+                for record in records:
+                    if record.line > last:
+                        file.seek(0)
+                        file.write(b"%20d" % record.line)
+                    elif record.problem is None:
+                        record = record._replace(problem=_IN_DOUBT)
+                    yield record
+
+    def forget(self) -> None:
+        with suppress(OSError):
+            self._path.unlink()
 
 
 def read_records(path: str | Path) -> Iterator[Record]:
@@ -109,7 +139,8 @@ async def process(
                 raise
             result = ToolResult.from_exception(error)
     else:
-        result = ToolResult(text=record.problem, failure="invalid_arguments")
+        failure: Failure = "unavailable" if record.problem == _IN_DOUBT else "invalid_arguments"
+        result = ToolResult(text=record.problem, failure=failure)
     try:
         tail = _strict_json(_outcome(result))
     except (ValueError, TypeError, RecursionError) as error:
@@ -168,8 +199,7 @@ def _writing(path: str | Path) -> Iterator[None]:
         raise InputError(
             f"cannot be written ({error.strerror}), so the run stopped",
             path=path,
-            remedy="Make room and run the same command again. It keeps the rows that were written, "
-            "and repeats the calls of those that were not.",
+            remedy="Make room and run the same command again. It keeps the rows that were written.",
         ) from None
 
 

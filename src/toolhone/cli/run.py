@@ -77,8 +77,10 @@ def _engine(args: Namespace, executor: "Executor") -> "Engine":
     from toolhone.batch import LocalEngine
     from toolhone.batch.ray_engine import RayEngine
 
+    local = LocalEngine(executor, args.concurrency)
     if args.engine == "local":
-        return LocalEngine(executor, args.concurrency)
+        return local
+    writes = not local.repeats(args.tool)
     executor.catalog.close()  # it has served to check the sources; each worker loads its own
     workers = args.workers or min(os.cpu_count() or 1, 8)
-    return RayEngine(partial(_executor, args), workers, args.concurrency, args.ray_address)
+    return RayEngine(partial(_executor, args), workers, args.concurrency, args.ray_address, writes)
