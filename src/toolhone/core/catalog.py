@@ -44,6 +44,8 @@ class Precedent:
 
     request: str
     calls: tuple[tuple[str, Json], ...] = ()
+    script: str = ""
+    """A script that made them, to show where the layout takes one."""
 
 
 @dataclass(frozen=True)

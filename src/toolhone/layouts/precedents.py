@@ -10,12 +10,14 @@ from toolhone.core import Catalog, Tool
 from toolhone.core.catalog import Precedent
 from toolhone.core.jsontext import Json, to_json
 from toolhone.core.spec import declaration
+from toolhone.layouts import kind_of
 from toolhone.layouts.picking import CALL_TOOL, free_name
 from toolhone.search.finder import finder_of
 from toolhone.text.language import Labels, language_of
 
 _LONGEST_REQUEST = 240
 _LONGEST_VALUE = 80
+_LONGEST_SCRIPT = 1200
 _MOST_CALLS = 16
 _REQUESTS_THAT_TELL_THE_LANGUAGE = 40
 
@@ -55,6 +57,8 @@ def precedent_lines(catalog: Catalog, precedents: Sequence[Precedent]) -> list[s
 
 
 def _sequence(precedent: Precedent) -> str:
+    if 0 < len(precedent.script) <= _LONGEST_SCRIPT:
+        return to_json(precedent.script)
     calls = [_written(*call) for call in precedent.calls[:_MOST_CALLS]]
     return " → ".join([*calls, "…"] if len(precedent.calls) > _MOST_CALLS else calls)
 
@@ -85,7 +89,7 @@ def _routed(catalog: Catalog, precedent: Precedent) -> Precedent:
                 given = calls.pop()[1] | given | {key: values}
         calls.append((route.tool, given))
         picked = several
-    return Precedent(precedent.request, tuple(calls))
+    return Precedent(precedent.request, tuple(calls), precedent.script * kind_of(catalog).scripted)
 
 
 def _written(name: str, arguments: Json) -> str:

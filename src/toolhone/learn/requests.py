@@ -2,9 +2,10 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from itertools import groupby
 
+from toolhone.compose.scripts.stubs import Function, functions_of
 from toolhone.core import Catalog
 from toolhone.core.jsontext import Json
 from toolhone.core.secrets import REDACTED
@@ -12,7 +13,9 @@ from toolhone.core.spec import declaration
 from toolhone.curate.propose import MOST_EXAMPLES
 from toolhone.evals import Case
 from toolhone.execution.tracing.span import Span
+from toolhone.layouts.code import RUN_SCRIPT
 from toolhone.learn.proposal import Proposal
+from toolhone.learn.scripts import outline
 from toolhone.learn.tally import Tally
 from toolhone.plan import Plan
 from toolhone.plan.model import SolvedCall, SolvedRequest
@@ -28,6 +31,7 @@ _LONGEST_REQUEST = 300
 _MOST_STEPS = 8
 _MOST_CALLS = 50
 _REQUESTS_KEPT = 100
+_SCRIPTS_KEPT = 1000
 _NEW_EXAMPLES = 10
 _NEW_PRECEDENTS = 3
 _MOST_SEQUENCES = 30
@@ -46,6 +50,11 @@ class Requests:
         self._seen: dict[str, Tally[tuple[str, Steps]]] = defaultdict(
             partial(Tally, _REQUESTS_KEPT)
         )
+        self._scripts: Tally[tuple[Steps, str]] = Tally(_SCRIPTS_KEPT)
+
+    @cached_property
+    def _functions(self) -> dict[str, Function]:
+        return functions_of(self._catalog)
 
     def add(self, exchange: Exchange) -> None:
         calls = [call for call in exchange.calls if not is_search(call)]
@@ -83,9 +92,15 @@ class Requests:
 
     def _count(self, said: str, worked: Sequence[Span], calls: Sequence[Span]) -> None:
         steps = tuple(name for name, _ in groupby(call.name for call in worked))
+        given = [(call.name, call.arguments or {}) for call in calls[:_MOST_CALLS]]
+        # Only a script that did the whole job: the last of several may be a part of it.
+        if steps == (RUN_SCRIPT,) and len(calls) == 1:
+            if (script := outline(given[0][1].get("code"), self._functions)) is None:
+                return
+            steps, given = script.operations, [(RUN_SCRIPT, {"value": script.values})]
+            self._scripts.add((steps, script.code))
         known = all(name in self._catalog.routes for name in steps)
         if known and said and len(said) <= _LONGEST_REQUEST and len(steps) <= _MOST_STEPS:
-            given = ((call.name, call.arguments or {}) for call in calls[:_MOST_CALLS])
             self._seen[steps[-1]].add((masked(said, given, self._catalog.uncurated), steps))
 
     def _recurring(self) -> Iterator[tuple[str, Steps]]:
@@ -133,8 +148,12 @@ class Requests:
         for steps in [each for each in solved if len(each) > 1][:_MOST_SEQUENCES]:
             room = _NEW_PRECEDENTS - shown[_composed(steps, plan)]
             if taken := solved[steps][: max(room, 0)]:
-                evidence = {"steps": steps, "requests": taken}
-                change = partial(_with_precedents, steps, taken)
+                evidence: Json = {"steps": steps, "requests": taken}
+                counts = self._scripts.counts.most_common()
+                usual = (code for (own, code), n in counts if own == steps and n >= self._min_times)
+                script = next(usual, "")
+                evidence |= {"script": script} if script else {}
+                change = partial(_with_precedents, steps, taken, script)
                 yield Proposal("precedents", "+".join(steps), _why(taken), evidence, change)
 
 
@@ -155,9 +174,10 @@ def _with_examples(name: str, requests: Sequence[Json], plan: Plan) -> Plan:
     return plan.replace(examples=plan.examples | {name: texts})
 
 
-def _with_precedents(steps: Steps, requests: Sequence[Json], plan: Plan) -> Plan:
-    calls = [SolvedCall(name=name) for name in _composed(steps, plan)]
-    new = [SolvedRequest(request=each["request"], calls=calls) for each in requests]
+def _with_precedents(steps: Steps, requests: Sequence[Json], script: str, plan: Plan) -> Plan:
+    calls = [SolvedCall(name=name) for name in (steps if script else _composed(steps, plan))]
+    more: Json = {"script": script} if script else {}
+    new = [SolvedRequest(request=each["request"], calls=calls, **more) for each in requests]
     return plan.replace(precedents=[*plan.precedents, *new])
 
 

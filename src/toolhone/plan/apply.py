@@ -82,7 +82,7 @@ def apply_plan(
     curated = curated.replace(
         examples=_examples(plan, curated),
         precedents=[
-            Precedent(each.request, tuple((call.name, call.arguments) for call in each.calls))
+            Precedent(each.request, tuple((c.name, c.arguments) for c in each.calls), each.script)
             for each in plan.precedents
         ],
         planned=planned | {edit.to: edit.operations for edit in written.edits_of(Rename)},

@@ -66,6 +66,7 @@ class SolvedRequest(Section):
 
     request: Name
     calls: list[Annotated[SolvedCall, _short_for("name")]] = Field(default_factory=list)
+    script: str = ""
 
 
 class PolicySettings(Section):

@@ -58,7 +58,7 @@ class Source:
     def __init__(self, code: str, functions: Mapping[str, Function]) -> None:
         self.code = _without_await(_FENCE.sub(r"\1", code))
         self._tree = _parsed(self.code)
-        self._bound = Counter(_bound_names(self._tree))
+        self._bound = Counter(bound_names(self._tree))
         self._functions = {n: each for n, each in functions.items() if n not in self._bound}
         self._constants = dict(self._find_constants())
         if mistakes := list(dict.fromkeys(self._mistakes())):
@@ -195,7 +195,7 @@ class _Forgiving(ast.NodeTransformer):
         if not isinstance(node, ast.stmt) or isinstance(node, ast.Global | ast.Nonlocal):
             return node
         targets = getattr(node, "targets", None) or [getattr(node, "target", None) or ast.Pass()]
-        names = [name for target in targets for name in _bound_names(target)]
+        names = [name for target in targets for name in bound_names(target)]
         lost = "".join(f"\n  {name} = toolhone_unknown" for name in names)
         guard: Any = ast.parse(f"try: pass\nexcept Exception:\n  if not {GUESSING}(): raise{lost}")
         guard.body[0].body = [node]
@@ -246,7 +246,7 @@ def _has(tree: ast.AST, kinds: tuple[type[ast.AST], ...]) -> bool:
     return any(isinstance(node, kinds) for node in ast.walk(tree))
 
 
-def _bound_names(tree: ast.AST) -> Iterator[str]:
+def bound_names(tree: ast.AST) -> Iterator[str]:
     for node in ast.walk(tree):
         if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
             yield node.id
