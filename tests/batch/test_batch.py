@@ -155,7 +155,7 @@ def test_records_are_read_only_a_little_ahead_of_the_rows():
             ahead.append(len(read) - len(written))
             yield Record(n, {})
 
-    engine = LocalEngine(Executor([tool(lambda: 1, name="one")]), concurrency=4)
+    engine = LocalEngine(Executor([tool(lambda: 1, name="one", read_only=True)]), concurrency=4)
     engine.run("one", records(), written.extend)
     assert (len(written), max(ahead)) == (500, 16)
 
