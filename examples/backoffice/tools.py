@@ -80,7 +80,7 @@ def _tools(thing, meaning, states, fields):
             raise ToolError(f"There is no {thing} {id}.")
         return records[id]
 
-    def find(limit, **wanted):
+    def find(limit=20, **wanted):
         wanted = {key: value for key, value in wanted.items() if value is not None}
         return [each for each in records.values() if wanted.items() <= each.items()][:limit]
 
