@@ -105,3 +105,23 @@ def test_tools_in_english_are_found_by_a_request_in_spanish(embedder):
     chosen = SearchIndex(english, embedder=embedder)
     chosen.search(query)
     assert MULTILINGUAL_MODEL not in chosen.method
+
+
+@pytest.mark.parametrize(
+    ("query", "first"),
+    [
+        ("get me", "get_me"),
+        ("get me the Apollo project", "get_project"),
+        ("list my tickets", "list_my_tickets"),
+        ("list tickets", "list_tickets"),
+        ("what is PR 412", "get_pull_request"),
+        ("put this in memory", "create_entities"),
+    ],
+)
+def test_small_words_abbreviations_and_a_sources_name_count(query, first):
+    names = (
+        "get_project get_me list_tickets list_my_tickets get_pull_request create_entities".split()
+    )
+    sources = dict.fromkeys(names, "desk") | {"create_entities": "memory"}
+    index = SearchIndex((ToolSpec(name, "") for name in names), embedder=None, sources=sources)
+    assert index.search(query, 1)[0].name == first

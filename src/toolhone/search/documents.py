@@ -10,7 +10,7 @@ from toolhone.core.names import split_words
 from toolhone.schema.walk import alternatives
 from toolhone.text.sentences import clauses_of
 from toolhone.text.vocabulary import CONTAINER_WORDS
-from toolhone.text.words import terms, without_addresses
+from toolhone.text.words import personal_terms, terms, without_addresses
 
 _MOST_CLAUSES = 6
 _MOST_CHOICES = 30
@@ -76,6 +76,7 @@ def _document(
     for text, weight in (*fields, *((example, 1.0) for example in examples)):
         for term in terms(text):
             counts[term] += weight
+    counts |= dict.fromkeys(personal_terms(spec.name), _NAME_WEIGHT)
     return Document(" ".join(summary), phrases, examples, counts)
 
 

@@ -22,7 +22,15 @@ from toolhone.search.spellings import Spellings
 from toolhone.search.steps import Steps
 from toolhone.search.weights import ODDS_SCALE, close_enough, weights_for
 from toolhone.text.services import services_in
-from toolhone.text.words import is_foreign, key_words, stem, without_addresses
+from toolhone.text.words import (
+    is_foreign,
+    key_words,
+    personal_terms,
+    spelt_out,
+    stem,
+    terms,
+    without_addresses,
+)
 
 _SHORTLIST = 32
 _ASKED_FOR = 8
@@ -30,6 +38,8 @@ _MARGIN = 1e-4
 _KEYWORD_ODDS_SCALE = 100
 _KEYWORD_WEIGHT = 0.0062
 _IS_THE_NAME, _HOLDS_THE_NAME = 2.0, 0.15
+# A source may be named with a plain word, such as "time", so this only tips a close call.
+_NAMES_ITS_SOURCE, _NAMES_ITS_SOURCE_BY_KEYWORDS = 0.08, 0.015
 _LONGEST_QUERY = 4_000
 _QUERIES_AT_A_TIME = 512
 _QUERIES_KEPT = 32
@@ -100,6 +110,8 @@ class SearchIndex:
             )
         texts = documents(specs, learnt)
         self._keywords = Bm25([each.counts for each in texts])
+        several = sorted(set(self._sources)) if len(set(self._sources)) > 1 else []
+        self._source_terms = {name: own for name in several if (own := set(terms(name)))}
         written = (text for each in texts for text in (each.summary, *each.examples))
         self._mentioned = "\n".join([*written, *self._rows, *set(sources.values())]).casefold()
         self._meanings = None
@@ -246,15 +258,16 @@ class SearchIndex:
     def _read(self, queries: Sequence[str], *, cached: bool) -> Iterator[_Query]:
         for start in range(0, len(queries), _QUERIES_AT_A_TIME):
             part = queries[start : start + _QUERIES_AT_A_TIME]
-            batch = [without_addresses(query[:_LONGEST_QUERY]) for query in part]
+            batch = [spelt_out(without_addresses(query[:_LONGEST_QUERY])) for query in part]
             words = [key_words(query) for query in batch]
             requests: Sequence[Request | None] = [None] * len(batch)
             if self._meanings is not None:
                 gists = [" ".join(own) or query for own, query in zip(words, batch, strict=True)]
                 requests = self._meanings.read(batch, gists, cached=cached)
             for given, query, own, request in zip(part, batch, words, requests, strict=True):
-                keywords = _KEYWORD_WEIGHT * self._keywords.scores(map(stem, own))
-                named = self._named(given)
+                stems = [*map(stem, own), *personal_terms(query)]
+                keywords = _KEYWORD_WEIGHT * self._keywords.scores(stems)
+                named = self._named(given) + self._of_a_named_source(set(stems))
                 yield _Query(query, keywords, named, request if query.strip() else None, {})
 
     def _named(self, query: str) -> Vectors:
@@ -273,6 +286,12 @@ class SearchIndex:
             elif compound:
                 scores[row] = max(scores[row], _HOLDS_THE_NAME)
         return scores
+
+    def _of_a_named_source(self, stems: set[str]) -> Vectors:
+        """The search tool teaches the sources' names, and few descriptions repeat their own."""
+        named = [name for name, own in self._source_terms.items() if own <= stems]
+        gain = _NAMES_ITS_SOURCE if self._meanings else _NAMES_ITS_SOURCE_BY_KEYWORDS
+        return np.isin(self._sources, named) * np.float32(gain)
 
     def _name_in(self, word: str) -> str:
         """The word if it is a tool's name, also after a client's prefix such as `mcp__github__`."""

@@ -5,6 +5,7 @@ import threading
 import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
+from itertools import pairwise
 
 import Stemmer
 
@@ -39,6 +40,16 @@ _PADDING = _vocabulary("""
     tambien algun alguna algo
 """)
 
+_MINE = _vocabulary("my mi mis")
+_ABBREVIATED = {
+    "PR": "pull request",
+    "MR": "merge request",
+    "CI": "CI status checks",
+    "DB": "database",
+    "DM": "direct message",
+}
+_ABBREVIATION = re.compile(rf"\b({'|'.join(_ABBREVIATED)})s?\b(?![-_])")
+
 _CHUNK = re.compile(r"[^\W_]+")
 # Chinese and Japanese have no spaces between words, so each character stands alone.
 _IDEOGRAPH = re.compile("([\u3040-\u30ff\u3400-\u9fff])")
@@ -64,6 +75,18 @@ _stemming = threading.Lock()  # a stemmer keeps state between calls
 def terms(text: str) -> list[str]:
     """The stems of the words that carry meaning, in order. Identifiers are split into words."""
     return [stem(word) for word in _words(text)]
+
+
+def personal_terms(text: str) -> list[str]:
+    """Such as "my tickets" and a closing "get me". Alone, those small words are only padding."""
+    words = [word for chunk in _CHUNK.findall(text) for word in split_words(chunk)]
+    owned = [f"my {stem(word)}" for before, word in pairwise(words) if before in _MINE]
+    return [*owned, *([f"{stem(words[-2])} me"] if words[1:] and words[-1] == "me" else [])]
+
+
+def spelt_out(request: str) -> str:
+    """With each abbreviation that tools' descriptions write in full."""
+    return _ABBREVIATION.sub(lambda found: _ABBREVIATED[found[1]], request)
 
 
 def without_addresses(request: str) -> str:
