@@ -21,7 +21,11 @@ def next_step(
 ) -> NextStep | None:
     now = pricing.after(plan, curated)
     options: list[tuple[Replay, tuple[str, ...], str]] = []
-    for layout, _ in pricing.layouts(plan, curated):
+    # With logs, a layout that no person chose is the cheapest already.
+    is_settled = pricing.sample.logs and (
+        plan.layout.is_chosen or kind_named(plan.layout.kind).shows_all
+    )
+    for layout, _ in () if is_settled else pricing.layouts(plan, curated):
         if layout.kind != plan.layout.kind:
             replay = pricing.after(plan.replace(layout=layout), curated)
             advice = f"use the {layout.kind} layout, {kind_named(layout.kind).summary}."

@@ -17,6 +17,7 @@ from toolhone.layouts import kind_named, kinds
 from toolhone.plan import Plan, apply_plan
 from toolhone.plan.model import LayoutSettings
 from toolhone.plan.sections import ResultSettings
+from toolhone.search.finder import share_finder
 from toolhone.usage.bill import definition_tokens
 from toolhone.usage.logs import Logs
 from toolhone.usage.offer import Offer, Trim
@@ -33,6 +34,7 @@ _WORTH_A_RULE = 0.2
 _LEAST_TIMES = 3
 _PIN_COUNTS = (0, 1, 2, 3, 5, 8, 12, 17, 24, 34, 48, 68, 96)
 _OWN_TOOLS = 4
+_CONVERSATIONS_TRIED = 300
 
 
 class Priced(NamedTuple):
@@ -66,6 +68,11 @@ class Pricing:
     def before(self) -> Replay:
         return Replay(self._logged, self.prices, self._logged).of(self.sample.later)
 
+    @cached_property
+    def _recent(self) -> Sequence[Outline]:
+        """Those that each layout is tried on, many times over."""
+        return self.sample.earlier[-_CONVERSATIONS_TRIED:]
+
     def after(self, plan: Plan, curated: Catalog) -> Replay:
         return self.replay(curated, plan.layout, plan, self.sample.later)
 
@@ -78,6 +85,8 @@ class Pricing:
             "precedents": layout.precedents,
         }
         laid_out = curated.replace(layout=replace(curated.layout, **chosen))
+        if kind_named(layout.kind).per_request:
+            share_finder(laid_out, curated)
         rules = {name: ResultRule(**each.model_dump()) for name, each in plan.results.items()}
         trims = {}
         for name in self.sample.results.keys() & curated.routes.keys() if rules else ():
@@ -94,7 +103,12 @@ class Pricing:
         for kind in sorted(kinds(), key=lambda kind: kind.per_request):
             layout = plan.layout.model_copy(update={"kind": kind.name})
             if kind.name == only or (only is None and self._may_run(layout, curated, found)):
-                found.append(self._with_pins(layout, plan, curated))
+                if kind.per_request and len(found) > 1:
+                    # What is worth listing beside a search is so here, and ranking is slow.
+                    layout = layout.model_copy(update={"pinned": found[-1].layout.pinned})
+                    found.append(Priced(layout, self.replay(curated, layout, plan, self._recent)))
+                else:
+                    found.append(self._with_pins(layout, plan, curated))
         return found
 
     def _may_run(self, layout: LayoutSettings, curated: Catalog, others: list[Priced]) -> bool:
@@ -103,7 +117,7 @@ class Pricing:
             return kind.shows_all
         if not kind.per_request:
             return True
-        outlines = self.sample.earlier
+        outlines = self._recent
         has_requests = self.sample.logs and all(each.steps[0].request for each in outlines)
         if self.client or curated.layout.target != "agent" or not has_requests:
             return False
@@ -115,8 +129,9 @@ class Pricing:
 
     def _with_pins(self, layout: LayoutSettings, plan: Plan, curated: Catalog) -> Priced:
         """Adds the tools that are needed most often for their size, while that lowers the bill."""
-        best = Priced(layout, self.replay(curated, layout, plan, self.sample.earlier))
-        if kind_named(layout.kind).shows_all or self.sample.logs is None:
+        best = Priced(layout, self.replay(curated, layout, plan, self._recent))
+        kind = kind_named(layout.kind)
+        if kind.shows_all or kind.per_request or self.sample.logs is None:
             return best
         routes = curated.routes
         needed = Counter(
@@ -132,7 +147,7 @@ class Pricing:
             del free[max(self.client.most_tools - _OWN_TOOLS - len(layout.pinned), 0) :]
         for count in dict.fromkeys(min(count, len(free)) for count in _PIN_COUNTS[1:]):
             pinned = layout.model_copy(update={"pinned": [*layout.pinned, *free[:count]]})
-            replay = self.replay(curated, pinned, plan, self.sample.earlier)
+            replay = self.replay(curated, pinned, plan, self._recent)
             if replay.dollars < best.replay.dollars:
                 best = Priced(pinned, replay)
             elif replay.dollars > (1 + WORTH_A_CHANGE) * best.replay.dollars:

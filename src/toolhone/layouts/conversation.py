@@ -1,17 +1,15 @@
 """What to select tools by in a conversation, whose last line may only say "yes, do it"."""
 
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from hashlib import sha256
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from cachetools import LRUCache
 
-from toolhone.core import Catalog, ToolCall
-from toolhone.core.call import parse_arguments
+from toolhone.core import Catalog
 from toolhone.core.catalog import Precedent
-from toolhone.core.errors import ArgumentError
 from toolhone.layouts import kind_of, present
 from toolhone.layouts.precedents import after_precedents, nearest_precedents
 from toolhone.search.finder import finder_of
@@ -32,22 +30,6 @@ class Said(NamedTuple):
 
     role: str
     text: str
-    calls: tuple[str, ...] = ()
-    """The names of the tools that it called."""
-
-
-def said_with_calls(catalog: Catalog, role: str, text: str, calls: Iterable[ToolCall]) -> Said:
-    return Said(role, text, tuple(_called(catalog, call) for call in calls))
-
-
-def _called(catalog: Catalog, call: ToolCall) -> str:
-    """The tool that a call was for. A layout's call tool has it among its arguments."""
-    if call.name in catalog:
-        return call.name
-    try:
-        return str(parse_arguments(call.name, call.arguments).get("name", call.name))
-    except ArgumentError:
-        return call.name
 
 
 class Selection(NamedTuple):

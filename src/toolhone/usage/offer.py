@@ -53,7 +53,6 @@ class Offer:
         sees_request = client is None and catalog.layout.target == "agent"
         self.catalog = (catalog if sees_request else without_request(catalog)).for_model
         self.client, self.trims, self._sees_request = client, trims or {}, sees_request
-        # Our own search is listed whole, in any client.
         self.defers = bool(client and client.defers_tools) and kind_of(self.catalog).shows_all
         self.per_request = kind_of(self.catalog).per_request
         self._listings: dict[str, Listing] = {}
@@ -71,11 +70,19 @@ class Offer:
         return self._listings[request]
 
     def _listed(self, shown: Catalog) -> Listing:
-        if self.client is not None and self.defers:
-            line = self.client.deferred([(source_of(tool), tool.spec.name) for tool in shown])
-            return Listing(tokens_in(line), frozenset())
+        client, specs = self.client, shown.specs
+        if client is not None and client.defers_tools:
+            # It gets a layout's own tools whole, and only the names of the rest.
+            own = [spec for spec in specs if spec.name not in self.catalog]
+            line = client.deferred([(source_of(tool), tool.spec.name) for tool in self.catalog])
+            return Listing(definition_tokens(own) + tokens_in(line), frozenset())
+        if self._search and not self._sees_request:
+            from toolhone.serving.exposure import as_served
+
+            # Each server's entry also lists its writes in brief, for the client's rules to see.
+            specs = tuple(as_served(self.catalog, client or Client()).values())
         names = frozenset(shown.names if self._search else self.catalog.names)
-        return Listing(definition_tokens(shown.specs), names, names if self.per_request else None)
+        return Listing(definition_tokens(specs), names, names if self.per_request else None)
 
     @cached_property
     def _search(self) -> SearchTool | None:
