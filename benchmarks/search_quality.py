@@ -139,6 +139,18 @@ def spanish(data, most):
         )
 
 
+def ten_examples(data, most):
+    for name in ("clinc150", "metatool-single"):
+        specs, cases = read_set(data, name)
+        train, test = [c for c in cases if not held_out(c)], list(filter(held_out, cases))
+        if name == "clinc150":
+            train, test = read_set(data, name, "train.jsonl")[1], cases
+        test = sampled((case for case in test if case["expected"]), most)
+        ours = ranked(SearchIndex(specs, examples_of(train, 10)), test)
+        first = recall([ranking[:1] for ranking in ours], test)
+        print(f"{name}, {len(test)} requests, 10 examples a tool: first {first:.3f}")
+
+
 def steps(data, most):
     """Recall at 5 by what is asked for alone, and with the steps that come first."""
 
@@ -190,7 +202,7 @@ def no_fit(data, most):
     report("bfcl-irrelevance on four MCP servers", index, unrelated)
 
 
-PARTS = {"massive-es": spanish, "steps": steps, "no-fit": no_fit}
+PARTS = {"massive-es": spanish, "ten-examples": ten_examples, "steps": steps, "no-fit": no_fit}
 
 
 def main():
