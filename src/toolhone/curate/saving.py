@@ -128,7 +128,7 @@ class Pricing:
         return least < min(each.replay.dollars for each in others)
 
     def _with_pins(self, layout: LayoutSettings, plan: Plan, curated: Catalog) -> Priced:
-        """Adds the tools that are needed most often for their size, while that lowers the bill."""
+        """Adds the tools that are needed most often for their size, as many as cost least."""
         best = Priced(layout, self.replay(curated, layout, plan, self._recent))
         kind = kind_named(layout.kind)
         if kind.shows_all or kind.per_request or self.sample.logs is None:
@@ -145,13 +145,11 @@ class Pricing:
         free.sort(key=lambda tool: definition_tokens([curated[tool].spec]) / needed[tool])
         if self.client and self.client.most_tools:
             del free[max(self.client.most_tools - _OWN_TOOLS - len(layout.pinned), 0) :]
+        # All are tried: a list may get cheaper again once it is long enough to be cached.
         for count in dict.fromkeys(min(count, len(free)) for count in _PIN_COUNTS[1:]):
             pinned = layout.model_copy(update={"pinned": [*layout.pinned, *free[:count]]})
             replay = self.replay(curated, pinned, plan, self._recent)
-            if replay.dollars < best.replay.dollars:
-                best = Priced(pinned, replay)
-            elif replay.dollars > (1 + WORTH_A_CHANGE) * best.replay.dollars:
-                break
+            best = min(best, Priced(pinned, replay), key=lambda each: each.replay.dollars)
         return best
 
     def with_rules(self, plan: Plan, curated: Catalog) -> Plan:
