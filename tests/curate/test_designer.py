@@ -243,7 +243,9 @@ def test_hundreds_of_tools_go_domain_by_domain():
 
 
 def test_the_report_shows_what_was_dropped_and_the_stale_names(hotel, cli, monkeypatch):
-    hotel.write_text(hotel.read_text().replace("another currency.", "another currency. Try yen."))
+    hotel.write_text(
+        hotel.read_text().replace("another currency.", "another currency. Rates lag markets.")
+    )
     Path("system.txt").write_text("Call find_guest_by_email, and then convert_currency.")
     model = designer([GUESTS, ROOM, DELETE, CONVERT])
     monkeypatch.setattr("toolhone.evals.model_cache.resolve_model", lambda *a, **k: model)
@@ -252,4 +254,4 @@ def test_the_report_shows_what_was_dropped_and_the_stale_names(hotel, cli, monke
     assert 'names find_guest_by_email, which is now find_guests(by="email")' in done.err
     assert "names convert_currency" not in done.err
     for text in (done.out, Path("page.html").read_text(), Path("toolhone.yaml").read_text()):
-        assert "Try yen." in text
+        assert "Rates lag markets." in text

@@ -77,13 +77,21 @@ def test_a_warning_limit_format_or_value_may_be_reworded_and_not_lost(rule, kept
 
 
 @pytest.mark.parametrize(
-    "text", ["Useful for gifts.", "A size (e.g. 'small', 20).", "If not given, it is guessed."]
+    ("text", "reported"),
+    [
+        ("Useful for fragile birthday gifts.", True),
+        ("If not given, the courier guesses it from the weight.", True),
+        ("A size (e.g. 'small', 20).", False),
+        ('Such a box: {"code": "BOX-12"}', False),
+    ],
 )
-def test_other_sentences_may_be_dropped_and_are_reported(text):
+def test_other_sentences_may_be_dropped_and_those_that_say_much_are_reported(text, reported):
     before = catalog("Send a parcel.", how={"type": "string", "description": text})
     after = catalog("Send a parcel.", how={"type": "string"})
     assert not lost_constraints(before, after)
-    assert dropped_sentences(before, after) == {"send_parcel": [f"how: {text}"]}
+    assert dropped_sentences(before, after) == (
+        {"send_parcel": [f"how: {text}"]} if reported else {}
+    )
 
 
 def test_a_dropped_bound_is_found():

@@ -18,6 +18,7 @@ from toolhone.core.secrets import redact
 from toolhone.schema.slim import without_unused_definitions
 from toolhone.schema.walk import walk
 from toolhone.text.facts import Retelling, facts_in, statements_of
+from toolhone.text.sentences import sentences_of
 
 _LIMITS = (
     *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "pattern"),
@@ -43,7 +44,7 @@ def lost_constraints(original: Catalog, curated: Catalog) -> dict[str, list[Loss
 
 
 def dropped_sentences(original: Catalog, curated: Catalog) -> dict[str, list[str]]:
-    """By operation, the sentences of which little or nothing is left."""
+    """By operation, the sentences of which little or nothing is left. Examples are not listed."""
     found = ((each.old.name, each.dropped()) for each in _comparisons(original, curated))
     return {name: sentences for name, sentences in found if sentences}
 
@@ -82,11 +83,17 @@ class _Comparison:
                 yield Loss(limit, limit)
 
     def dropped(self) -> list[str]:
-        return [
-            redact(f"{parameter}: {sentence}" if parameter else sentence)
-            for parameter, sentence, _ in self._reworded()
-            if not self._retelling.covers(sentence)
-        ]
+        """Less what was only put in other words: the opening, and each rule that is still told."""
+        opening, told = sentences_of(self.old.description)[:1], Retelling(self._retelling.lines)
+        dropped = []
+        for parameter, sentence, example in self._reworded():
+            if example or sentence.endswith(":") or sentence in opening:
+                continue
+            topic = f"{self.old.name} {parameter or ''}"
+            kept = [told.keeps(fact, topic) for fact in facts_in(sentence, parameter is not None)]
+            if not (any(kept) or told.covers(sentence, topic)):
+                dropped.append(redact(f"{parameter}: {sentence}" if parameter else sentence))
+        return dropped
 
     def _reworded(self) -> Iterator[tuple[str | None, str, bool]]:
         """Each sentence that is not shown word for word, its parameter, and if it is an example."""

@@ -35,10 +35,11 @@ _PROHIBITION = (
     r"(?= (?:el|la|los|las|un|una|de|en|a|para|si|con|que|por|mas)\b| [a-z]+[aeo]s\b|\W*$)"
 )
 _CONDITION = re.compile(r"\b(?:if|when|si|cuando)\b[^,.;]*")
+_REASON = re.compile(r"\b(?:since|because|so that|ya que|porque)\b[^;]*")
 _EXAMPLE = r"(?:e\.g\.|eg\.|for example|examples?\b|such as|p\. ?ej\.|ej\.|(?:por )?ejemplos?\b)"
 _EXAMPLES = re.compile(
     rf"\((?:{_EXAMPLE}|like |como )(?:[^()]|\([^()]*\))*\)|\b{_EXAMPLE}[^)]*"
-    r"|\b(?:like|como) ['\"«].*",
+    r"|\{[^{}]*\}|\b(?:like|como) ['\"«].*",
     re.I,
 )
 # A heading or a docstring's `name (type):` is layout; the note after it may move elsewhere.
@@ -66,6 +67,7 @@ _UNIT = re.compile(
     r"|millisecond|milisegundo|second|segundo|minute|minuto|hour|hora|day|dia|gram|gramo|kg|kilo\w+"
     r"|km|mile|meter|metre|metro|byte|[kmg]b|liter|litre|litro|gallon|pixel|px|degree|grado)e?s?\b"
 )
+_MILLISECONDS = ("ms", "millisecond", "milisegundo")
 
 
 class _Rule(NamedTuple):
@@ -91,7 +93,7 @@ _RULES = (
     _Rule(
         "its condition",
         _any_of(rf"{_ONLY}|must|requires(?= )|required (?:if|for|when)|deben?|requieren?"),
-        _any_of(f"{_NOT}|{_ONLY}|{_MUST}|either|max|up to|hasta"),
+        _any_of(f"{_NOT}|{_ONLY}|{_MUST}|either|instead|en lugar|en vez|max|up to|hasta"),
     ),
 )
 _ALARM = _any_of(
@@ -100,6 +102,8 @@ _ALARM = _any_of(
 )
 _CUES = _any_of(f"{_NOT}|{_ONLY}|{_MUST}|{_ALARM.pattern}|note|nota|optional|opcional|true|false")
 _TERMS_OF_AN_ALARM = 3
+# What a note such as "The key of the Jira issue" adds to its parameter's name.
+_TERMS_OF_A_LABEL = 2
 
 
 class Fact(NamedTuple):
@@ -135,7 +139,9 @@ def facts_in(sentence: str, of_parameter: bool, names: Container[str] = ()) -> I
     if not _OF_THE_RESULT.search(plain) or (of_parameter and not _OF_A_FLAG.match(plain)):
         literals += _FORMAT.findall(plain)
     literals += _UNIT.findall(plain)
-    if of_parameter or re.search(r"one of|options|values|uno de|opciones|valores", plain):
+    if of_parameter or re.search(
+        r"(?<!exactly )one of|options|values|uno de|opciones|valores", plain
+    ):
         values = _QUOTED.findall(said)
         for listed in _LIST.findall(said):
             values += [v for v in re.findall(_ITEM, listed) if v not in ("or", "o", "u")]
@@ -143,7 +149,9 @@ def facts_in(sentence: str, of_parameter: bool, names: Container[str] = ()) -> I
     yield from (Fact(f"'{literal}'", literal=literal) for literal in dict.fromkeys(literals))
     # "If it is not given" tells of a default, and forbids nothing.
     asserted = _CONDITION.sub(lambda found: found[0].split()[0], plain)
-    rules = [rule for rule in _RULES if rule.said.search(asserted)]
+    # A reason restricts nothing, though it may tell of a harm.
+    stated = _REASON.sub("", asserted)
+    rules = [r for r in _RULES if r.said.search(stated if r.needs_its_subject else asserted)]
     standing = [rule for rule in rules if not rule.needs_its_subject]
     for rule in standing or rules[: not _OF_A_FLAG.match(plain)]:
         yield Fact(rule.name, plain, rule=rule)
@@ -155,16 +163,17 @@ class Retelling:
     """The lines that now document something. `given` is what its schema says."""
 
     def __init__(self, lines: Sequence[str], given: str = "") -> None:
-        self._lines, self._given = [_plain(line) for line in lines], _plain(given)
-        self._text = "\n".join(self._lines)
+        self.lines, self._given = [_plain(line) for line in lines], _plain(given)
+        self._text = "\n".join(self.lines)
 
     def quotes(self, sentence: str) -> bool:
         """Neither wrapping nor punctuation counts as a change."""
         return _spaced(_plain(sentence)) in self._words
 
-    def covers(self, sentence: str) -> bool:
-        said = set(terms(_plain(sentence)))
-        return 2 * len(said & self._terms) >= len(said)
+    def covers(self, sentence: str, topic: str) -> bool:
+        """Whether most of what it says beyond its `topic` and its examples is said here too."""
+        said = set(terms(_CUES.sub(" ", _plain(_EXAMPLES.sub("", sentence))))) - set(terms(topic))
+        return len(said - self._terms) <= max(len(said) / 2, _TERMS_OF_A_LABEL)
 
     def keeps(self, fact: Fact, topic: str) -> bool:
         """`topic` has words that any text on this thing would use, which prove nothing."""
@@ -178,13 +187,15 @@ class Retelling:
         own = said - set(terms(topic)) or said
         if fact.rule is None:
             return len(own & self._terms) >= min(_TERMS_OF_AN_ALARM, (len(own) + 1) // 2)
-        sentences = (sentence for line in self._lines for sentence in line.split(". "))
+        sentences = (sentence for line in self.lines for sentence in line.split(". "))
         ruling = (sentence for sentence in sentences if fact.rule.kept.search(sentence))
         return any(not own or not own.isdisjoint(terms(sentence)) for sentence in ruling)
 
     def _has(self, literal: str) -> bool:
         if literal.isdigit():
             return False
+        if literal in _MILLISECONDS:
+            return any(re.search(rf"\b{name}s?\b", self._text) for name in _MILLISECONDS)
         pattern = r"[\W_]*".join(map(re.escape, re.findall(r"[^\W\d_]+|\d+", literal)))
         pattern = rf"(?<![a-z]){pattern}" if pattern else re.escape(literal)
         return re.search(pattern, f"{self._text}\n{self._given}") is not None

@@ -42,6 +42,9 @@ where the value is not enough, and repeat nothing that the description or the sc
 so use `renamed` ({{"old": "new"}}) to give one name to those that mean the same, and different \
 names to those that do not. Set `several` if reads take the same parameters and a request may \
 need more than one: the selector is then a list.
+- The schema can require a parameter only if every operation of the tool requires it, and a \
+small model leaves out what is not required. So merge operations that require the same \
+parameters, after renaming, and keep the others apart for as long as the budget allows.
 - `parameters` has a new note for each parameter, by its new name. One that you leave out keeps \
 its note, and "" removes it. Keep one short example where it shows a form that cannot be \
 guessed. Types, defaults, bounds and enums stay in the schema as they are.
@@ -118,7 +121,7 @@ class Brief:
             "Mistaken for each other so far": confused(self.confusions, own),
         }
         prompt = _DESIGN.format(
-            budget=f"{budget}, schemas included. Fewer is better. These {len(names)} operations "
+            budget=f"{budget}, schemas included. These {len(names)} operations "
             f"now take {tokens:,}.",
             limits=self.settings.limits,
             context="".join(f"\n{title}:\n{text}\n" for title, text in sections.items() if text),

@@ -141,5 +141,6 @@ def _differences(shape: Json, parameter: Json, keywords: Any = _WIDEST) -> str:
         else f"{keyword} {to_json(shape[keyword])}"
         for keyword in keywords
         if keyword in shape
+        and not (keyword == "default" and shape[keyword] in (None, ""))
         and (keyword not in parameter or to_json(shape[keyword]) != to_json(parameter[keyword]))
     )

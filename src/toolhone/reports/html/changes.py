@@ -28,6 +28,10 @@ class Origin(NamedTuple):
     reached_by: str
     """The selector value and the renamed parameters."""
 
+    @property
+    def notes(self) -> dict[str, str]:
+        return _notes(self.spec)
+
 
 class Change(NamedTuple):
     name: str
@@ -81,8 +85,13 @@ def _change(tool: Tool, origins: list[Origin]) -> Change:
             texts = [_parameter_text(each, name) for each in (origins[0].spec, spec)]
             if _differs(runs := word_diff(*texts)):
                 parameters[name] = runs
-    notes = {name: note for name in spec.parameters if (note := _parameter_text(spec, name))}
-    return Change(spec.name, spec.description, rent([spec]), origins, diff, parameters, notes)
+    return Change(
+        spec.name, spec.description, rent([spec]), origins, diff, parameters, _notes(spec)
+    )
+
+
+def _notes(spec: ToolSpec) -> dict[str, str]:
+    return {name: note for name in spec.parameters if (note := _parameter_text(spec, name))}
 
 
 def _parameter_text(spec: ToolSpec, name: str) -> str:
