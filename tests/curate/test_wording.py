@@ -64,6 +64,8 @@ def test_no_sentence_is_tidied_away():
         ("Formato: PED-00000.", "PED-00000", "Su número."),
         ("Use 'air' or 'sea'.", "air or sea", "air"),
         ("Prioridad: baja, media o alta.", "baja|media|alta", "baja o alta"),
+        ("Mutually exclusive with 'how_file'.", "This or how_file, not both.", "See how_file."),
+        ("Time in ms.", "Milliseconds.", "A time."),
         ("Höchstens 30 Stück.", "Max. 30", "Wenige."),
     ],
 )

@@ -89,9 +89,13 @@ _RULES = (
         "that it overwrites", r"overwrit\w+|replac\w+|sobr?e?e?scrib\w+|reemplaz\w+|sustitu\w+"
     ),
     _standing("that it is deprecated", r"deprecated|obsolet\w+|en desuso"),
-    _Rule("what it rules out", _any_of(_PROHIBITION), _any_of(f"{_NOT}|{_ONLY}")),
     _Rule(
-        "its condition",
+        "what it rules out (say not, never or only, in one sentence with its own words)",
+        _any_of(_PROHIBITION),
+        _any_of(f"{_NOT}|{_ONLY}"),
+    ),
+    _Rule(
+        "its condition (say only, must, needs or not, in one sentence with its own words)",
         _any_of(rf"{_ONLY}|must|requires(?= )|required (?:if|for|when)|deben?|requieren?"),
         _any_of(f"{_NOT}|{_ONLY}|{_MUST}|either|instead|en lugar|en vez|max|up to|hasta"),
     ),
@@ -100,7 +104,9 @@ _ALARM = _any_of(
     r"warning(?=\W*:)|caution|danger\w*|unsafe|untrusted|important|careful\w*|⚠\W*|advertencia|aviso"
     r"|atencion|cuidado|peligro\w*|importante|charges|notifies|cobra|notifica"
 )
-_CUES = _any_of(f"{_NOT}|{_ONLY}|{_MUST}|{_ALARM.pattern}|note|nota|optional|opcional|true|false")
+_CUES = _any_of(
+    f"{_NOT}|{_ONLY}|{_MUST}|{_ALARM.pattern}|mutually|note|nota|optional|opcional|true|false"
+)
 _TERMS_OF_AN_ALARM = 3
 # What a note such as "The key of the Jira issue" adds to its parameter's name.
 _TERMS_OF_A_LABEL = 2
@@ -156,7 +162,7 @@ def facts_in(sentence: str, of_parameter: bool, names: Container[str] = ()) -> I
     for rule in standing or rules[: not _OF_A_FLAG.match(plain)]:
         yield Fact(rule.name, plain, rule=rule)
     if not rules and _ALARM.search(asserted):
-        yield Fact("its warning", plain)
+        yield Fact("its warning (repeat a few of its own words)", plain)
 
 
 class Retelling:

@@ -55,10 +55,10 @@ be undone. A person will review it.
 
 Rules that are checked
 - Operations share a tool only if their brackets say the same, and none says "alone".
-- A tool has at most {limits.operations} operations and {limits.parameters} parameters, the \
-selector included.
-- A name is honest about the riskiest thing that the tool can do, and is no other operation's \
-name.
+- A tool with several operations has at most {limits.operations} operations and \
+{limits.parameters} parameters, the selector included.
+- A name is honest about the riskiest thing that the tool can do: only a [read] is named with a \
+verb that reads, unless its own name has one. It is no other operation's name.
 - A sentence marked [keep] holds a warning, a limit, a format or allowed values. Shorten it as \
 you like, but keep its numbers, its values and its key words, such as "only" or "never", where \
 this operation is described. Anything else may go.

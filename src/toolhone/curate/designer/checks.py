@@ -168,7 +168,7 @@ def _dishonesty(name: str, members: Collection[Tool]) -> Iterator[str]:
         own, risk = split_words(member.original_name), risk_of(member.spec).risk
         # A tool that is a write only for want of a hint may keep a verb that reads.
         if risk is not Risk.READ and verbs and verbs <= READ_VERBS and _sounds_like_a_write(member):
-            yield f"its name only reads, and {member.spec.name} may change something"
+            yield f"its name has only a verb that reads, and {member.spec.name} is not a known read"
         erases = not DESTRUCTIVE_VERBS.isdisjoint(own) or is_for_good(member.spec.description)
         verb = next((word for word in own if action_of(word)), own[0] if own else "")
         says_so = not DESTRUCTIVE_VERBS.isdisjoint(words) or (
