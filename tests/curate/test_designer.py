@@ -1,6 +1,8 @@
 """A scripted designer checks what is kept of a design. It is no evidence of quality."""
 
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -255,3 +257,17 @@ def test_the_report_shows_what_was_dropped_and_the_stale_names(hotel, cli, monke
     assert "names convert_currency" not in done.err
     for text in (done.out, Path("page.html").read_text(), Path("toolhone.yaml").read_text()):
         assert "Rates lag markets." in text
+
+
+@pytest.mark.parametrize(("added", "stays"), [("It is quick.", True), ("Never at night.", False)])
+def test_a_design_survives_a_new_docstring_unless_that_warns(hotel, added, stays):
+    curate(hotel, writer=designer([GUESTS, ROOM, DELETE, CONVERT]), output="toolhone.yaml")
+    hotel.write_text(hotel.read_text().replace("of a room.", f"of a room. {added}"))
+    done = subprocess.run(
+        [sys.executable, "-m", "toolhone", "curate", "toolhone.yaml"],
+        capture_output=True,
+        text=True,
+    )
+    names = {edit.subject for edit in read_plan("toolhone.yaml").edits}
+    assert "find_guests" in names and ("get_room" in names) is stays
+    assert ("The design of get_room no longer fits" in done.stderr) is not stays

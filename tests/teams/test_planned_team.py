@@ -86,3 +86,14 @@ def test_the_team_runs_as_langgraph_agents_under_the_hosts_guards(planned):
 def test_a_plan_without_a_team_says_how_to_get_one(repo):
     with pytest.raises(InputError, match="split PLAN --write"):
         planned_team(ScriptedModel([]), load(repo / "examples/reservo/tools.py"))
+
+
+def test_a_misspelt_tool_is_told_and_a_pipeline_keeps_its_steps(planned, tmp_path, caplog):
+    planned()
+    plan = tmp_path / "plan.yaml"
+    pipeline = "pipelines: {all_rooms: {description: Rooms., steps: [list_rooms]}}\n"
+    plan.write_text(plan.read_text().replace("get_quote, book", "get_qote, book") + pipeline)
+    model = ScriptedModel([ToolCall("1", "all_rooms", {}), "Done."])
+    planned_team(model, load(plan)).run("Which rooms?")
+    assert "'get_qote' is no operation" in caplog.text and "get_quote" in caplog.text
+    assert "Focus" in model.requests[1].last.tool_results[0].text

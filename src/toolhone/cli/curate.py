@@ -230,9 +230,12 @@ def _trials(args: Namespace, meter: "Meter") -> "Trials | None":
 
 
 def _writer(args: Namespace, meter: "Meter") -> "MeteredModel | None":
+    from toolhone.reports.terminal import note
+
     # With --draft-cases and no judge, a writer was asked for cases and no more.
     if not args.writer or (args.draft_cases and not (args.model or args.selector)):
         return None
+    note(f"{args.writer} will design the catalog, which can take a few minutes.")
     return model_options.metered_model(args, args.writer, meter, writes=True)
 
 

@@ -7,12 +7,13 @@ from toolhone.audit.findings import listed
 from toolhone.core import Catalog
 from toolhone.core.errors import InputError, SourceError
 from toolhone.core.names import unique_names
+from toolhone.curate.constraints import lost_constraints
 from toolhone.curate.offers import is_offer
 from toolhone.curate.propose import placed_by
 from toolhone.curate.revise import is_designed
 from toolhone.evals import Case
 from toolhone.keeping.gather import Gathered, names_of
-from toolhone.plan import Plan
+from toolhone.plan import Plan, apply_plan
 from toolhone.plan.drift import (
     Drift,
     find_drift,
@@ -74,27 +75,34 @@ def inherited(
 
     A person's edits always stay, and so does all that concerns a skipped source. On a `refresh`
     so do the generated ones, unless they touch an operation that has drifted or that a person's
-    edit has claimed. A designer's stay on the same terms, unless there is to be a `redesign`.
+    edit has claimed. A designer's stay while they still fit, unless there is to be a `redesign`.
     """
     skipped = {error.source for error in catalog.failures}
     away = {name for name, mark in earlier.fingerprints.items() if mark.source in skipped}
-    stale = {each.operation for each in drift}
-    stale |= placed_by([edit for edit in earlier.edits if edit.by_person])
+    claimed = placed_by([edit for edit in earlier.edits if edit.by_person])
+    stale = claimed | {each.operation for each in drift}
+    outgrown = claimed | _outgrown(earlier, catalog, drift)
 
     def lasts(edit: Edit) -> bool:
-        return not redesign if is_designed(edit) else refresh and not is_offer(edit)
+        if is_designed(edit) and not is_offer(edit):
+            return not redesign and outgrown.isdisjoint(edit.operations)
+        wanted = not redesign if is_designed(edit) else refresh and not is_offer(edit)
+        return wanted and stale.isdisjoint(edit.operations)
 
-    edits = [
-        edit
-        for edit in earlier.edits
-        if edit.by_person
-        or not away.isdisjoint(edit.operations)
-        or (stale.isdisjoint(edit.operations) and lasts(edit))
-    ]
-    same = all(edit in edits or is_offer(edit) for edit in earlier.edits) and not drift
+    edits = [e for e in earlier.edits if e.by_person or away.intersection(e.operations) or lasts(e)]
+    kept = set(map(id, edits))
+    same = all(id(edit) in kept or is_offer(edit) for edit in earlier.edits) and not drift
     plan = earlier.replace(edits=edits, evidence=earlier.evidence if same else {})
     gone = earlier.fingerprints.keys() - away - set(catalog.names)
     return with_fingerprints(without_learnt(plan, gone), catalog, sorted(gone))
+
+
+def _outgrown(plan: Plan, catalog: Catalog, drift: Sequence[Drift]) -> set[str]:
+    """The operations that have changed, unless only in words that their tool can do without."""
+    reworded = {each.operation for each in drift if each.kind == "reworded"}
+    if reworded and any(map(is_designed, plan.edits)):
+        reworded -= lost_constraints(catalog, apply_plan(plan, catalog, quiet=True)).keys()
+    return {each.operation for each in drift} - reworded
 
 
 def without_learnt(plan: Plan, gone: Collection[str]) -> Plan:

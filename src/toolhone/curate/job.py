@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from toolhone.audit.findings import listed
 from toolhone.core import Catalog
 from toolhone.core.errors import InputError, ToolhoneError
 from toolhone.core.loops import in_thread, run_blocking
@@ -16,7 +17,7 @@ from toolhone.curate.labelled import Labelled
 from toolhone.curate.offers import declined, offers_note, with_offers
 from toolhone.curate.propose import Proposal, propose
 from toolhone.curate.result import Curation
-from toolhone.curate.revise import is_designed
+from toolhone.curate.revise import generated_merges, is_designed
 from toolhone.curate.saving import Pricing, lowest_bill
 from toolhone.curate.settings import Limits, Settings
 from toolhone.curate.start import Start
@@ -100,7 +101,7 @@ async def acurate(
         [] if tasks is None else read_tasks(Path(tasks)),
     )
 
-    dropped = [merge for merge in earlier.edits_of(Merge) if merge not in base.edits]
+    dropped = [merge for merge in generated_merges(earlier) if merge not in base.edits]
     proposal = propose(catalog, base, settings, labelled.splits, dropped, restore=refresh)
     if writer is not None:
         model = resolve_model(writer)
@@ -150,7 +151,7 @@ def _scored_by_search(proposal: Proposal, curated: Catalog, labelled: Labelled) 
 def _for_review(
     proposal: Proposal, curated: Catalog, earlier: Plan, system: str | None
 ) -> Proposal:
-    """With what a designer dropped, and the names in the system prompt that no longer hold."""
+    """With what a design dropped or has lost, and the system prompt's names that are gone."""
     plan = proposal.plan
     if any(map(is_designed, plan.edits)):
         dropped = dropped_sentences(curated.uncurated, curated)
@@ -158,6 +159,14 @@ def _for_review(
         proposal = replace(proposal, plan=plan).telling(dropped=dropped)
     names = [*(e.merge for e in earlier.edits_of(Merge)), *(e.to for e in earlier.edits_of(Rename))]
     stale = stale_mentions(system or "", curated, names)
+    designed = (e for e in earlier.edits if is_designed(e) and isinstance(e, Merge | Describe))
+    kept = {edit.auto for edit in plan.edits}
+    undone = [edit.subject for edit in designed if edit.auto not in kept]
+    if undone and "designer" not in proposal.report:
+        proposal = proposal.warning(
+            f"The design of {listed(undone)} no longer fits its operations, which are shown as "
+            "their source gives them. Give --writer again."
+        )
     return proposal.telling(stale_names=stale).warning(*stale_warnings(stale))
 
 

@@ -99,6 +99,12 @@ def apply_plan(
     for rule in idle_rules(plan, curated, [profile] if profile else []):
         if not (quiet and rule.forbids):
             log.warning("%s", rule.error)
+    for name, specialist in plan.team.specialists.items() if plan.team and not quiet else ():
+        for at, glob in enumerate(specialist.tools):
+            if not (glob in every or glob in absent or curated.matching(glob, hidden=True)):
+                place = "team", "specialists", name, "tools", at
+                remedy = did_you_mean(glob, every)
+                log.warning("%s", plan.error(f"'{glob}' is no operation", *place, remedy=remedy))
     curated = with_resilience(plan, curated, tools, absent)
     curated = under_policy(plan, curated, profile, unsteady=changed | absent)
     curated = curated.replace(withheld=_withheld(plan, selected, curated, held, profile))

@@ -101,9 +101,9 @@ def _print_names(result: Json) -> None:
 
 def _print_design(result: Json) -> None:
     """A few of the sentences that a designer dropped. The page has old beside new in full."""
-    if "designer" not in result:
+    if "designer" not in result or "dropped" not in result:
         return
-    dropped = result.get("dropped", {})
+    dropped = result["dropped"]
     rows = [(name, excerpt(" ".join(sentences), 110)) for name, sentences in dropped.items()]
     count = counted(sum(map(len, dropped.values())), "sentence")
     say(f"Designed by {result['designer']}, which dropped {count}.", "bold")

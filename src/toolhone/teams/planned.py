@@ -43,7 +43,9 @@ def members_of(catalog: Catalog) -> tuple[list[Member], Catalog]:
         raise InputError("the plan has no team", remedy=remedy)
     members, owned = [], set[str]()
     for specialist in catalog.team.specialists:
-        names = {tool.spec.name for glob in specialist.tools for tool in catalog.matching(glob)}
+        names = catalog.operations.keys() & specialist.tools
+        globs = (glob for glob in specialist.tools if glob not in catalog.operations)
+        names |= {tool.spec.name for glob in globs for tool in catalog.matching(glob)}
         if len(tools := _only(catalog, names)):
             description = f"{specialist.description} Its tools: {', '.join(tools.names)}.".strip()
             members.append(Member(specialist.name, description, tools))
