@@ -5,11 +5,11 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from toolhone.compose.result_types import learn_types
 from toolhone.core import Catalog
 from toolhone.core.errors import InputError, did_you_mean
 from toolhone.core.jsontext import Json
 from toolhone.core.loops import run_blocking
+from toolhone.execution.tracing.span import Span
 from toolhone.layouts import kind_named
 from toolhone.learn.composites import find_composites
 from toolhone.learn.proposal import KINDS, ONLY_WHEN_NAMED, Proposal
@@ -21,6 +21,7 @@ from toolhone.sources import load
 from toolhone.sources.find import plan_file
 from toolhone.usage.logs import Logs
 from toolhone.usage.outcomes import accepted
+from toolhone.usage.results import result_types
 
 PathLike = str | os.PathLike[str]
 MIN_TIMES = 3
@@ -129,7 +130,7 @@ def learn(
     logs, usage = Logs(traces, catalog), Usage(catalog)
     requests, sequences = Requests(catalog, min_times), Sequences(catalog)
 
-    def results() -> Iterator[tuple[str, str]]:
+    def calls() -> Iterator[Span]:
         for transcript in logs:
             usage.add(transcript)
             taken = set(map(id, accepted(transcript)))
@@ -137,10 +138,9 @@ def learn(
                 sequences.add(exchange, is_accepted=id(exchange) in taken)
                 if id(exchange) in taken:
                     requests.add(exchange)
-            ours = (call for call in transcript.calls if call.name in catalog.routes)
-            yield from ((call.name, call.result) for call in ours if call.result is not None)
+            yield from (call for call in transcript.calls if call.name in catalog.routes)
 
-    types = learn_types(results(), catalog.result_types)
+    types = result_types(calls(), catalog.result_types)
     composites, rejected = run_blocking(find_composites(sequences, read, catalog, min_times))
     proposals = [*composites, *requests.proposals(read), *usage.proposals(read, min_times)]
     proposals.sort(key=lambda each: KINDS.index(each.kind))

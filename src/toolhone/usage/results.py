@@ -1,14 +1,18 @@
-"""How long each operation's results are, and what another format would save."""
+"""How long each operation's results are, what another format would save, and their type."""
 
 from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
+from toolhone.compose.result_types import learn_types
+from toolhone.core.jsontext import Json
 from toolhone.execution.lean.formats import format_costs
 from toolhone.execution.tracing.span import Span
 from toolhone.usage.outline import PAGE_TOKENS
 
 _TOKENS_WORTH_A_FORMAT = 200
 _RESULTS_MEASURED = 8
+_RESULTS_TYPED = 200
 
 
 @dataclass
@@ -39,3 +43,18 @@ class Results:
     def share_as(self, format: str | None) -> float:
         """The part of a sample's tokens that is left in that format."""
         return self._costs[format] / self._costs["logged"] if format and self.measured else 1.0
+
+
+def result_types(calls: Iterable[Span], known: Mapping[str, Json] | None = None) -> dict[str, Json]:
+    """From each operation's first results, and any later one that is its shortest or longest."""
+
+    def telling() -> Iterator[tuple[str, str]]:
+        seen: dict[str, tuple[int, int, int]] = {}
+        for call in calls:
+            if (text := call.result) is not None:
+                count, least, most = seen.get(call.name, (0, len(text), 0))
+                seen[call.name] = (count + 1, min(least, len(text)), max(most, len(text)))
+                if count < _RESULTS_TYPED or not least <= len(text) <= most:
+                    yield call.name, text
+
+    return learn_types(telling(), known)

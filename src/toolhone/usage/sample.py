@@ -5,14 +5,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from toolhone.compose.result_types import learn_types
 from toolhone.core import Catalog
 from toolhone.core.errors import InputError
 from toolhone.core.jsontext import Json
+from toolhone.execution.tracing.span import Span
 from toolhone.text.sentences import summary_of
 from toolhone.usage.logs import Logs
 from toolhone.usage.outline import Outline, Step, Use, outline_of
-from toolhone.usage.results import Results
+from toolhone.usage.results import Results, result_types
 
 TYPICAL = (
     "three requests, each answered after one call to any tool with a result of 300 tokens, under "
@@ -44,7 +44,7 @@ class Sample:
     def of(cls, logs: Logs, catalog: Catalog) -> "Sample":
         sample = cls(logs=logs)
         latest: list[tuple[float, int, Outline]] = []
-        sample.result_types = learn_types(sample._read(logs, catalog, latest))
+        sample.result_types = result_types(sample._read(logs, catalog, latest))
         if not sample.calls:
             problem = "has no call to any of these tools"
             remedy = (
@@ -60,7 +60,7 @@ class Sample:
 
     def _read(
         self, logs: Logs, catalog: Catalog, latest: list[tuple[float, int, Outline]]
-    ) -> Iterator[tuple[str, str]]:
+    ) -> Iterator[Span]:
         """Gives each result, for its type to be learnt in the same pass."""
         steps = 0
         for number, transcript in enumerate(logs):
@@ -68,7 +68,7 @@ class Sample:
                 self.calls[call.name] += 1
                 if call.result is not None:
                     self.results[call.name].add(call)
-                    yield call.name, call.result
+                    yield call
             if (outline := outline_of(transcript)).steps:
                 heapq.heappush(latest, (outline.start, number, outline))
                 steps += len(outline.steps)
