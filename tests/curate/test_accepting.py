@@ -9,7 +9,7 @@ import pytest
 from toolhone import Executor, InputError, ToolCall, load, tool
 from toolhone.execution import Policy
 from toolhone.files import text as text_files
-from toolhone.plan import read_plan
+from toolhone.plan import Describe, read_plan
 from toolhone.plan.lock import read_lock, shown_instructions
 from toolhone.plan.output import PlanOutput
 
@@ -169,8 +169,28 @@ def test_an_address_that_was_never_accepted_fails_the_check(project, api, cli):
     file = PlanOutput(project.plan)
     bare = {"endpoint": None, "server": None}
     marks = {name: mark.model_copy(update=bare) for name, mark in file.plan.fingerprints.items()}
-    file.write(file.plan.replace(fingerprints=marks), None)
+    edits = [Describe(describe="a", description="Generated.").stamped()]
+    file.write(file.plan.replace(fingerprints=marks, edits=edits), None)
     assert project.shown() == ["a", "b"] and kinds(cli) == {"a": "moved", "b": "moved"}
+    project.run("plan", "accept", project.plan)
+    assert kinds(cli) == {} and read_plan(project.plan).edits == edits
+
+
+@pytest.mark.parametrize(
+    "notes",
+    [
+        "    id: Its id, which\nmust be upper case.",
+        "    id: Its id, which\nMust be: upper case.",
+        "    id (str, at most 5 letters): Its id.",
+        "    id: Never empty.\n    id: At most 5 letters.",
+    ],
+)
+def test_an_odd_docstring_stops_nothing_and_loses_nothing(project, notes):
+    odd = project.spec("get", f"Get it.\n\nArgs:\n{notes}")
+    Path("specs.json").write_text(json.dumps([odd]))
+    project.run("curate", "specs.json")
+    shown = project.run("export", project.plan).out
+    assert all(words in shown for words in ("upper case", "5 letters", "Never") if words in notes)
 
 
 def test_the_lock_holds_a_shared_definition_once(project, api):

@@ -29,3 +29,9 @@ def test_an_edit_made_meanwhile_stays_and_the_result_goes_beside_it(tmp_path):
             output.write(name)
         assert (tmp_path / name).read_text() == name
     assert (tmp_path / "plan.yaml").read_text() == "edited"
+
+
+def test_what_a_killed_command_left_is_cleared(tmp_path):
+    (tmp_path / ".page.html.0123abcd.tmp").touch()
+    OutputFile(tmp_path / "page.html").write("new")
+    assert os.listdir(tmp_path) == ["page.html"]

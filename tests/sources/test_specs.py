@@ -133,3 +133,8 @@ def test_real_catalogs_load_unchanged_and_only_clashes_are_renamed(shared_data):
 def test_bfcl_becomes_valid_json_schema(shared_data):
     catalog = load(shared_data / "selection/bfcl-multiple/tools.json")
     assert len([compile_schema(spec.input_schema) for spec in catalog.specs]) == 443
+
+
+def test_an_unknown_type_is_pointed_out(write, caplog):
+    load(write("tools.json", [{"name": "a", "inputSchema": {"type": "object."}}]))
+    assert "'a' has the unknown type 'object.'" in caplog.text

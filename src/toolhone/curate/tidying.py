@@ -3,9 +3,12 @@
 import inspect
 import re
 
-from toolhone.core import ToolSpec
+from toolhone.core import Catalog, ToolSpec
+from toolhone.curate.constraints import lost_constraints
 from toolhone.functions.signature import read_docstring
 from toolhone.plan import Describe
+from toolhone.plan.operations import described
+from toolhone.schema.validate import SchemaTool
 
 # A note that was wrapped back to the margin would be cut in two, so such a section stays.
 _ARGUMENTS = re.compile(
@@ -27,7 +30,10 @@ def tidied(spec: ToolSpec) -> Describe | None:
     if (text := text.strip()) == spec.description:
         return None
     reason = "moved the argument notes onto the parameters" if parameters else "removed indentation"
-    return Describe(describe=spec.name, description=text, parameters=parameters, reason=reason)
+    edit = Describe(describe=spec.name, description=text, parameters=parameters, reason=reason)
+    # A docstring that is too odd to tidy safely stays as it is.
+    tool = SchemaTool(spec)
+    return None if lost_constraints(Catalog([tool]), Catalog([described(tool, edit)])) else edit
 
 
 def _with_arguments_moved(text: str, spec: ToolSpec) -> tuple[str, dict[str, str]]:

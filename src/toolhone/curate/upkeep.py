@@ -23,7 +23,7 @@ from toolhone.keeping.gather import Gathered, entry_index, gather, names_of, sou
 from toolhone.mcp.config import instructions_of
 from toolhone.plan import Annotate, Describe, Merge, Plan, Rename, Slim, apply_plan, check_lossless
 from toolhone.plan.differences import Difference, differences
-from toolhone.plan.drift import recorded, with_fingerprints
+from toolhone.plan.drift import find_drift, recorded, with_fingerprints
 from toolhone.plan.edits import Edit
 from toolhone.plan.lock import LOCK_NAME, instructions_key, updated_lock
 from toolhone.plan.merging.wording import description_of
@@ -99,7 +99,12 @@ async def accept(
     meant = _meant(names, plan, catalog)
     chosen = [each for each in found if not names or each.operation in meant]
     drifted = {each.operation for each in chosen if each.kind not in ("instructions", "lock")}
-    plan, notes = _with_accepted(plan, catalog, drifted)
+    # One that only lacked its address is as it was, and keeps the edits that were made for it.
+    same = drifted - {
+        each.operation for each in find_drift(plan.replace(new_tools="hold"), catalog)
+    }
+    plan = with_fingerprints(plan, [catalog[name] for name in same]) if same else plan
+    plan, notes = _with_accepted(plan, catalog, drifted - same)
     accepted = {each.operation for each in chosen}
     lock = updated_lock(file.lock, plan, catalog, instructions, accepted)
     file.write(plan, lock)

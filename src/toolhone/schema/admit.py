@@ -7,7 +7,7 @@ import re
 from typing import Any
 
 from toolhone.core.jsontext import Json
-from toolhone.schema.walk import DEFINITIONS, children, lookup, references, transform
+from toolhone.schema.walk import DEFINITIONS, children, lookup, references, transform, walk
 
 DEEPEST = 100
 MOST_VALUES = 200_000
@@ -62,6 +62,12 @@ def unresolved_references(schema: Json) -> list[str]:
     return [
         reference for reference in found if not isinstance(lookup(schema, reference), dict | bool)
     ]
+
+
+def unknown_types(schema: Json) -> list[Any]:
+    declared = (node.get("type", []) for node in walk(schema))
+    names = (name for each in declared for name in (each if isinstance(each, list) else [each]))
+    return [name for name in names if name not in JSON_TYPES]
 
 
 def _containers(node: Any) -> list[Any]:

@@ -13,7 +13,7 @@ from toolhone.core.spec import ToolSpec
 from toolhone.core.tool import Middleware, Stage, stage_of
 from toolhone.execution.middleware import chained
 from toolhone.layouts import kind_named
-from toolhone.schema.admit import normalise, over_limit, unresolved_references
+from toolhone.schema.admit import normalise, over_limit, unknown_types, unresolved_references
 
 MOST_TOOLS = 20_000
 _MOST_WARNINGS = 10
@@ -43,6 +43,11 @@ def admit(specs: Sequence[ToolSpec], source: str) -> list[ToolSpec | None]:
             continue
         schema = normalise(spec.input_schema)
         admitted.append(spec if schema == spec.input_schema else replace(spec, input_schema=schema))
+        if unknown := unknown_types(schema):
+            warnings.append(
+                f"the schema of '{spec.name}' has the unknown type {unknown[0]!r:.50}, so its "
+                "arguments are not checked"
+            )
         if unresolved := unresolved_references(schema):
             warnings.append(
                 f"the schema of '{spec.name}' has a $ref to {unresolved[0][:200]}, which is not "

@@ -37,7 +37,6 @@ _VERBS = {verb: verb for verb in READ_VERBS | WRITE_VERBS | DESTRUCTIVE_VERBS | 
 AXIS_WORDS = _words("by por segun")
 """What follows one of these in a name is the axis of a variant."""
 
-ARTICLES = _words("a an the el la los las un una")
 PREPOSITIONS = _words("of to for from in on at with by into onto al con de del en para por segun")
 """Less the Spanish "a", which is an English article."""
 FUNCTION_WORDS = _words("""
