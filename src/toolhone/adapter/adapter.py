@@ -1,17 +1,14 @@
 """A catalog made ready for a framework."""
 
 import asyncio
-import re
-import threading
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import dropwhile, groupby, takewhile
 from uuid import uuid4
 
-from cachetools import LRUCache
-
+from toolhone.adapter.naming import Naming, unmarked
 from toolhone.adapter.programs import Programs, Run, is_models
 from toolhone.adapter.steps import Batch, Step, started, step_of
 from toolhone.adapter.tools import (
@@ -20,19 +17,16 @@ from toolhone.adapter.tools import (
     FrameworkCall,
     Heard,
     Tools,
-    declared,
     handed_over,
     is_valid,
 )
-from toolhone.adapter.view import View
 from toolhone.compose.scripts.tool import writes_in
 from toolhone.core import Tool, ToolCall, ToolResult
 from toolhone.core.call import parse_arguments
-from toolhone.core.catalog import Layout
 from toolhone.core.errors import DefinitionError, ToolError
 from toolhone.core.jsontext import Json
 from toolhone.core.loops import in_own_thread
-from toolhone.core.router import Router, Target, operations_of, resolve
+from toolhone.core.router import Target, resolve
 from toolhone.core.tool import (
     Invocation,
     Middleware,
@@ -44,13 +38,10 @@ from toolhone.core.tool import (
 )
 from toolhone.execution import Executor
 from toolhone.execution.approval import Approval, ApprovalRequest
-from toolhone.execution.journal import FINISHED, Program, picks
+from toolhone.execution.journal import FINISHED, Program
 from toolhone.execution.middleware import chained, in_stages
 from toolhone.execution.tracing.tracer import answering
 from toolhone.runtime import gather_tools, ranks
-
-WITHHELD = "_withheld"
-"""Joins the arguments of a call that no operation answers: which ones the host did not offer."""
 
 
 @dataclass
@@ -83,17 +74,13 @@ class Turn:
         return calls, {call.id: {"name": call.name, "args": call.arguments}}
 
 
-class Adapter:
+class Adapter(Naming):
     """Any number of conversations can share it.
 
     Args:
         at_edge: The framework lets the model's requests and replies be changed. Without that it is
             given the tools as the model sees them, and runs a program as one call.
         query: The one request to select for, where no conversation will be read.
-
-    Attributes:
-        operations: What the host holds, by each one's own name.
-        others: The names that only the model uses. The host answers searches and mistakes there.
     """
 
     def __init__(
@@ -109,102 +96,14 @@ class Adapter:
             raise DefinitionError(f"approve takes a function or 'pause', not {approve!r}.")
         one = as_tool(tools)
         self.whole = gather_tools([one] if isinstance(one, Tool) or callable(one) else one)
-        self.catalog = self.whole.for_model
         self._pauses, self._at_edge = isinstance(approve, str), at_edge
         approver = _approved_in_framework if isinstance(approve, str) else approve
-        self._middleware: list[Middleware] = [
-            *([Approval(approver)] if approver else []),
-            *middleware,
-        ]
-        self._middleware += [_Innermost()] if at_edge else []
+        layers: list[Middleware] = [*([Approval(approver)] if approver else []), *middleware]
+        layers += [_Innermost()] if at_edge else []
+        catalog = self.whole.for_model
         # Any request yields top k's own tools, and an executor that answers to every name.
-        self._query = next(iter(self.catalog.names), None) if query == "" else query
-        self.view = View(self.catalog, self._middleware, self._query)
-        self.executor = self.view.executor
-        self._views: LRUCache[tuple[str, bool], View] = LRUCache(32)
-        self._lock = threading.Lock()
+        super().__init__(catalog, layers, next(iter(catalog.names), None) if query == "" else query)
         self._programs = Programs(self._program_of)
-        self._names: dict[object, str] = {}
-        self.operations = self._operations() if at_edge else {}
-        self.others = {n: each for n, each in self.view.tools.items() if n not in self.operations}
-
-    def _operations(self) -> dict[str, Declared]:
-        absorbed = (
-            t for t in self.catalog.aliases.values() if isinstance(t, Router) and not picks(t)
-        )
-        found: dict[str, Tool] = {}
-        waiting = [*self.catalog.operations.values(), *absorbed]
-        for tool in waiting:
-            if _identity(tool) not in self._names:
-                name = tool.spec.name
-                while name in found:  # a pipeline may hold a namesake that is in no catalog
-                    name += "_"
-                found[name], self._names[_identity(tool)] = tool, name
-                waiting += self._steps_of(tool)
-        listed = zip(found, declared(list(found.values()), self.catalog), strict=True)
-        return {name: each._replace(name=name, is_catalogs=True) for name, each in listed}
-
-    def _steps_of(self, tool: Tool) -> list[Tool]:
-        used = tool.uses if isinstance(tool.base, Program) else ()
-        steps = [each for each in used if isinstance(each, Tool)]
-        behind = (op for step in steps for op in (operations_of(step) if picks(step) else [step]))
-        return list(map(self.executor.catalogued, behind))
-
-    def name_of(self, tool: Tool) -> str:
-        return self._names.get(_identity(self.executor.catalogued(tool)), tool.spec.name)
-
-    def hidden_by(self) -> list[str]:
-        """The shown tools under whose names a guard would not see an operation."""
-        return [
-            each.name
-            for each in self.view.tools.values()
-            if isinstance(each.tool.base, Program)
-            or not (each.is_catalogs or each.tool.searches)
-            or [op.spec.name for op in operations_of(each.tool)] != [each.tool.spec.name]
-        ]
-
-    def reachable(self) -> list[Tool]:
-        return list(self.executor.catalog.operations.values())
-
-    def require_no_edge(self, function: str, remedy: str, unguarded: bool) -> None:
-        if (names := self.hidden_by()) and not unguarded:
-            listed = ", ".join(names[:3]) + (f" and {len(names) - 3} more" if names[3:] else "")
-            raise DefinitionError(
-                f"With {function}, a filter, review or limit on an operation would miss the calls "
-                f"that reach it through {listed}. {remedy} If nothing in your agent goes by a "
-                "tool's name, pass unguarded=True."
-            )
-
-    def require_history(self) -> None:
-        """For a conversation that the provider keeps, where one call cannot become several."""
-        for tool in (*self.catalog, *self.reachable()):
-            if isinstance(tool.base, Program) or getattr(
-                getattr(tool, "edit", 0), "several", False
-            ):
-                raise DefinitionError(
-                    f"A call to {tool.spec.name} becomes several, which a conversation that the "
-                    "provider keeps cannot hold. Keep the history yourself, as with a session."
-                )
-
-    def _view(self, withheld: str, flat: bool = False) -> View:
-        if not (withheld or flat):
-            return self.view
-        with self._lock:
-            if (view := self._views.get((withheld, flat))) is not None:
-                return view
-        bits = int(withheld or "0", 16)
-        gone = {name for at, name in enumerate(self.operations) if bits >> at & 1}
-
-        def allowed(tool: Tool) -> bool:
-            return self.name_of(tool) not in gone and all(map(allowed, self._steps_of(tool)))
-
-        catalog = self.catalog.only(allowed)
-        view = View(
-            catalog.replace(layout=Layout()) if flat else catalog, self._middleware, self._query
-        )
-        with self._lock:
-            self._views[withheld, flat] = view
-        return view
 
     async def turn(
         self,
@@ -257,44 +156,6 @@ class Adapter:
                     if shown != call:
                         turn.calls[at, call.id] = shown
 
-    def _as_made(self, call: ToolCall, reply: Heard) -> ToolCall | None:
-        """The model's own words, unless the call or the plan has changed since."""
-        plain, withheld = _unmarked(call)
-        if (made := reply.made.get(call.id)) is None:
-            return None if withheld is None else plain
-        own = ToolCall(call.id, made["name"], made["args"])
-        again = [_unmarked(each)[0] for each in self.inward(own, withheld or "")]
-        return own if again == [plain] else None
-
-    def inward(self, call: ToolCall, withheld: str) -> list[ToolCall]:
-        """A call to each operation. Anything else keeps its name, and is marked."""
-        view = self._view(withheld)
-        try:
-            call = replace(call, arguments=parse_arguments(call.name, call.arguments))
-        except ToolError:
-            return [call]
-        call = _unmarked(call)[0]
-        is_ours = call.name in self.operations or call.name in self.others
-        if not (is_ours or call.name in self.executor.catalog):
-            return [call]
-        with suppress(ToolError):
-            parts = [(self.name_of(each.tool), each.arguments) for each in view.parts(call)]
-            if all(name in self.operations for name, _ in parts):
-                ids = [call.id, *(f"{call.id}_{n}" for n in range(2, len(parts) + 1))]
-                return [ToolCall(key, *part) for key, part in zip(ids, parts, strict=True)]
-        if not withheld and call.name not in self.operations:
-            return [call]
-        return [
-            replace(call, arguments={**parse_arguments("", call.arguments), WITHHELD: withheld})
-        ]
-
-    def _program_of(self, call: ToolCall) -> tuple[Program, Json] | None:
-        plain, withheld = _unmarked(call)
-        held = self.operations.get(call.name) or self._view(withheld or "").tools.get(call.name)
-        if held is None or not isinstance(program := held.tool.base, Program):
-            return None
-        return program, parse_arguments(call.name, plain.arguments)
-
     async def _next(self, run: Run) -> list[ToolCall]:
         batch = self._programs.next_batch(run, self.name_of)
         if not self._pauses:
@@ -325,12 +186,12 @@ class Adapter:
 
     def targets(self, call: ToolCall) -> list[Target]:
         """The operations that the host's call would run. None, for one that runs none."""
-        plain, withheld = _unmarked(call)
+        plain, withheld = unmarked(call)
         with suppress(ToolError):
             if self._at_edge and (withheld is not None or call.name not in self.operations):
                 return []
             arguments = parse_arguments(call.name, plain.arguments)
-            if step_of(call.id):
+            if self._at_edge and step_of(call.id):
                 return resolve(self.operations[call.name].tool, arguments)
             return self.executor.catalog.resolve(self.view.own_name(call.name), arguments)
         return []
@@ -375,7 +236,7 @@ class Adapter:
             )
 
     async def _call(self, handed: FrameworkCall) -> ToolResult:
-        call, withheld = _unmarked(handed.call)
+        call, withheld = unmarked(handed.call)
         view, reply = self._view(withheld or ""), Heard("")
         name, called_as, executor = view.own_name(call.name), "", view.executor
         if self._at_edge:
@@ -393,7 +254,7 @@ class Adapter:
         opened = await dispatch(view.untraced)
         if handed.opened is None:
             return await dispatch(executor) if opened.is_error else opened
-        kept = (_unmarked(each)[0].arguments for each in reply.calls if each.id == call.id)
+        kept = (unmarked(each)[0].arguments for each in reply.calls if each.id == call.id)
         is_changed = handed.opened != parse_arguments(name, next(kept, call.arguments))
         return ToolResult(call.id, call.name, started(handed.opened if is_changed else None))
 
@@ -459,21 +320,8 @@ def _last_words(runs: Sequence[Run], history: Sequence[Heard]) -> str:
     return result.text if is_alone and FINISHED in (result.meta or ()) else ""
 
 
-def _unmarked(call: ToolCall) -> tuple[ToolCall, str | None]:
-    with suppress(ToolError):
-        given = dict(parse_arguments(call.name, call.arguments))
-        mark = given.pop(WITHHELD, None)
-        is_mark = isinstance(mark, str) and re.fullmatch("[0-9a-f]*", mark)
-        return replace(call, arguments=given), mark if is_mark else None
-    return call, None
-
-
 def _ids(message: Heard) -> list[str]:
     return [call.id for call in message.calls]
-
-
-def _identity(tool: Tool) -> object:
-    return tool.spec.name if isinstance(tool, Router) else id(tool.base)
 
 
 async def _approved_in_framework(request: ApprovalRequest) -> bool:

@@ -25,7 +25,7 @@ from toolhone.core import ToolCall, ToolResult, ToolSpec
 from toolhone.core.errors import ToolError
 from toolhone.core.jsontext import Json
 from toolhone.core.tool import conversation_id, current_invocation
-from toolhone.execution.journal import FINISHED, Make, ScriptHost, script_host
+from toolhone.execution.journal import FINISHED, Make, ProgramHost, program_host
 from toolhone.execution.tracing.span import Span
 from toolhone.execution.tracing.tracer import agent_span, tokens_in
 from toolhone.models import Message, Model, ModelError, Reply, Usage
@@ -59,7 +59,7 @@ class Loop:
         self._cuts = CutWatch(model.name, self._opening.tools, self._opening.system)
         self._caller = None if current_invocation.outlived() else current_loop.get()
         self._nested: list[AgentRun] = []
-        self._scripts = ScriptHost(self._opening.unrepaired, self._for_script)
+        self._scripts = ProgramHost(self._opening.unrepaired, self._for_script)
         self._call_limit: Stop | None = None
         self._text = ""
         self._usage = Usage()
@@ -87,7 +87,7 @@ class Loop:
         return run
 
     async def _until_stop(self, span: Span) -> AgentRun:
-        token, scripts = current_loop.set(self), script_host.set(self._scripts)
+        token, scripts = current_loop.set(self), program_host.set(self._scripts)
         conversation = conversation_id.set(conversation_id.get() or self._opening.id)
         try:
             stop = None
@@ -102,7 +102,7 @@ class Loop:
             raise
         finally:
             conversation_id.reset(conversation)
-            script_host.reset(scripts)
+            program_host.reset(scripts)
             current_loop.reset(token)
         return self._finish(stop)
 

@@ -16,7 +16,20 @@ from toolhone.core.spec import Hints, ToolSpec
 from toolhone.core.tool import Dispatcher, Tool, current_invocation, run_in_call
 from toolhone.execution import Executor
 from toolhone.execution.approval import answers_go_by_order
-from toolhone.execution.journal import STEP, Journal, Program, Wanted, picks, place_of
+from toolhone.execution.journal import (
+    PARTIAL,
+    STEP,
+    Journal,
+    Program,
+    ProgramHost,
+    Wanted,
+    Written,
+    may_have_written,
+    picks,
+    place_of,
+    program_host,
+    seems_to_write,
+)
 from toolhone.schema.validate import expected_shape
 
 Path = tuple[str, ...]
@@ -50,12 +63,16 @@ class Pipeline:
             executor: Makes the calls, with its middleware. Inside a tool, the default is the
                 executor that runs the tool.
         """
+        return await self._run({} if value is None else value, executor, _Writes(ProgramHost()))
+
+    async def _run(self, value: Any, executor: Dispatcher | None, writes: "_Writes") -> PipelineRun:
         started, parent = perf_counter(), current_invocation.get()
         dispatcher = executor or (parent.executor if parent else self._own_executor)
-        value = {} if value is None else value
 
         async def call(tool: Tool, arguments: Json, path: Path) -> ToolResult:
-            return await dispatcher.dispatch(tool, arguments, parent=parent)
+            result = writes.earlier(tool, arguments)
+            result = result or await dispatcher.dispatch(tool, arguments, parent=parent)
+            return writes.note(tool, arguments, result)
 
         flow = Flow(call, {"input": value}, answers_go_by_order(dispatcher))
         runs = await self._chain.run_each(value, flow)
@@ -111,30 +128,70 @@ class PipelineTool(Program):
         return arguments
 
     async def execute(self, prepared: Json) -> ToolResult:
-        return self._result(await self._pipeline.arun(prepared))
+        writes = _Writes(program_host.get() or ProgramHost())
+        return self._result(await self._pipeline._run(prepared, None, writes), writes)
 
-    async def resume(self, prepared: Json, journal: Journal, outer: Path = ()) -> ToolResult:
-        flow = Flow(partial(_recorded, journal), {"input": prepared}, path=outer)
-        runs = await self._pipeline._chain.run_each(prepared, flow)
-        return self._result(PipelineRun(tuple(runs), 0.0))
+    async def resume(self, prepared: Json, journal: Journal) -> ToolResult:
+        writes = _Writes(journal)
+        return self._result(await self._replayed(prepared, journal, writes, ()), writes)
 
-    def _result(self, run: PipelineRun) -> ToolResult:
-        if (failed := first_failed(run.steps)) is None:
+    async def _replayed(
+        self, prepared: Json, journal: Journal, writes: "_Writes", path: Path
+    ) -> PipelineRun:
+        flow = Flow(partial(_recorded, journal, writes), {"input": prepared}, path=path)
+        return PipelineRun(tuple(await self._pipeline._chain.run_each(prepared, flow)), 0.0)
+
+    def _result(self, run: PipelineRun, writes: "_Writes", *, is_step: bool = False) -> ToolResult:
+        failed = first_failed(run.steps)
+        if (failed or run.degraded) and not is_step:
+            writes.keep()
+        if failed is None:
             result = ToolResult.of(run.value)
             result.meta = {DEGRADED: degraded} if (degraded := run.degraded) else None
             return result
         # What already ran may have had effects, which the caller must know before it tries again.
         finished = f"\nFinished before it: {', '.join(run.outputs)}." if run.outputs else ""
         return ToolResult(
-            text=f"{run.error}{finished}", value=run.outputs, failure=_outward(failed.failure)
+            text=f"{run.error}{finished}",
+            value=run.outputs,
+            failure=_outward(failed.failure),
+            meta={PARTIAL: True} if writes.made else None,
         )
 
 
-async def _recorded(journal: Journal, tool: Tool, arguments: Json, path: Path) -> ToolResult:
+class _Writes:
+    """Those of one run. If it fails, a second run for the same request takes their results."""
+
+    def __init__(self, request: ProgramHost | Journal) -> None:
+        self._request = request
+        self.made: list[Written] = []
+
+    def earlier(self, tool: Tool, arguments: Json) -> ToolResult | None:
+        known = self._request.unrepaired
+        found = next((each for each in known if each[:2] == (tool.spec.name, arguments)), None)
+        self._request.unrepaired = [each for each in known if each is not found]
+        return found and found.result
+
+    def note(self, tool: Tool, arguments: Json, result: ToolResult) -> ToolResult:
+        wrote = (
+            may_have_written(tool.spec, result) if result.is_error else seems_to_write(tool.spec)
+        )
+        # A pipeline that failed has kept its own, and must run again to finish.
+        if wrote and not (result.is_error and isinstance(tool.base, Program)):
+            self.made.append(Written(tool.spec.name, arguments, result))
+        return result
+
+    def keep(self) -> None:
+        self._request.unrepaired = [*self._request.unrepaired, *self.made]
+
+
+async def _recorded(
+    journal: Journal, writes: _Writes, tool: Tool, arguments: Json, path: Path
+) -> ToolResult:
     """A step's result from the journal, which holds only calls to operations."""
 
     def send(target: Target) -> Awaitable[ToolResult]:
-        return _recorded(journal, target.tool, target.arguments, (*path, target.label))
+        return _recorded(journal, writes, target.tool, target.arguments, (*path, target.label))
 
     try:
         prepared = tool.prepare(arguments)
@@ -142,9 +199,11 @@ async def _recorded(journal: Journal, tool: Tool, arguments: Json, path: Path) -
         return ToolResult.from_exception(error)
     if isinstance(tool, Router) and picks(tool):
         return await tool.deliver(prepared, send)
-    if isinstance(tool.base, PipelineTool):
-        return await tool.base.resume(prepared, journal, path)
-    result = journal.answer(Wanted(place_of(STEP, path, tool.spec.name), tool, arguments))
+    if isinstance(inner := tool.base, PipelineTool):
+        run = await inner._replayed(prepared, journal, writes, path)
+        return inner._result(run, writes, is_step=True)
+    call = Wanted(place_of(STEP, path, tool.spec.name), tool, arguments)
+    result = writes.note(tool, arguments, writes.earlier(tool, arguments) or journal.answer(call))
     return result if result.is_error else replace(result, value=tool.base.revived(result.value))
 
 

@@ -11,7 +11,7 @@ from toolhone.core.call import ToolResult
 from toolhone.core.errors import DefinitionError, Failure, ToolError, did_you_mean
 from toolhone.core.jsontext import Json
 from toolhone.core.tool import Tool, as_tool
-from toolhone.execution.journal import NO_FALLBACK, may_have_written
+from toolhone.execution.journal import NO_FALLBACK, may_have_written, seems_to_write
 
 Status = Literal["ok", "failed", "skipped", "fallback", "not_run"]
 DEGRADED = "toolhone/degraded"
@@ -131,8 +131,8 @@ class Flow:
     """Whether parallel steps must take turns, so that approvals are asked in a fixed order."""
     path: tuple[str, ...] = ()
     """The names of the steps that led here, which tell one call from every other."""
-    writes: tuple[list[str], ...] = ()
-    """For each of those steps, the calls under it that failed and may have written."""
+    writes: tuple[list[str | None], ...] = ()
+    """For each of those steps, the tools that wrote under it; None for one that may have."""
 
     def including(self, name: str, value: Any) -> "Flow":
         return replace(self, outputs={**self.outputs, name: value})
@@ -188,9 +188,10 @@ class Step:
     async def _perform(self, given: Any, flow: Flow, details: Details) -> Any:
         """Do the step's work, and return its value or raise."""
         result = await flow.call(self._tool, as_arguments(given, self._tool.spec), flow.path)
-        if may_have_written(self._tool.spec, result):
+        spec = self._tool.spec
+        if may_have_written(spec, result) if result.is_error else seems_to_write(spec):
             for noted in flow.writes:
-                noted.append(self._tool.spec.name)
+                noted.append(None if result.is_error else spec.name)
         details.degraded = (result.meta or {}).get(DEGRADED, ())
         return result.unwrap()
 
@@ -229,7 +230,9 @@ class Step:
         if not all(tool.spec.hints.read_only for tool in self._fallback.tools()):
             if failed.failure == "denied":  # nothing may work round a refusal
                 return "failed", None
-            if flow.writes[-1]:
+            # Steps in a row may fall back to undoing their work, but never to doing it again.
+            written, again = set(flow.writes[-1]), {t.spec.name for t in self._fallback.tools()}
+            if written & {None, *again} or (written and not isinstance(self, Chain)):
                 raise ToolError(NO_FALLBACK)
         value = previous if self._fallback_sees_previous else given
         run = await self._fallback.run(value, flow.inside("fallback"))

@@ -24,6 +24,8 @@ from toolhone.schema.validate import SchemaTool
 
 FINISHED = "toolhone/finished"
 """Set in the `meta` of a program's result, if its text is the answer for the user."""
+PARTIAL = "toolhone/partial"
+"""In a failed program's `meta`: it had written something by then."""
 REMARK = "toolhone/remark"
 """In a recorded result's `meta`: what someone added to it, such as that they edited the call."""
 
@@ -65,7 +67,7 @@ class Journal:
     Attributes:
         started: The program's clock, which stands still so that every replay goes the same way.
         answers: By place.
-        unrepaired: What the failed scripts of this request wrote. A script takes their results
+        unrepaired: What the failed programs of this request wrote. A program takes their results
             instead of repeating them, and leaves here what the next one must not repeat.
         wanted: The calls to make next, once `Unanswered` has been raised.
         in_order: They must be made one by one, and each only while the program still asks for it.
@@ -92,19 +94,19 @@ Make = Callable[[], Awaitable[ToolResult]]
 
 
 @dataclass
-class ScriptHost:
-    """What the scripts of one request share.
+class ProgramHost:
+    """What the programs of one request share.
 
     Attributes:
         unrepaired: What the failed ones wrote.
-        around: Makes each call, for a host that counts or shows them.
+        around: Makes each of a script's calls, for a host that counts or shows them.
     """
 
     unrepaired: Sequence[Written] = ()
     around: Callable[[ToolCall, Make], Awaitable[ToolResult]] = lambda call, make: make()
 
 
-script_host: ContextVar[ScriptHost | None] = ContextVar("toolhone_scripts", default=None)
+program_host: ContextVar[ProgramHost | None] = ContextVar("toolhone_scripts", default=None)
 
 
 class Program(SchemaTool):
@@ -133,11 +135,15 @@ def is_repeatable(spec: ToolSpec) -> bool:
     return bool(spec.hints.read_only or spec.hints.idempotent)
 
 
+def seems_to_write(spec: ToolSpec) -> bool:
+    return not is_repeatable(spec) and risk_of(spec).risk is not Risk.READ
+
+
 def may_have_written(spec: ToolSpec, result: ToolResult) -> bool:
     """Whether a call that failed may have had an effect that a second call would double."""
     if is_repeatable(spec) or isinstance(result.exception, NotSent | ConnectionRefusedError):
         return False
-    if result.failure in ("exception", "unavailable"):
-        return risk_of(spec).risk is not Risk.READ
+    if result.failure in ("exception", "unavailable") or PARTIAL in (result.meta or ()):
+        return seems_to_write(spec)
     # A source says so itself, as for a reply that broke off or a gateway's 504.
     return result.failure == "timeout" or (result.is_error and "have taken effect" in result.text)

@@ -336,3 +336,9 @@ def test_the_bulk_example_asks_once(repo, monkeypatch, capsys):
         "refund_order {'order_id': 105, 'amount': 3.0}",
         "Run these? [y/N] Refunded 3 orders.",
     ]
+
+
+def test_a_failed_pipeline_that_is_called_again_repeats_no_write(host, hotel, effects):
+    run = host(hotel(SETTLE), [[("settle_all", {"ids": ids})] for ids in ([1, 13], [1, 2])])
+    run.run()
+    assert effects == [("pay_back", 1), ("close", 1), ("pay_back", 2), ("close", 2)]

@@ -25,10 +25,10 @@ from toolhone.execution.journal import (
     WRITE,
     Journal,
     Program,
-    ScriptHost,
+    ProgramHost,
     Unanswered,
     Wanted,
-    script_host,
+    program_host,
 )
 
 _READS_AT_ONCE = 8
@@ -56,9 +56,10 @@ class ScriptTool(Program):
 
     async def execute(self, prepared: Json) -> ToolResult:
         source = await in_own_thread(self._read, prepared["code"])
-        host = script_host.get() or ScriptHost()
+        host = program_host.get() or ProgramHost()
         calls = _Calls(current_invocation.get(), host)
-        journal = Journal(unrepaired=host.unrepaired, looks_ahead=bool(calls.approvals))
+        before = host.unrepaired
+        journal = Journal(unrepaired=before, looks_ahead=bool(calls.approvals))
         play = Play(source, self.functions, journal)
         unanswered, alone = play.unanswered(), set[str]()
         try:
@@ -79,7 +80,9 @@ class ScriptTool(Program):
             with suppress(ValueError):  # after a cancellation, its thread may still be in it
                 unanswered.close()
             result = report(play, journal, self._learnt)
-            host.unrepaired = journal.unrepaired
+            # Another program of the same reply may have added its own since.
+            others = [each for each in host.unrepaired if id(each) not in map(id, before)]
+            host.unrepaired = [*others, *journal.unrepaired]
         return result
 
     async def _rehearsed(
@@ -91,7 +94,7 @@ class ScriptTool(Program):
 class _Calls:
     """Makes a script's calls through the executor that runs it."""
 
-    def __init__(self, running: Invocation | None, host: ScriptHost) -> None:
+    def __init__(self, running: Invocation | None, host: ProgramHost) -> None:
         self._running, self._host, self._ahead = running, host, AskedAhead()
         self._executor = running.executor if running else Executor([])
         self.approvals = approvals_of(self._executor, running.outer_guards if running else ())

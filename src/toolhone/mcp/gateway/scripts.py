@@ -11,12 +11,12 @@ from toolhone.core.jsontext import to_json
 from toolhone.core.secrets import redact
 from toolhone.core.tool import caller_name
 from toolhone.execution.approval import Answer, Approval, ApprovalRequest, for_all
-from toolhone.execution.journal import ScriptHost, script_host
+from toolhone.execution.journal import ProgramHost, program_host
 from toolhone.mcp.client.exchange import current_caller
 
 _SECONDS_TO_REPAIR = 600
 # A gateway cannot tell one request from the next. This outlives a reload of the plan.
-_hosts: TTLCache[tuple[str, object], ScriptHost] = TTLCache(1024, _SECONDS_TO_REPAIR)
+_hosts: TTLCache[tuple[str, object], ProgramHost] = TTLCache(1024, _SECONDS_TO_REPAIR)
 
 
 class ScriptWrites(Approval):
@@ -38,12 +38,12 @@ class ScriptWrites(Approval):
             return await proceed(invocation)
         caller = current_caller.get()
         key = caller_name.get(), caller.client if caller and caller.client is not caller else None
-        host = _hosts.get(key) or ScriptHost()
-        known, token = list(host.unrepaired), script_host.set(host)
+        host = _hosts.get(key) or ProgramHost()
+        known, token = list(host.unrepaired), program_host.set(host)
         try:
             return await proceed(invocation)
         finally:
-            script_host.reset(token)
+            program_host.reset(token)
             if list(host.unrepaired) != known:
                 _hosts[key] = host
 
