@@ -24,6 +24,8 @@ from toolhone.core.tool import (
     Middleware,
 )
 from toolhone.execution.journal import Program, picks
+from toolhone.execution.lean.middleware import PAGE_SPEC, PageTool
+from toolhone.execution.lean.pages import PAGE_ARGUMENT, PAGE_TOOL
 
 WITHHELD = "_withheld"
 """Joins the arguments of a call that no operation answers: which ones the host did not offer."""
@@ -46,6 +48,8 @@ class Naming:
         self._names: dict[object, str] = {}
         self.operations = self._operations()
         self.others = {n: each for n, each in self.view.tools.items() if n not in self.operations}
+        if PAGE_TOOL not in self.operations:
+            self.others[PAGE_TOOL] = declared([PageTool(PAGE_SPEC)], catalog)[0]
 
     def _operations(self) -> dict[str, Declared]:
         absorbed = (
@@ -145,6 +149,11 @@ class Naming:
         is_ours = call.name in self.operations or call.name in self.others
         if not (is_ours or call.name in self.executor.catalog):
             return [call]
+        tool = self.executor.catalog.get(view.own_name(call.name))
+        given = parse_arguments(call.name, call.arguments)
+        if PAGE_ARGUMENT in given and PAGE_ARGUMENT not in (tool.spec.parameters if tool else ()):
+            # It runs nothing, so no guard should take it for a call to the operation.
+            return [ToolCall(call.id, PAGE_TOOL, {PAGE_ARGUMENT: given[PAGE_ARGUMENT]})]
         with suppress(ToolError):
             parts = [(self.name_of(each.tool), each.arguments) for each in view.parts(call)]
             if all(name in self.operations for name, _ in parts):

@@ -131,8 +131,9 @@ class Programs:
                 if result is None and run.is_open and run.rounds == {*range(len(run.rounds))}:
                     continue
                 ended = await end(run, result or _unfinished(run)), run.journal.unrepaired
-                with self._lock:
-                    self._ended[key] = ended
+                if end is not _as_it_is:
+                    with self._lock:
+                        self._ended[key] = ended
             run.result, unrepaired = ended
 
     def _journal(self, run: Run, unrepaired: Sequence[Written]) -> Journal:

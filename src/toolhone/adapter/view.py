@@ -14,7 +14,6 @@ from toolhone.core.tool import Middleware, Stage, stage_of
 from toolhone.execution import Executor
 from toolhone.execution.journal import parts_of
 from toolhone.execution.lean.middleware import LeanResults
-from toolhone.execution.lean.pages import PAGE_ARGUMENT
 from toolhone.layouts import kind_of, present
 from toolhone.runtime import runnable
 
@@ -70,8 +69,6 @@ class View:
         if (tool := catalog.get(name)) is None:
             raise catalog.unknown(name)
         arguments = parse_arguments(name, call.arguments)
-        if PAGE_ARGUMENT in arguments and isinstance(tool, Router):
-            raise ToolError("A page is read without calling an operation.")
         for layer in self._lean:
             arguments = layer.real(arguments)
         parts = parts_of(tool, arguments)

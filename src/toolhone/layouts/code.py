@@ -77,7 +77,7 @@ def _script_tools(catalog: Catalog, functions: dict[str, Function]) -> list[Tool
         )
     hints = Hints.most_cautious(each.tool.spec.hints for each in functions.values())
     code = {"type": "string"}
-    if catalog.layout.target == "mcp":  # Claude Code cuts a description at 2,048 characters
+    if catalog.layout.target == "mcp":  # some clients cut a long description, but no schema
         code["description"], text = text, _RULES.replace("below", "in `code`") + _ASKS
     else:
         text = f"{_RULES}{_FINISH}\n\n{text}"

@@ -66,7 +66,10 @@ class AgentTools(list[agents.Tool]):
             if plain
         )
         self._is_planned = ranks(adapter.catalog) or not (plain and same)
-        held = (*adapter.operations.values(), *adapter.others.values())
+        held = (
+            *adapter.operations.values(),
+            *(adapter.others.values() if self._is_planned else ()),
+        )
         super().__init__(map(self._function_tool, held))
 
     def model(

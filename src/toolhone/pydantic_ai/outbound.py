@@ -31,7 +31,7 @@ from toolhone.adapter.tools import artifact_of, beside, images_in, is_valid, set
 from toolhone.core import Tool, ToolCall, ToolResult
 from toolhone.core.jsontext import Json, to_json
 from toolhone.core.loops import in_own_thread
-from toolhone.core.router import Router, operations_of
+from toolhone.core.router import operations_of
 from toolhone.core.tool import Middleware
 from toolhone.pydantic_ai.history import (
     MADE,
@@ -236,7 +236,7 @@ class _Capability(AbstractCapability[Any]):
     ) -> ModelRequestContext:
         adapter, parameters = self.adapter, request_context.model_request_parameters
         held = {each.name: each for each in parameters.function_tools}
-        needed = (n for n, t in adapter.others.items() if not isinstance(t.tool, Router))
+        needed = (n for n, t in adapter.others.items() if t.tool.searches or t.tool.base.delegates)
         turn = self.turn = await adapter.turn(
             heard_in(request_context.messages, ctx.run_id),
             held,

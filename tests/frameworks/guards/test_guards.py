@@ -3,6 +3,7 @@
 import io
 import json
 import random
+import re
 import runpy
 from typing import Annotated
 
@@ -342,3 +343,18 @@ def test_a_failed_pipeline_that_is_called_again_repeats_no_write(host, hotel, ef
     run = host(hotel(SETTLE), [[("settle_all", {"ids": ids})] for ids in ([1, 13], [1, 2])])
     run.run()
     assert effects == [("pay_back", 1), ("close", 1), ("pay_back", 2), ("close", 2)]
+
+
+def test_reading_a_page_of_a_writes_result_is_no_call_to_it(host, planned, effects):
+    report = tool(lambda: effects.append(1) or "line\n" * 500, name="send", description="Send.")
+
+    class Turns(list):
+        def pop(self, at):
+            page = re.search(r'"_page":"([^"]+)"', "".join(run.read))
+            return [("send", {"_page": page[1]} if page else {})] * super().pop(at)
+
+    run = host(planned([report], "results: {send: {max_tokens: 200}}\nlayout: search"), [])
+    run.turns = Turns([1, 1])
+    run.run()
+    assert [name for name, _ in run.hooked] == ["send", "read_result_page"]
+    assert effects == [1] and "line" in run.read[1]

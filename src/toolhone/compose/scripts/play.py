@@ -80,7 +80,9 @@ class Play:
                 raise ToolError(f"'{call.name}' is not defined.")
             given = json.loads(to_json(function.arguments(call.positional, call.named)))
             result = yield from self._send(function.tool, HANDLES.restore(given))
-        except ToolError as error:
+        except _Stop:
+            raise
+        except Exception as error:
             result = ToolResult.from_exception(error)
         if not result.is_error:
             return data_in(result)

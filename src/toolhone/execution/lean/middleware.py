@@ -241,7 +241,7 @@ def with_lean_results(
         treatments += its_treatments
     layout, has_page_tool = catalog.layout, any(rule.page_tool for rule in rules.values())
     if has_page_tool and PAGE_TOOL not in catalog:
-        shown.append(_PageTool(PAGE_SPEC))
+        shown.append(PageTool(PAGE_SPEC))
         layout = replace(layout, pinned=(*layout.pinned, PAGE_TOOL))
     lean = LeanResults(treatments, has_page_tool=has_page_tool)
     return catalog.replace(tools=shown, layout=layout, middleware=(lean, *others))
@@ -262,7 +262,7 @@ def _declared(tool: Tool, rules: Mapping[str, ResultRule]) -> tuple[Tool, list[T
     return tool, [Treatment(*pair, choice, top_k) for pair in pairs]
 
 
-class _PageTool(SchemaTool):
+class PageTool(SchemaTool):
     async def execute(self, prepared: Json) -> ToolResult:
         return await read_page(prepared[PAGE_ARGUMENT])
 

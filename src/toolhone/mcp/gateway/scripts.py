@@ -49,7 +49,7 @@ class ScriptWrites(Approval):
 
     async def _elicit(self, request: ApprovalRequest) -> Answer:
         writes, caller = request.together or (request,), current_caller.get()
-        offer = caller and caller.capabilities.elicitation
+        offer = caller.capabilities.elicitation if caller else None
         can_ask = offer is not None and (offer.form is not None or offer.url is None)
         if caller and can_ask and not any(each.operation in self._ruled for each in writes):
             lines = [redact(f"{each.operation} {to_json(each.arguments)}") for each in writes]
