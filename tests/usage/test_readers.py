@@ -78,7 +78,7 @@ def claude_code():
         {"type": m["role"], "message": m, "sessionId": "s", "timestamp": at(n)}
         for n, m in enumerate(messages)
     ]
-    return [{"type": "queue-operation"}, *rows]
+    return [{"type": "api-request", "sessionId": "s", "messages": [user]}, *rows]
 
 
 def codex():

@@ -20,7 +20,7 @@ class Gemini(Reader):
     @staticmethod
     def recognises(record: Json) -> bool:
         if "sessionId" in record:
-            return "projectHash" in record or "messages" in record
+            return "projectHash" in record or ("messages" in record and "startTime" in record)
         is_message = record.get("type") in ("user", "gemini") and "timestamp" in record
         return (is_message and "content" in record) or "$set" in record or "$rewindTo" in record
 
@@ -71,4 +71,5 @@ class Gemini(Reader):
 def _output(use: Json) -> str:
     parts = (each for each in use.get("result") or () if "functionResponse" in each)
     answers = (part["functionResponse"].get("response") or {} for part in parts)
-    return "\n".join(text_in(each.get("output", each.get("error", each))) for each in answers)
+    text = "\n".join(text_in(each.get("output", each.get("error", each))) for each in answers)
+    return text.removeprefix("<untrusted_context>\n").removesuffix("\n</untrusted_context>")

@@ -26,6 +26,8 @@ class PlainMessages(Reader):
 
     @staticmethod
     def recognises(record: Json) -> bool:
+        if "type" in record and "sessionId" in record:  # a client's note of a request that it sent
+            return False
         body = _request(record)
         listed = body.get("messages", body.get("input"))
         if isinstance(listed, list):
