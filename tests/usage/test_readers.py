@@ -16,6 +16,7 @@ ASKED, ANSWER = "¿Qué pidió Ñandú?", "Dos cajas."
 CALLS = [("a", {"id": 1}, "2 cajas", False), ("b", {"id": 2}, "Error: no existe", True)]
 USED = Tokens(1200, 30, 1000, 0)
 ANTHROPIC = {"input_tokens": 200, "output_tokens": 30, "cache_read_input_tokens": 1000}
+ANTHROPIC["cache_creation"] = {"ephemeral_5m_input_tokens": 0}
 OPENAI = {
     "prompt_tokens": 1200,
     "completion_tokens": 30,

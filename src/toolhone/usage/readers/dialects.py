@@ -166,7 +166,7 @@ def tokens_of(usage: Any) -> Tokens | None:
     if not isinstance(usage, dict):
         return None
     details = _first(usage, "prompt_tokens_details", "input_tokens_details", "input_token_details")
-    counts = usage | (details or {})
+    counts = {key: n for key, n in (usage | (details or {})).items() if isinstance(n, int | float)}
 
     def count(*keys: str) -> int:
         return max(int(_first(counts, *keys) or 0), 0)
