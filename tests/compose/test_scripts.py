@@ -152,6 +152,8 @@ def test_a_mistake_anywhere_fails_before_the_first_call(shop, mistake, told):
     [
         "import re\nrefund(id=int(re.search(r'\\d', 'a2').group(0)), amount=20)",
         "await refund(2, 20)",
+        "refund(next(n for n in [1, 2] if n > 1), next((n for n in []), 20))",
+        "class Shop:\n  def pay(self): refund(2, 20)\nShop().pay()",
         "```python\nrefund(**{'id': 2, 'amount': 20})\n```",
         "for f in [refund]: f(id=2, amount=20)",
         "to = 'CARD'.lower()\nrefund(id=2, amount=get_order(id=2)['total'], to=to)",
@@ -337,6 +339,7 @@ def test_learnt_types_hold_shapes_and_no_value():
         ("search", json.dumps([{"id": "E2", "who": None}])),
         ("search", "Nobody called Zoe has events."),
         ("balances", '{"ana@example.com": 1.5, "4111111111111111": 2}'),
+        ("quote", '{"price": 1.5, "MA(5)": 2.5}'),
         ("users", '{"Zoe": "U1"}'),
         ("owners", '{"zoe": {"age": 3}, "bo": {"age": 4}}'),
     ]
@@ -346,6 +349,7 @@ def test_learnt_types_hold_shapes_and_no_value():
         "search": "list[{id: str, who: str | None, minutes?: int}] "
         "(never more than 5 so far) | str",
         "balances": "dict[str, float]",
+        "quote": "{price: float, MA(5): float}",
         "users": "dict[str, str]",
         "owners": "dict[str, {age: int}]",
     }

@@ -21,7 +21,7 @@ _MOST_KEYS = 80
 _ITEMS_READ = 50
 _TIMES_THAT_SHOW_A_HABIT = 3
 _MOST_ANSWERS = 8
-_FIELD = re.compile(r"[$@_]*[^\W\d_]+(?:[_-]?[^\W\d_]+|_?\d(?!\d)){0,8}_*")
+_FIELD = re.compile(r"[$@_]*[^\W\d_]+(?:[_-]?[^\W\d_]+|_?\d(?!\d)){0,8}_*(?: ?\(\w{1,3}\))?")
 _ALARM = re.compile(
     r"\b(errors?|fail(s|ed|ure)?|invalid|cannot|can't|unable|denied|declined|rejected|forbidden|"
     r"unauthori[sz]ed|insufficient|already|not|no|fall[oó]|inv[aá]lid[oa]|denegad[oa]|"

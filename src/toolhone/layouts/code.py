@@ -25,6 +25,8 @@ _RULES = (
     "you can: look things up, decide, and act.\n"
     "- Call them with keyword arguments, and no import or await. Results are plain data, and "
     "JSON in a text arrives parsed. A call that fails raises.\n"
+    "- Change only what was asked for, and nothing as a precaution. If a call needs something done "
+    "first, its error will say so. You then correct the script, and no write is repeated.\n"
     "- You read what the script prints. Variables do not last from one script to the next.\n"
     "- It can import json, re, math, datetime, collections, itertools and statistics. It has no "
     "files or network.\n"

@@ -4,6 +4,7 @@ import ast
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from toolhone.compose.scripts.sandbox import FIRST
 from toolhone.compose.scripts.source import Source, bound_names
 from toolhone.compose.scripts.stubs import FINISH, Function
 from toolhone.core.errors import ToolError
@@ -37,7 +38,7 @@ def outline(code: object, functions: Mapping[str, Function]) -> Outline | None:
     )
     called = [functions[node.id] for node in names]
     masker = _Masker(tree, {word for each in called for word in _own_words(each)})
-    text = ast.unparse(masker.visit(tree))
+    text = ast.unparse(masker.visit(tree)).replace(FIRST, "next")
     operations = (op.spec.name for each in called for op in operations_of(each.tool))
     found = Outline(text, tuple(dict.fromkeys(operations)), masker.values)
     return found if called and len(text) <= _LONGEST else None

@@ -15,6 +15,7 @@ from toolhone.core.jsontext import Json
 SECONDS = 5
 MEGABYTES = 128
 MOST_PRINTED = 20_000
+FIRST = "toolhone_first"
 _MOST_WORKERS = 256
 _CLOSED = "A script has no files, network or environment, and cannot wait. Use the functions."
 _starting = threading.Lock()
@@ -60,6 +61,10 @@ def run(code: str, clock: datetime, outcome: Outcome) -> Generator[Call, Any, No
     }
     try:
         with _pool().checkout(limits=limits, os_policy=policy) as session:
+            if FIRST in code:
+                session.feed_run(
+                    f"def {FIRST}(items, *default): return next(iter(items), *default)"
+                )
             step = session.feed_start(code, print_callback=outcome.write)
             while not isinstance(step, monty.MontyComplete):
                 if isinstance(step, monty.NameLookupSnapshot):

@@ -13,7 +13,7 @@ from copy import deepcopy
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from toolhone.compose.scripts.sandbox import has_module
+from toolhone.compose.scripts.sandbox import FIRST, has_module
 from toolhone.compose.scripts.stubs import FINISH, Function
 from toolhone.core.errors import ArgumentError, ToolError, nearest
 from toolhone.core.jsontext import Json, to_json
@@ -56,7 +56,7 @@ class Source:
     """A script that has been checked. Raises ToolError with every mistake that can be seen."""
 
     def __init__(self, code: str, functions: Mapping[str, Function]) -> None:
-        self.code = _without_await(_FENCE.sub(r"\1", code))
+        self.code = _for_monty(_FENCE.sub(r"\1", code))
         self._tree = _parsed(self.code)
         self._bound = Counter(bound_names(self._tree))
         self._functions = {n: each for n, each in functions.items() if n not in self._bound}
@@ -65,7 +65,7 @@ class Source:
             raise ToolError("\n".join(["Nothing was run.", *mistakes[:_MOST_MISTAKES]]))
 
     def _mistakes(self) -> Iterator[str]:
-        known = {*self._bound, *self._functions, FINISH, *vars(builtins)}
+        known = {*self._bound, *self._functions, FINISH, FIRST, *vars(builtins)}
         for node in sorted(ast.walk(self._tree), key=lambda node: getattr(node, "lineno", 0)):
             line = f"Line {getattr(node, 'lineno', 0)}:"
             if isinstance(node, ast.Name) and node.id not in known:
@@ -191,6 +191,10 @@ class _Forgiving(ast.NodeTransformer):
     """Once results are being guessed, a statement that fails is passed over."""
 
     def generic_visit(self, node: ast.AST) -> ast.AST:
+        if isinstance(node, ast.ClassDef):  # its body may hold nothing but definitions
+            for method in node.body:
+                super().generic_visit(method)
+            return node
         super().generic_visit(node)
         if not isinstance(node, ast.stmt) or isinstance(node, ast.Global | ast.Nonlocal):
             return node
@@ -230,16 +234,20 @@ def _parsed(code: str) -> ast.Module:
         raise ToolError(f"Nothing was run. The script cannot be read ({error}).") from None
 
 
-def _without_await(code: str) -> str:
-    """No function needs it, and models write it all the same."""
-    if "await" not in code:
-        return code
+def _for_monty(code: str) -> str:
+    """Without `await`, which no function needs, and `next(... for ...)`, which Monty lacks."""
+    changes = []
+    for node in ast.walk(_parsed(code)) if "await" in code or "next" in code else ():
+        if isinstance(node, ast.Await):
+            changes.append((node.lineno, node.col_offset, "await", ""))
+        elif isinstance(node, ast.Call) and getattr(node.func, "id", "") == "next":
+            is_fresh = node.args and isinstance(node.args[0], ast.GeneratorExp)
+            changes += [(node.func.lineno, node.func.col_offset, "next", FIRST)] * bool(is_fresh)
     lines = code.encode(errors="replace").splitlines(keepends=True)
-    places = [(n.lineno, n.col_offset) for n in ast.walk(_parsed(code)) if isinstance(n, ast.Await)]
-    for line, column in sorted(places, reverse=True):
+    for line, column, old, new in sorted(changes, reverse=True):
         text = lines[line - 1]
-        lines[line - 1] = text[:column] + text[column + len("await") :].lstrip(b" ")
-    return b"".join(lines).decode()
+        lines[line - 1] = text[:column] + new.encode() + text[column + len(old) :].lstrip(b" ")
+    return b"".join(lines).decode() if changes else code
 
 
 def _has(tree: ast.AST, kinds: tuple[type[ast.AST], ...]) -> bool:

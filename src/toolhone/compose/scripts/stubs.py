@@ -90,7 +90,9 @@ class Function:
         forms = []
         for operation in operations_of(self.tool):
             learnt, declared = self.learnt.get(operation.spec.name), operation.result_schema()
-            if learnt:
+            # Keys that might have been values were not learnt, so the author's are all there is.
+            is_vague = learnt and "values" in learnt.get("dict", ())
+            if learnt and not (is_vague and (declared or {}).get("properties")):
                 forms.append(written(learnt))
             else:
                 forms.append(_type(declared, declared, _DEEPEST_RESULT) if declared else "Any")
