@@ -118,7 +118,7 @@ async def goals_of(path):
     return goals
 
 
-def prepare(source, folder, count, precedents, seed=SEED):
+def prepare(source, folder, count, precedents, draw=1):
     folder.mkdir(parents=True, exist_ok=True)
     lines = (source / "tasks.jsonl").read_text(encoding="utf-8").splitlines()
     tasks = [json.loads(line) | {"tools": str(source / "tools.json")} for line in lines]
@@ -128,7 +128,7 @@ def prepare(source, folder, count, precedents, seed=SEED):
     idle = {name for name, goal in goals.items() if goal.idle}
     broken = {name for name, goal in goals.items() if goal.unjudged} - idle
     fit = [task for task in firsts if task["id"] not in idle | broken]
-    held_out = random.Random(seed).sample(fit, count)
+    held_out = random.Random(SEED).sample(fit, count * draw)[-count:]
     ids, asked = {t["id"] for t in held_out}, {t["turns"][0]["query"] for t in held_out}
     train = [
         task | {"split": "train"}
@@ -181,14 +181,14 @@ def main():
     parser.add_argument("data", type=Path)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--held-out", type=int, default=40, help="how many tasks (default 40)")
-    parser.add_argument("--seed", type=int, default=SEED, help="of the draw of held-out tasks")
+    parser.add_argument("--draw", type=int, default=1, help="2 holds out other tasks than 1")
     parser.add_argument("--show", type=int, default=3, help="how many precedents (default 3)")
     parser.add_argument("--check", action="store_true", help="replay the right calls")
     parser.add_argument("--prepare", action="store_true", help="only write the files")
     args, rest = parser.parse_known_args()
     source, folder = args.data.resolve() / "tasks" / "bfcl-multi-turn-base", args.folder
     if not (folder / "plan.yaml").exists():
-        prepare(source, folder, args.held_out, args.show, args.seed)
+        prepare(source, folder, args.held_out, args.show, args.draw)
     print((folder / "split.txt").read_text(), end="", file=sys.stderr)
     if args.prepare:
         return 0
