@@ -9,12 +9,10 @@ PEERS := langchain==1.7.1 pydantic-ai-slim==2.82.0 openai-agents==0.28.0 fastmcp
 
 .PHONY: demo test lint wheel benchmark servers clients
 
-# With the 23 MB search model. Left to itself, a Spanish catalog downloads one of 470 MB.
 demo: .venv/runtime-installed
-	@mkdir -p build
-	TOOLHONE_EMBEDDER=$${TOOLHONE_EMBEDDER:-Xenova/all-MiniLM-L6-v2} \
-		$(BIN)/toolhone curate examples/magallanes/tools.py --cases examples/magallanes/cases.jsonl \
-		--max-tools 12 -o build/toolhone.yaml
+	@mkdir -p build/demo
+	$(BIN)/toolhone curate examples/backoffice/tools.py --traces examples/backoffice/log.jsonl \
+		-o build/demo/toolhone.yaml
 
 test: .venv/dev-installed servers
 	$(BIN)/pytest -q -n 2 --dist loadfile

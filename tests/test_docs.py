@@ -90,3 +90,25 @@ def test_links_lead_somewhere(page):
             headings = re.findall(r"^#+ (.+)", target.read_text(encoding="utf-8"), re.M)
             slugs = [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
             assert anchor in slugs, f"{path}#{anchor}"
+
+
+def test_every_export_is_shown():
+    manual = "".join(page.read_text(encoding="utf-8") for page in PAGES)
+    shown = set(re.findall(r"\w+", " ".join(re.findall(r"```.*?```|`[^`\n]*`", manual, re.S))))
+    exported = {
+        name.value: path.relative_to(ROOT)
+        for path in ROOT.glob("src/**/*.py")
+        for node in ast.parse(path.read_bytes()).body
+        if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == "__all__"
+        for name in node.value.elts
+    }
+    assert {name: str(path) for name, path in exported.items() if name not in shown} == {}
+
+
+def test_the_readme_shows_what_the_demo_prints(cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("TOOLHONE_EMBEDDER", "none")
+    example = ROOT / "examples/backoffice"
+    logs, plan = ("--traces", example / "log.jsonl"), ("-o", tmp_path / "plan.yaml")
+    printed = cli("curate", example / "tools.py", *logs, *plan).out
+    (shown, _), *_ = blocks(ROOT / "README.md", "text")
+    assert [line for line in shown.splitlines() if line not in printed] == []
