@@ -16,6 +16,7 @@ from toolhone.core.jsontext import Json
 from toolhone.core.spec import TOKENIZER
 from toolhone.core.version import __version__
 from toolhone.files.output import OutputFile
+from toolhone.layouts import kind_named
 from toolhone.reports.bill import PARTS, basis, outcome, share, unused_sentence
 from toolhone.reports.eval import measure_rows, percent
 from toolhone.reports.html.changes import changes_of
@@ -94,6 +95,7 @@ def curate_contents(result: Json, catalog: Catalog) -> Json:
         **_evaluation_contents(result["evaluation"]),
         **_task_contents(result.get("tasks")),
         "bill_lines": [*outcome(result["estimate"]), basis(result["estimate"])],
+        "shows_all": kind_named(result["layout"]).shows_all,
         "absorbs": [edit for edit in absorbs if not edit["accepted"]],
     }
 
