@@ -16,7 +16,8 @@ _ARGUMENTS = re.compile(
     r"(?:[ \t]+.*(?:\n|\Z))++(?=\n|\Z|\w[\w ]*:)",
     re.M,
 )
-_ARGUMENT_HEAD = re.compile(r"^\s*\w+(?: ?\([^)\n]*\))?:", re.M)
+# A type in brackets is in the schema. Words there, as in "(at most 5)", are not.
+_ARGUMENT_HEAD = re.compile(r"^\s*\w+(?: ?\((?: or | of |[,|] | \||[^)\s\d])*\))?:", re.M)
 _HEADING_AND_ITEM = re.compile(r"^(\w[\w ]*:)\n[ \t]+(?![-*•\s])", re.M)
 
 

@@ -151,7 +151,8 @@ def parse_yaml(text: str, path: str | Path) -> Yaml:
     _check_size(text, path)
     try:
         try:
-            return Yaml(text, pure=False)
+            # libyaml takes these for line ends, and its lines would not be the file's.
+            return Yaml(text, pure=any(sign in text for sign in "\x85\u2028\u2029"))
         except _OverLimit:
             raise
         except (YAMLError, UnicodeError):  # libyaml is many times faster, and knows only YAML 1.1
