@@ -1,19 +1,17 @@
-"""Curates real catalogs to half their tools, and scores the families against Microsoft's.
+"""What rules alone make of real catalogs, asked for half their tools.
 
     python benchmarks/curation.py DATA [--plans FOLDER]
 
-DATA holds `catalogs/*.json` and `selection/azure-mcp/{tools.json,families.json}`.
+DATA holds `catalogs/*.json`.
 """
 
 import argparse
-import json
 from collections import Counter
-from itertools import combinations, pairwise
+from itertools import pairwise
 from pathlib import Path
 
 from toolhone import load
 from toolhone.curate import curate
-from toolhone.families.grouping import Kinship
 
 STAGES = ("original", "slimmed", "described", "merged")
 
@@ -42,28 +40,6 @@ def report_catalogs(data, plans):
     print(f"\nTools {left / tools - 1:+.1%}; bytes {total['original']:,} to {total['merged']:,}")
 
 
-def pairs(groups):
-    return {frozenset(pair) for group in groups for pair in combinations(group, 2)}
-
-
-def report_families(folder):
-    families = json.loads((folder / "families.json").read_bytes())["families"]
-    theirs = pairs(family["members"] for family in families)
-    catalog = load(folder / "tools.json")
-    given = {tool.spec.name: tool.original_name for tool in catalog}
-    merges = curate(catalog, max_tools=len(families)).plan.edits
-    for label, groups in (
-        ("audit", [family.members for family in Kinship(catalog).families()]),
-        (f"--max-tools {len(families)}", [e.operations for e in merges if e.kind == "merge"]),
-    ):
-        ours = pairs([given[name] for name in group] for group in groups)
-        both = len(ours & theirs)
-        print(
-            f"Azure, {label}: precision {both / len(ours):.2f} ({both} of {len(ours)} pairs), "
-            f"recall {both / len(theirs):.2f} (of {len(theirs)})"
-        )
-
-
 def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
@@ -72,7 +48,6 @@ def main():
     parser.add_argument("--plans", type=Path, help="write each catalog's plan into this folder")
     args = parser.parse_args()
     report_catalogs(args.data, args.plans)
-    report_families(args.data / "selection" / "azure-mcp")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 import pytest
 
 from toolhone import Executor, ToolCall, load
+from toolhone.core import rent
 from toolhone.evals import read_cases
 
 ARGUMENTS = {
@@ -31,3 +32,9 @@ def test_all_forty_tools_work(library):
 def test_the_cases_cover_every_tool(library, repo):
     cases = read_cases(repo / "examples/magallanes/cases.jsonl", library)
     assert {name for case in cases for name in case.expected} == set(library.names)
+
+
+def test_the_designed_plan_still_fits_the_tools(library, repo):
+    designed = load(repo / "examples/magallanes/designed.yaml")
+    assert (len(designed), designed.routes.keys()) == (11, set(library.names))
+    assert rent(designed.specs) < 0.5 * rent(library.specs)

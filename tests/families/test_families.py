@@ -2,7 +2,7 @@ import pytest
 
 from toolhone import ToolSpec, schema_collisions
 from toolhone.families.family import family_of
-from toolhone.families.grouping import Kinship, confusable_pairs
+from toolhone.families.kinship import Kinship, confusable_pairs
 
 
 def spec(name, description, **types):

@@ -12,7 +12,7 @@ from toolhone.core.jsontext import Json
 from toolhone.layouts import kind_of, present
 
 if TYPE_CHECKING:
-    from toolhone.families.grouping import Kinship
+    from toolhone.families.kinship import Kinship
     from toolhone.families.profile import Profile
 
 VERY_ALIKE = 0.8
@@ -77,7 +77,7 @@ class Subject:
 
     @cached_property
     def kinship(self) -> "Kinship":
-        from toolhone.families.grouping import Kinship
+        from toolhone.families.kinship import Kinship
 
         return Kinship(self.catalog)
 

@@ -18,7 +18,7 @@ from toolhone.evals import Case, examples_from
 from toolhone.evals.cases import FROM_A_TASK, Splits, precedents_from
 from toolhone.evals.evaluation import Evaluation
 from toolhone.evals.scores import Confusion
-from toolhone.families.grouping import Kinship
+from toolhone.families.kinship import Kinship
 from toolhone.plan import Absorb, Describe, Hide, KeepApart, Merge, Plan, Rename, Slim, apply_plan
 from toolhone.plan.edits import KINDS, Edit
 from toolhone.plan.model import SolvedCall, SolvedRequest

@@ -6,7 +6,7 @@ from typing import Literal
 
 from toolhone.core.names import split_words
 from toolhone.core.risk import Risk
-from toolhone.families.profile import Nouns, Profile, is_paging, is_vague, stem_of
+from toolhone.families.profile import Nouns, Profile, is_paging, is_vague
 from toolhone.schema.walk import types_of
 from toolhone.text.vocabulary import AXIS_WORDS, CONTENT_WORDS, KEY_WORDS
 from toolhone.text.words import terms
@@ -49,21 +49,6 @@ def family_of(members: Sequence[Profile]) -> Family | None:
     if subject:
         return Family("resource", names, f"{len(names)} {members[0].risk} operations on {subject}")
     return None
-
-
-def work_on_one_thing(members: Sequence[Profile]) -> bool:
-    """Whether their parameters show it, so that their descriptions need not be alike."""
-    keys = shared_keys(members)
-    for key in keys:
-        notes = _notes(members, key)
-        if len(notes) == 1 and all(notes):
-            return True
-    stems = {stem_of(word) for word in subject_of(members)}
-    if members[0].risk is Risk.READ and stems and all(stems <= m.keys.keys() for m in members):
-        return True  # each reads something about one id, such as `block_id`
-    named = 2 * sum(not stems.isdisjoint(member.nouns) for member in members) >= len(members)
-    alike = named or bool(shared_action(members)) or members[0].risk is Risk.READ
-    return alike and not members[0].context.isdisjoint(keys)
 
 
 def shared_action(members: Sequence[Profile]) -> str:

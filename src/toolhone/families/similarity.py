@@ -22,10 +22,8 @@ Features = dict[str, float]
 Weights = Mapping[str, float]
 Floats = NDArray[np.floating[Any]]
 
-KINSHIP: Weights = {"action": 0.15, "name": 0.2, "parameters": 0.3, "wording": 0.1, "meaning": 0.25}
 # A model chooses by name and description, and looks at parameters only afterwards.
 CONFUSION: Weights = {"action": 0.15, "name": 0.2, "wording": 0.2, "meaning": 0.45}
-TOPIC: Weights = {"wording": 0, "meaning": 1}
 _BLOCK = 256
 
 

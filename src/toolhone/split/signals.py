@@ -9,7 +9,7 @@ from typing import Literal
 from toolhone.core import Catalog, rent
 from toolhone.families import schema_collisions
 from toolhone.families.domains import Domains, Groups
-from toolhone.families.grouping import confusable_pairs
+from toolhone.families.kinship import confusable_pairs
 from toolhone.layouts import kind_of
 from toolhone.split.dataflow import Dataflow, Link, Request
 
