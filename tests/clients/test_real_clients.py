@@ -14,7 +14,7 @@ pytestmark = pytest.mark.timeout(600)
 STORE = str(Path(__file__).with_name("store.py"))
 NAMES = ["claude-code", "codex", "gemini", "opencode"]
 TOKEN = {"STORE_TOKEN": "tok-4f9"}
-MEMBERS = {name: f"redis_{name}" for name in ("put", "append", "delete")}
+MEMBERS = {name: f"redis_{name}" for name in ("put", "append")}
 MERGE = json.dumps({"merge": "change", "selector": "action", "members": MEMBERS})
 POLICY = '[[rule]]\nmcpName = "redis"\ntoolName = "%s"\ndecision = "%s"\npriority = 500\n'
 
@@ -93,7 +93,9 @@ def outcome(client, **options):
     script = [client.call(*each.split(), {"key": "a"}) for each in calls]
     run = client.run(script, env=TOKEN, **options)
     ran = [each for each in events(client) if "started" not in each]
-    return ran, [re.findall(r"\w+ ran in [\w -]+", each)[:1] for each in run.results[:4]]
+    return ran, [
+        re.findall(r"(?:get|put|delete) ran in [\w -]+", each)[:1] for each in run.results[:4]
+    ]
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -118,7 +120,11 @@ def test_rules_hold_directly_through_a_merge_and_under_search(real, name):
 def test_a_server_starts_at_its_first_call_and_a_next_page_is_taken(real, name):
     def next_page(results):
         suggested = re.search(r"call (\w+) with (\{.*?\})", results[-1].replace("\\", ""))
-        return client.call("redis", suggested[1], json.loads(suggested[2]))
+        return (
+            "no page"
+            if suggested is None
+            else client.call("redis", suggested[1], json.loads(suggested[2]))
+        )
 
     client = real(name)
     set_up(client)
@@ -127,7 +133,7 @@ def test_a_server_starts_at_its_first_call_and_a_next_page_is_taken(real, name):
     run = client.run([client.call("redis", "dump", {"key": "a"}), next_page], env=TOKEN)
     assert events(client) == ["redis started", "redis dump"]
     assert "row 0 of" in run.results[0] and "row 0 of" not in run.results[1]
-    assert "of the dump" in run.results[1]
+    assert "of the dump" in run.results[1] and "truncated" not in "".join(run.results)
 
 
 @pytest.mark.parametrize("name", ["claude-code", "gemini", "opencode"])

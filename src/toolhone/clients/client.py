@@ -5,13 +5,14 @@ import re
 import sys
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
+from math import inf
 from pathlib import Path
 from typing import ClassVar
 
 from toolhone.clients.config import Setting
 from toolhone.clients.rules import Rule, name_in_tools
 from toolhone.clients.writer import Dialect
-from toolhone.core.jsontext import Json
+from toolhone.core.jsontext import Json, to_json
 
 GATEWAY = "toolhone"
 """The name of the entry that is the gateway's own, and no server's."""
@@ -26,7 +27,7 @@ class Client(Dialect):
         defers_tools: Its model gets a tool's definition only after searching for it.
         prompt_tokens: About how long its own prompt and tools are.
         eager: What a tool's definition says so that it is not deferred.
-        longest_result: How many characters of a result it passes on to its model.
+        longest_result: How many bytes of a result, as JSON text, it passes on to its model.
         most_tools: How many tools it takes, where a limit is known.
         folder: Its folder in a project.
         project_settings: Globs for the project's other files that hold rules.
@@ -57,6 +58,10 @@ class Client(Dialect):
     def deferred(self, tools: Iterable[tuple[str, str]]) -> str:
         """What its model is told of the tools that it defers, each given with its server."""
         return "\n".join(self.tool_name(server, tool) for server, tool in tools)
+
+    def overflow(self, result: str) -> float:
+        """Above 1 for a result that it would cut, by how many times it is too long."""
+        return len(to_json(result).encode(errors="replace")) / (self.longest_result or inf)
 
     def split_name(self, name: str, servers: Iterable[str] = ()) -> tuple[str, str] | None:
         """The server and the tool behind such a name. None for a tool of the client's own.

@@ -26,6 +26,7 @@ class Codex(Client):
     greeting = "codex"
     prefix = "mcp__{}__"
     defers_tools = True
+    longest_result = 38_000
     patience = 60
     folder = ".codex"
     project_configs = (".codex/config.toml",)

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 _CONFIGS = ("opencode.json", "opencode.jsonc")
 _EXTRAS = ("agent*/**/*.md", "plugin*/*.[jt]s")
+_MOST_LINES = 2000
 _PLACEHOLDER = re.compile(r"(?<!\$)\{(env|file):([^{}]+)\}")
 
 
@@ -38,6 +39,9 @@ class Opencode(Client):
     section = "mcp"
     variable = "{env:%s}"
     looks_upwards = True
+
+    def overflow(self, result: str) -> float:
+        return max(super().overflow(result), (result.count("\n") + 1) / _MOST_LINES)
 
     def wrote(self, path: Path, value: Json, section: tuple[str, ...]) -> bool:
         return section == ("mcp",) or "opencode" in str(value.get("$schema"))

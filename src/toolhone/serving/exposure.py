@@ -161,7 +161,7 @@ class Exposure:
             for name in (planned, tool.original_name if tool and entry else planned)
         }
         shown = shown.replace(withheld=withheld)
-        return Served(shown, listed, longest_result=self.client.longest_result)
+        return Served(shown, listed, overflow=self.client.overflow)
 
     def _front_part(self, catalog: Catalog, middleware: Sequence[Middleware]) -> Served:
         """The layout's own tools, and those that are listed beside them under the same entry."""
@@ -191,7 +191,7 @@ class Exposure:
             if name not in listed and is_here(catalog[name]):
                 listed[name] = self._brief(catalog[name].spec, shown)
         closed = () if self.entries is None else {*shown.names, *shown.aliases} - listed.keys()
-        served = Served(shown, listed, closed, longest_result=self.client.longest_result)
+        served = Served(shown, listed, closed, overflow=self.client.overflow)
         sources = ", ".join(sorted({tool.source for tool in catalog.operations.values()} - {""}))
         preface = f"The tools of {sources} are reached through {own[0].spec.name}." * bool(sources)
         return replace(served, preface=f"{preface} {_withheld(served)}".strip())

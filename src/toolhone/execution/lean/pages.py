@@ -12,7 +12,6 @@ import threading
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
-from math import inf
 from typing import Any, NamedTuple
 
 from cachetools import LRUCache
@@ -207,7 +206,8 @@ class PageTerms(NamedTuple):
 
     call_for: Callable[[str], tuple[str, Json]] | None = None
     """Gives the tool and the arguments that ask for a page."""
-    most_characters: int | None = None
+    overflow: Callable[[str], float] | None = None
+    """Above 1 for a text that the host would cut."""
 
 
 page_terms: ContextVar[PageTerms | None] = ContextVar("toolhone_page_terms", default=None)
@@ -242,10 +242,8 @@ class _Stored:
             piece = cut(self.whole, start, size)
             notes = self._notes(number, piece.following)
             text = self._written(piece, notes, is_whole=number == 1 and not notes)
-            excess = max(
-                count_tokens(text) / self.style.cap,
-                len(text) / (self.style.terms.most_characters or inf),
-            )
+            overflow = self.style.terms.overflow
+            excess = max(count_tokens(text) / self.style.cap, overflow(text) if overflow else 0)
             if excess <= 1 or size == _SMALLEST_PIECE:
                 break
             taken = (piece.following.offset if piece.following else len(self.whole)) - start.offset

@@ -28,7 +28,7 @@ class Served:
     listed: What the client is sent, by the name that the catalog has for each.
     closed: The names that the catalog knows and that this entry does not answer to.
     preface: What a model should read before any server's instructions.
-    longest_result: How many characters of a result the client passes on, if that is known.
+    overflow: Above 1 for a result that the client would cut.
     """
 
     catalog: Catalog
@@ -36,7 +36,7 @@ class Served:
     closed: Collection[str] = ()
     preface: str = ""
     notes: Sequence[str] = field(default=())
-    longest_result: int | None = None
+    overflow: Callable[[str], float] | None = None
 
 
 class Setup(Protocol):

@@ -93,7 +93,7 @@ class View:
             arguments = {PAGE_ARGUMENT: page}  # Whatever else it holds, nothing runs.
 
         page_terms.set(
-            PageTerms(partial(self._page_call, name, given, schema), self._served.longest_result)
+            PageTerms(partial(self._page_call, name, given, schema), self._served.overflow)
         )
         result = await self.executor.dispatch(known, arguments, call_id=call_id, called_as=name)
         self._list_page_tool()
