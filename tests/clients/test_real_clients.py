@@ -19,7 +19,7 @@ MERGE = json.dumps({"merge": "change", "selector": "action", "members": MEMBERS}
 POLICY = '[[rule]]\nmcpName = "redis"\ntoolName = "%s"\ndecision = "%s"\npriority = 500\n'
 
 
-def set_up(client):
+def set_up(client, required=True):
     """Two servers with the same tools. In redis, put is allowed, append asks, delete is denied."""
     log = client.home / "log"
 
@@ -33,7 +33,7 @@ def set_up(client):
         rules = {"allow": allowed, "ask": ["mcp__redis__append"], "deny": ["mcp__redis__delete"]}
         client.put("~/.claude/settings.json", {"permissions": rules})
     elif client.name == "codex":
-        listed = servers(env_vars=["STORE_TOKEN"], required=True)
+        listed = servers(env_vars=["STORE_TOKEN"], required=required)
         modes = {"put": "approve", "append": "prompt"}
         listed["redis"]["tools"] = {name: {"approval_mode": modes[name]} for name in modes}
         listed["redis"]["disabled_tools"] = ["delete"]
@@ -127,7 +127,7 @@ def test_a_server_starts_at_its_first_call_and_a_next_page_is_taken(real, name):
         )
 
     client = real(name)
-    set_up(client)
+    set_up(client, required=False)
     enter(client)
     events(client)
     run = client.run([client.call("redis", "dump", {"key": "a"}), next_page], env=TOKEN)

@@ -1,11 +1,13 @@
 """`toolhone plan`: change a plan in place, or print a client's config for it."""
 
+import shlex
 import sys
 from argparse import SUPPRESS, ArgumentParser, Namespace
 from collections.abc import Callable
+from pathlib import Path
 
 from toolhone.cli.options import add_skip
-from toolhone.clients import CLIENTS
+from toolhone.clients import CLIENTS, clients_using
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -75,8 +77,6 @@ def run(args: Namespace) -> int:
 
 def _print_config(args: Namespace) -> int:
     """Exit 1 if the config allows what the plan did not."""
-    from pathlib import Path
-
     from toolhone.reports.terminal import note
     from toolhone.serving.ejection import eject
     from toolhone.serving.entries import gateway_entries, shared_folder
@@ -99,13 +99,22 @@ def _add(args: Namespace) -> list[str]:
     from toolhone.core.loops import run_blocking
     from toolhone.curate import upkeep
 
-    return run_blocking(upkeep.add(args.plan, args.sources, args.skip_source))
+    return [*run_blocking(upkeep.add(args.plan, args.sources, args.skip_source)), *_reprint(args)]
 
 
 def _remove(args: Namespace) -> list[str]:
     from toolhone.curate import upkeep
 
-    return upkeep.remove(args.plan, args.names)
+    return [*upkeep.remove(args.plan, args.names), *_reprint(args)]
+
+
+def _reprint(args: Namespace) -> list[str]:
+    """A client has an entry for each server."""
+    entry = ["toolhone", "plan", "entry", args.plan, "--client"]
+    return [
+        f"To bring {client.title}'s entries up to date: {shlex.join([*entry, client.name])}"
+        for client in clients_using(Path(args.plan))
+    ]
 
 
 def _accept(args: Namespace) -> list[str]:

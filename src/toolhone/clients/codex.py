@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
@@ -86,6 +87,9 @@ class Codex(Client):
         else:
             words = list(map(config.text, words))
         names = [*entry.pass_env, *same, *(n for n in read if n not in env or n in made)]
+        names += ["CODEX_HOME"] * (
+            config.is_gateway and "CODEX_HOME" in os.environ
+        )  # for its rules
         return {
             "command": words[0],
             "args": words[1:] or None,

@@ -5,6 +5,7 @@ import socket
 import sys
 import sysconfig
 from collections.abc import Iterable, Sequence
+from math import inf
 from pathlib import Path
 from shutil import which
 
@@ -115,7 +116,14 @@ def gateway_entries(
     config = ConfigWriter(client, project if is_shared else None, is_gateway=True)
     found = _sources_of(plan_path)
     sources = [each for each in found if not (each.inner or each.is_skipped or each in found[:1])]
-    groups = _groups(found[0] if found else None, sources, single)
+    root = found[0] if found else None
+    groups = {GATEWAY: sources}
+    if isinstance(root, PlanFile) and not single and any(each.is_server for each in sources):
+        if obstacle := _obstacle(root.plan, client):
+            config.note(f"One entry serves all the servers, since {obstacle}.")
+        else:
+            groups = {GATEWAY: []} if _spans(root.plan) else {}
+            groups |= {each.name: [each] for each in sources}
     program = [*_program(config, client), "serve", config.path(plan)]
     replaced = _entries_in(client, config.project or Path.cwd(), configs)
     for name, group in groups.items():
@@ -136,18 +144,22 @@ def gateway_entries(
     return config
 
 
-def _groups(plan: Source | None, sources: list[Source], single: bool) -> dict[str, list[Source]]:
-    """The sources of each entry. The gateway's own is for what belongs to none of them."""
-    if single or not isinstance(plan, PlanFile) or not any(each.is_server for each in sources):
-        return {GATEWAY: sources}
-    is_spanning = not kind_named(plan.plan.layout.kind).shows_all or _has_spanning(plan.plan)
-    if is_spanning and not hasattr(socket, "send_fds"):  # Entries cannot share a process here.
-        return {GATEWAY: sources}
-    return ({GATEWAY: []} if is_spanning else {}) | {each.name: [each] for each in sources}
+def _obstacle(plan: Plan, client: Client) -> str | None:
+    """Why this plan cannot have an entry for each server."""
+    if _spans(plan) and not hasattr(socket, "send_fds"):
+        return "the plan spans them, and entries cannot share a process on this system"
+    writes = sum(mark.risk != "read" for mark in plan.fingerprints.values())
+    if not kind_named(plan.layout.kind).shows_all and writes + 2 > (client.most_tools or inf):
+        return (
+            f"{writes} tools would be listed by name, and {client.title} takes {client.most_tools}"
+        )
+    return None
 
 
-def _has_spanning(plan: Plan) -> bool:
-    """Whether a pipeline may call more than one source."""
+def _spans(plan: Plan) -> bool:
+    """Whether it has tools of no one source: a layout's own, or a pipeline over several."""
+    if not kind_named(plan.layout.kind).shows_all:
+        return True
     for settings in plan.pipelines.values():
         steps = [step for step, _ in StepSettings(steps=settings.steps).walk(())]
         named = {name for step in steps for name in (step.tool, step.fallback_tool) if name}
