@@ -160,6 +160,14 @@ def test_claude_codes_own_search_finds_a_servers_tools(real):
     assert direct[0].count("mcp__notion__") == 5
 
 
+def test_claude_code_does_not_defer_the_search_itself(real):
+    client = real("claude-code")
+    set_up(client)
+    enter(client, "--layout", "search")
+    tools = {each["name"]: each for each in client.run([], env=TOKEN).requests[0]["tools"]}
+    assert not tools["mcp__toolhone__search_tools"].get("defer_loading")
+
+
 @pytest.mark.parametrize("name", ["claude-code", "gemini"])
 def test_an_ejected_literal_reaches_the_server_as_it_is(real, name):
     client = real(name)

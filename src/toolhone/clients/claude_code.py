@@ -30,6 +30,7 @@ class ClaudeCode(Client):
     prefix = "mcp__{}__"
     defers_tools = True
     eager: ClassVar[Json] = {"_meta": {"anthropic/alwaysLoad": True}}
+    eager_entry: ClassVar[Json] = {"alwaysLoad": True}
     longest_result = 50_000
     patience = 100_000
     folder = ".claude"
@@ -63,7 +64,7 @@ class ClaudeCode(Client):
             yield from hook_rules(root, self.prefix, "PostToolUse")
             if root.document.path.suffix == ".md":
                 yield from self._listed("limit", root.at("disallowedTools"))
-                yield from self._listed("limit", root.at("tools"))
+                yield from self._listed("grant", root.at("tools"))
 
     def flag_rules(self, flags: Setting) -> Iterator[Rule]:
         flag = ""

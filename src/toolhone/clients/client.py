@@ -27,6 +27,7 @@ class Client(Dialect):
         defers_tools: Its model gets a tool's definition only after searching for it.
         prompt_tokens: About how long its own prompt and tools are.
         eager: What a tool's definition says so that it is not deferred.
+        eager_entry: The same for an entry, which it then also waits for.
         longest_result: How many bytes of a result, as JSON text, it passes on to its model.
         most_tools: How many tools it takes, where a limit is known.
         folder: Its folder in a project.
@@ -42,6 +43,7 @@ class Client(Dialect):
     defers_tools: ClassVar[bool] = False
     prompt_tokens: ClassVar[int] = 0
     eager: ClassVar[Json] = {}
+    eager_entry: ClassVar[Json] = {}
     longest_result: ClassVar[int | None] = None
     most_tools: ClassVar[int | None] = None
     folder: ClassVar[str | None] = None

@@ -87,9 +87,8 @@ class Codex(Client):
         else:
             words = list(map(config.text, words))
         names = [*entry.pass_env, *same, *(n for n in read if n not in env or n in made)]
-        names += ["CODEX_HOME"] * (
-            config.is_gateway and "CODEX_HOME" in os.environ
-        )  # for its rules
+        if config.is_gateway and "CODEX_HOME" in os.environ:
+            names.append("CODEX_HOME")  # where its rules are
         return {
             "command": words[0],
             "args": words[1:] or None,

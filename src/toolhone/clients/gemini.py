@@ -60,14 +60,14 @@ class Gemini(Client):
         for root in roots:
             yield from self._named("allow", root.at("tools", "allowed"))
         policies = [rule for root in roots for rule in root.at("rule").members()]
-        for policy in sorted(policies, key=_rank):
+        for policy in sorted((p for p in policies if isinstance(p.value, dict)), key=_rank):
             yield from self._policy(policy)
         for root in roots:
             yield from self._named("deny", root.at("tools", "exclude"))
             yield from self._named("deny", root.at("excludeTools"))
             yield from hook_rules(root, self.prefix, "BeforeTool", "AfterTool")
             if root.document.path.suffix == ".md":
-                yield from self._named("limit", root.at("tools"))
+                yield from self._named("grant", root.at("tools"))
 
     def _named(self, effect: Effect, names: Setting) -> Iterator[Rule]:
         for rule in names.members():
@@ -77,11 +77,11 @@ class Gemini(Client):
 
     def _policy(self, policy: Setting) -> Iterator[Rule]:
         effect = _DECISIONS.get(str(policy.at("decision").value), "ask")
-        given = {key for key in policy.value if policy.at(key).value not in (None, [])}
+        given = {key for key, value in policy.value.items() if value not in (None, [])}
         if given & {"modes", "interactive", "subagent", "toolAnnotations"}:
-            effect = "limit"
+            effect = "grant" if effect == "allow" else "limit"
         elif "argsPattern" in given:
-            effect = "limit" if effect == "allow" else "ask"
+            effect = "grant" if effect == "allow" else "ask"
         server = policy.at("mcpName").value
         for name in [str(each.value) for each in policy.at("toolName").members()] or ["*"]:
             is_whole = not server or name.startswith("mcp_")

@@ -64,8 +64,10 @@ class Opencode(Client):
                 for pattern, effect, rule in _rules(root):
                     yield Rule(effect, rule, pattern, self.prefix)
             for agent in agents:
-                for pattern, _, rule in _rules(agent):
-                    yield Rule("limit", rule, pattern, self.prefix)
+                for pattern, effect, rule in _rules(agent):
+                    yield Rule(
+                        "grant" if effect == "allow" else "limit", rule, pattern, self.prefix
+                    )
 
     def read_text(self, text: str, field: str, config: Path) -> str:
         def filled(match: re.Match[str]) -> str:

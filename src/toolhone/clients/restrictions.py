@@ -21,12 +21,14 @@ _Lists = tuple[list[str] | None, list[str]]
 
 @dataclass
 class Restrictions:
-    """Attributes:
-    excluded: The setting that switches the whole server off.
-    lists: Each is the tools that are on, if only some are, and those that are off.
-    asked: The tools that need a person's yes, each with its rule.
-    unkept: Settings that a gateway would defeat. No plan is written of a server that has one.
-    refusal: The one among them with which the server may not even start.
+    """What is found for one server.
+
+    Attributes:
+        excluded: The setting that switches the whole server off.
+        lists: Each is the tools that are on, if only some are, and those that are off.
+        asked: The tools that need a person's yes, each with its rule.
+        unkept: Settings that a gateway would defeat. No plan is written of a server that has one.
+        refusal: The one among them with which the server may not even start.
     """
 
     excluded: InputError | None = None
@@ -49,18 +51,19 @@ def restrictions_of(
         _lists(name, rules, found),
         _lists(name, list_rules(name, entry), Restrictions()),
     ]
-    for rule in (*rules, *own):
-        tools = ["*"] * ("mcp" in rule.pattern) if rule.is_regex else rule.globs(name)
-        # A rule for every server is the client's habit, and says nothing of this one.
-        if not tools or rule.covers(GATEWAY):
-            continue
-        if rule.effect in ("allow", "deny"):
-            found.asked = {t: each for t, each in found.asked.items() if not _among(t, tools)}
-            continue
+    enforced: dict[str, Setting] = {}
+    # A rule for every server is the client's habit, and says nothing of this one.
+    for rule in (r for r in (*rules, *own) if r.is_about(name) and not r.covers(GATEWAY)):
         if rule.effect == "ask":
-            found.asked |= dict.fromkeys(tools, rule.setting)
-        problem = f"holds only in {client.title}, where toolhone's entries keep it working"
-        found.notes.append(rule.setting.error(problem))
+            found.asked |= dict.fromkeys(rule.globs(name), rule.setting)
+        elif rule.effect in ("allow", "deny"):
+            found.asked = {
+                t: at for t, at in found.asked.items() if not _among(t, rule.globs(name))
+            }
+        if rule.guards and rule.effect != "deny":
+            enforced.setdefault(str(rule), rule.setting)
+    problem = f"holds only in {client.title}, where toolhone's entries keep it working"
+    found.notes = [setting.error(problem) for setting in enforced.values()]
     _own_keys(name, entry, client, found)
     return found
 

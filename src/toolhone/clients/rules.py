@@ -11,18 +11,20 @@ from toolhone.clients.config import Setting
 from toolhone.files.document import Document, parse_document, read_document
 from toolhone.files.text import read_text
 
-Effect = Literal["allow", "ask", "deny", "limit", "hook"]
-"""A `limit` holds for one agent or mode. A `hook` is code, which may look at any call's name."""
+Effect = Literal["allow", "ask", "deny", "grant", "limit", "hook"]
+"""A `grant` allows, and a `limit` forbids, for one agent or mode. A `hook` is code."""
 
 _FRONT_MATTER = re.compile(r"---[ \t]*\n(.*?\n)---", re.S)
 
 
 @dataclass(frozen=True)
 class Rule:
-    """Attributes:
-    pattern: A glob for the name that `prefix` and a tool's own name make together.
-    prefix: With `{}` for the server's name.
-    server: A glob for the servers that it is about.
+    """One rule, about the tools whose names it matches.
+
+    Attributes:
+        pattern: A glob for the name that `prefix` and a tool's own name make together.
+        prefix: With `{}` for the server's name.
+        server: A glob for the servers that it is about.
     """
 
     effect: Effect
@@ -36,6 +38,11 @@ class Rule:
         keys = ".".join(step for step in self.setting.steps if isinstance(step, str))
         file = self.setting.document.path
         return f"the rule '{keys}' in {file}" if keys else f"a rule in {file}"
+
+    @property
+    def guards(self) -> bool:
+        """Whether a call that it fails to see might do what it was written to stop."""
+        return self.effect not in ("allow", "grant")
 
     def matches(self, server: str, tool: str) -> bool:
         names = {tool, name_in_tools(tool)}

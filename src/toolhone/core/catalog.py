@@ -87,6 +87,10 @@ class Upstream(Protocol):
     async def aclose(self) -> None: ...
 
 
+ON_PURPOSE = "the plan or a policy does not allow it"
+"""Why an operation is withheld, when nobody is waiting to have it back."""
+
+
 def is_glob(pattern: str) -> bool:
     return any(sign in pattern for sign in "*?[")
 

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 
-from toolhone.core.catalog import Catalog, Layout, Precedent, Route
+from toolhone.core.catalog import ON_PURPOSE, Catalog, Layout, Precedent, Route
 from toolhone.core.errors import did_you_mean
 from toolhone.core.jsontext import Json
 from toolhone.core.risk import risk_of
@@ -133,7 +133,7 @@ def _withheld(
         f"'toolhone check {path}', and accept it with 'toolhone plan accept {path}'"
     )
     return {
-        name: waiting if name in held else "the plan hides or denies it"
+        name: waiting if name in held else ON_PURPOSE
         for name in selected.names
         if name not in curated and profile is None
     } | dict.fromkeys(set(held).intersection(selected.names), waiting)

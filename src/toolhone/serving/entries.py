@@ -124,6 +124,7 @@ def gateway_entries(
         else:
             groups = {GATEWAY: []} if _spans(root.plan) else {}
             groups |= {each.name: [each] for each in sources}
+    is_lookup = isinstance(root, PlanFile) and not kind_named(root.plan.layout.kind).shows_all
     program = [*_program(config, client), "serve", config.path(plan)]
     replaced = _entries_in(client, config.project or Path.cwd(), configs)
     for name, group in groups.items():
@@ -133,7 +134,8 @@ def gateway_entries(
         kept = group[0].entry.client_settings if is_own and group and group[0].entry else {}
         now = {k: v for k, v in replaced.get(name, {}).items() if k in client.entry_keys}
         changes: Json = {"name": name, "command": words[0], "args": words[1:]}
-        changes["client_settings"] = {client.name: kept.get(client.name, {}) | now}
+        eager = client.eager_entry if name == GATEWAY and is_lookup else {}
+        changes["client_settings"] = {client.name: eager | kept.get(client.name, {}) | now}
         config.add(entry.model_copy(update=changes))
     for source in sources:
         if source.name in replaced and source.name not in groups and source.is_server:
@@ -208,7 +210,7 @@ def _note_rules(
     for said in dict.fromkeys(str(rule) for rule in own):
         if not is_single:
             config.note(f"Names stay as they were, so {said} goes on working.")
-        elif all(rule.effect == "allow" for rule in own if str(rule) == said):
+        elif not any(rule.guards for rule in own if str(rule) == said):
             config.note(f"Names change under one entry, so {said} no longer applies.")
         else:
             config.note(

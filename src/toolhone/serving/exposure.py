@@ -7,7 +7,7 @@ from glob import escape
 
 from toolhone.clients.client import GATEWAY, Client
 from toolhone.core import Catalog, Invocation, Proceed, Tool, ToolResult, ToolSpec
-from toolhone.core.catalog import Layout, Route
+from toolhone.core.catalog import ON_PURPOSE, Layout, Route
 from toolhone.core.errors import ToolError
 from toolhone.core.jsontext import to_json
 from toolhone.core.risk import Risk
@@ -30,10 +30,12 @@ _MOST_NAMED = 12
 
 @dataclass
 class Exposure:
-    """Attributes:
-    entries: Those that the client has started. None if one entry serves all the sources.
-    owners: The entry of each source that is only part of another.
-    plan: As commands should name it.
+    """Lays a catalog out for one client.
+
+    Attributes:
+        entries: Those that the client has started. None if one entry serves all the sources.
+        owners: The entry of each source that is only part of another.
+        plan: As commands should name it.
     """
 
     client: Client = field(default_factory=Client)
@@ -59,7 +61,7 @@ class Exposure:
     ) -> list[Served]:
         lost = dict(self._lost(catalog))
         allowed = restrict(restrict(catalog, policy or Policy()), Policy(deny=[*map(escape, lost)]))
-        refused = dict.fromkeys(catalog.routes.keys() - allowed.routes.keys(), "a flag refuses it")
+        refused = dict.fromkeys(catalog.routes.keys() - allowed.routes.keys(), ON_PURPOSE)
         allowed = allowed.replace(withheld=refused | catalog.withheld | lost)
         notes = [f"{name} is withheld: {why}." for name, why in lost.items()]
         if kind_of(allowed).shows_all or GATEWAY not in (self.entries or [GATEWAY]):
@@ -280,7 +282,7 @@ def _steps(tool: Tool, catalog: Catalog | None = None) -> list[Tool]:
 
 def _withheld(served: Served) -> str:
     """Nothing else would tell a model, or its user, why a tool that they know is missing."""
-    waiting = {name: why for name, why in served.catalog.withheld.items() if "toolhone" in why}
+    waiting = {name: why for name, why in served.catalog.withheld.items() if why != ON_PURPOSE}
     if not waiting:
         return ""
     names, more = list(waiting)[:_MOST_NAMED], len(waiting) - _MOST_NAMED

@@ -45,7 +45,7 @@ class Guards:
             self.rules += client.flag_rules(said)
 
     def on(self, name: Name) -> list[Rule]:
-        """Those that decide: the last of the ranked ones, and every limit and hook."""
+        """Those that decide: the last of the ranked ones, and all the others."""
         found = [rule for rule in self.rules if rule.matches(*name)]
         ranked = [rule for rule in found if rule.effect in _RANKED]
         return ranked[-1:] + [rule for rule in found if rule.effect not in _RANKED]
@@ -54,9 +54,9 @@ class Guards:
         """Whether an operation must be listed as `own`, and not be reached through `behind`."""
         rules = self.on(was) + self.on(own)
         named = [rule for rule in rules if not rule.covers(behind[0])]
-        if any(rule.effect != "allow" for rule in named):
+        if any(rule.guards for rule in named):
             return True
-        if any(rule.effect != "allow" and rule not in rules for rule in self.on(behind)):
+        if any(rule.guards and rule not in rules for rule in self.on(behind)):
             return False  # It is guarded where it is, and would not be under its own name.
         # A hook for all tools may tell them apart by name. If that is unknown, hide no write.
         return bool(named) or (not is_read and any(rule.effect == "hook" for rule in rules))
@@ -66,7 +66,7 @@ class Guards:
         kept = {rule.effect for rule in self.on(now) if not _is_habit(rule, was, now)}
         for rule in self.on(was):
             is_kept = rule.matches(*now) or kept & {rule.effect, "deny"}
-            if rule.effect != "allow" and not is_kept:
+            if rule.guards and not is_kept:
                 return rule
         return None
 
@@ -75,7 +75,7 @@ class Guards:
         is_judged = any(not rule.covers(program[0]) for rule in self.on(program))
         for rule in self.on(step):
             is_blind = not rule.covers(program[0]) or (rule.effect == "hook" and not is_read)
-            if rule.effect == "deny" or (rule.effect != "allow" and is_blind and not is_judged):
+            if rule.effect == "deny" or (rule.guards and is_blind and not is_judged):
                 return rule
         return None
 

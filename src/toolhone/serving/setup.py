@@ -29,10 +29,12 @@ logger = logging.getLogger("toolhone")
 
 @dataclass
 class Options:
-    """Attributes:
-    folder: Where a client has started the gateway. None on HTTP, where no rules can be read.
-    greeting: The name by which that client introduced itself.
-    flags: Its command line.
+    """What `toolhone serve` was told.
+
+    Attributes:
+        folder: Where a client has started the gateway. None on HTTP, where no rules can be read.
+        greeting: The name by which that client introduced itself.
+        flags: Its command line.
     """
 
     sources: Sequence[str]

@@ -52,6 +52,7 @@ class Hub:
         self._attend, self._on_flags, self._on_empty = attend, on_flags, on_empty
         self._tasks = Tasks()
         self._leaving: dict[socket.socket, asyncio.Event] = {}
+        self._is_closing = False
         self._logs: list[int] = []
         self._last: list[tuple[socket.socket, int]] = []
 
@@ -63,14 +64,17 @@ class Hub:
         self._listener.setblocking(False)
         while True:
             connection, _ = await asyncio.get_running_loop().sock_accept(self._listener)
-            self._leaving[connection] = asyncio.Event()
-            self._tasks.start(self._host(connection))
+            if self._is_closing:  # Its front starts another process.
+                connection.close()
+            else:
+                self._leaving[connection] = asyncio.Event()
+                self._tasks.start(self._host(connection))
 
     def send_away(self) -> None:
-        with suppress(OSError):
-            if path := self._listener.getsockname():
-                self._listener.shutdown(socket.SHUT_RDWR)
-                os.unlink(path)
+        if not self._is_closing:  # Later, the path may be another process's.
+            self._is_closing = True
+            with suppress(OSError):
+                os.unlink(self._listener.getsockname())
         for leaving in self._leaving.values():
             leaving.set()
 

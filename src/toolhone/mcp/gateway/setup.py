@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -23,19 +23,21 @@ class Part(NamedTuple):
 
 @dataclass(frozen=True)
 class Served:
-    """Attributes:
-    catalog: Runs the calls.
-    listed: What the client is sent, by the name that the catalog has for each.
-    closed: The names that the catalog knows and that this entry does not answer to.
-    preface: What a model should read before any server's instructions.
-    overflow: Above 1 for a result that the client would cut.
+    """One part, ready to serve.
+
+    Attributes:
+        catalog: Runs the calls.
+        listed: What the client is sent, by the name that the catalog has for each.
+        closed: The names that the catalog knows and that this entry does not answer to.
+        preface: What a model should read before any server's instructions.
+        overflow: Above 1 for a result that the client would cut.
     """
 
     catalog: Catalog
     listed: Mapping[str, ToolSpec]
     closed: Collection[str] = ()
     preface: str = ""
-    notes: Sequence[str] = field(default=())
+    notes: Sequence[str] = ()
     overflow: Callable[[str], float] | None = None
 
 
