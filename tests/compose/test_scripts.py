@@ -8,7 +8,7 @@ from typing import Literal
 import pytest
 
 from toolhone import Agent, Catalog, ToolCall, ToolError, load, tool
-from toolhone.agent import Limits
+from toolhone.agent import Conversation, Limits
 from toolhone.compose.result_types import is_familiar, learn_types, written
 from toolhone.compose.scripts import sandbox
 from toolhone.core.catalog import Layout
@@ -214,6 +214,18 @@ def test_a_repair_repeats_no_write(shop, snapshot):
     shop.run(script.format([1, 13, 2]), "print(get_order(id=13))", script.format([1, 2]))
     assert [call[1] for call in shop.writes] == [1, 2]
     assert [shop.told[0].text, shop.told[2].text] == snapshot
+
+
+def test_a_stored_conversation_repeats_no_write_when_the_user_says_try_again(shop):
+    def again(conversation):
+        call = ToolCall("2", "run_script", {"code": "finish(refund(id=1, amount=5)['receipt'])"})
+        agent = Agent(ScriptedModel([call, "Asked again."]), shop.catalog)
+        return agent.run("Try again", conversation=Conversation.from_json(conversation.to_json()))
+
+    second = again(shop.run("for id in (1, 13): refund(id=id, amount=5)").conversation)
+    assert (second.text, len(shop.writes)) == ("Asked again.", 1)
+    assert "Not run again: refund(id=1" in second.conversation.messages[-2].tool_results[0].text
+    assert (again(second.conversation).text, len(shop.writes)) == ("R1", 2)
 
 
 def test_a_write_that_may_have_happened_is_not_sent_again(shop):

@@ -299,3 +299,16 @@ def test_a_stored_thread_is_shown_under_the_names_of_todays_plan(shop, chat, rep
 
     assert shown_by(shop) == ("consultar_pedido", "consultar_pedido")
     assert shown_by(shop.original) == ("estado_pedido", "estado_pedido")
+
+
+def test_a_call_for_several_fields_goes_back_with_each_field_once(planned, chat):
+    tools = [tool(lambda: 1, name=name, description="Reads.", read_only=True) for name in "ab"]
+    curated = planned(tools, "edits: [{merge: both, several: true, members: {a: a, b: b}}]")
+    model = chat([("both", {"action": ["a", "b"]})])
+    block = {"type": "function_call", "call_id": "c0", "name": "both"}
+    model.replies[0].content = [block | {"arguments": '{"action": ["a", "b"]}'}]
+    agent_of(model, ToolhoneMiddleware(curated)).invoke(ask("Go"), THREAD)
+
+    reply = model.read[1][1]
+    assert reply.content == [block | {"arguments": '{"action":["a"]}'}]
+    assert [call["args"]["action"] for call in reply.tool_calls] == [["a"], ["b"]]

@@ -10,10 +10,23 @@ from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
+from langgraph.runtime import get_runtime
 from langgraph.types import Command, interrupt
 
-from toolhone import Agent, Catalog, InputError, ToolCall, ToolResult, ToolSpec, load, tool
+from toolhone import (
+    Agent,
+    Catalog,
+    Executor,
+    InputError,
+    Pipeline,
+    ToolCall,
+    ToolResult,
+    ToolSpec,
+    load,
+    tool,
+)
 from toolhone.core.catalog import Layout
+from toolhone.execution.resilience import Cache
 from toolhone.langchain import to_langchain
 from toolhone.models import ScriptedModel
 from toolhone.schema.validate import SchemaTool
@@ -194,3 +207,27 @@ def test_one_plan_over_a_live_mcp_server_serves_both_loops(tmp_path, real_server
         theirs = asyncio.run(graph.ainvoke(GO))["messages"][2]
 
     assert ours.conversation.messages[2].tool_results[0].text == theirs.content == "milk"
+
+
+def test_in_a_plain_list_a_pipeline_fails_rather_than_repeat_a_write(chat_calling):
+    ran = []
+    steps = [tool(lambda n=n: ran.append(n), name=n, description="Acts.") for n in ("pay", "ship")]
+    checkout = Pipeline(steps).as_tool("checkout", input_schema={"type": "object"})
+    tools = to_langchain(checkout, approve=lambda r: interrupt(r.operation), unguarded=True)
+    agent = create_agent(chat_calling(("checkout", {})), tools, checkpointer=InMemorySaver())
+    thread = {"configurable": {"thread_id": "1"}}
+
+    agent.invoke(GO, thread)
+    state = agent.invoke(Command(resume=True), thread)
+
+    assert ran == ["pay"] and "would repeat what is done (pay)" in state["messages"][2].text
+
+
+def test_an_executor_in_a_node_caches_nothing_across_users():
+    whoami = tool(lambda: get_runtime().context, name="whoami", description="Who.", read_only=True)
+    executor, told = Executor([whoami], [Cache()]), []
+    graph = StateGraph(MessagesState).add_edge(START, "tools")
+    graph.add_node("tools", lambda state: told.extend(executor.run([ToolCall("1", "whoami")])))
+    for user in ("ana", "bo"):
+        graph.compile().invoke(GO, context=user)
+    assert [result.text for result in told] == ["ana", "bo"]

@@ -37,6 +37,7 @@ from toolhone.execution.journal import (
     Program,
     Unanswered,
     Written,
+    carried,
 )
 
 _LOST = to_json({"error": "It gave no answer.", "failure": "timeout"})
@@ -52,7 +53,7 @@ class Run:
 
     Attributes:
         at: Where its own result stands in the history.
-        request: Where the request that it answers stands.
+        request: How many requests there have been, up to the one that it answers.
         is_open: Nobody has spoken since it started.
         result: None while it has calls to make.
     """
@@ -93,7 +94,7 @@ class Programs:
         owners: dict[str, Run] = {}
         request = 0
         for at, message in enumerate(messages):
-            request = at if message.role == "user" else request
+            request += message.role == "user"
             if message.role == "user" or is_models(message):
                 for run in runs:
                     run.is_open = False
@@ -119,8 +120,14 @@ class Programs:
         """Give each its `result`, or else its next calls. `end` is told once of each result."""
         unrepaired: Sequence[Written] = ()
         for before, run in zip([None, *runs], runs, strict=False):
-            unrepaired = unrepaired if before and before.request == run.request else ()
-            known = [run.name, run.arguments, [*run.steps.items()], [w[:2] for w in unrepaired]]
+            for _ in range(before.request if before else 0, run.request):
+                unrepaired = carried(unrepaired)
+            known = [
+                run.name,
+                run.arguments,
+                [*run.steps.items()],
+                [(*w[:2], w.is_old) for w in unrepaired],
+            ]
             key = sha256(ascii(known).encode()).digest()
             with self._lock:
                 ended = self._ended.get(key)

@@ -15,6 +15,7 @@ from toolhone.core import ToolCall, ToolResult, ToolSpec
 from toolhone.core.errors import Failure, InputError
 from toolhone.core.jsontext import Json, to_json
 from toolhone.execution.journal import Written
+from toolhone.execution.lean.formats import parse_data
 from toolhone.files.text import read_text, write_atomic
 from toolhone.models import Message
 from toolhone.models.protocol import Native
@@ -38,7 +39,7 @@ class Conversation:
     id: str = field(default_factory=lambda: uuid4().hex, compare=False)
     """Ties its requests together in a trace and a cache. A stored one gets another."""
     unrepaired: Sequence[Written] = field(default=(), compare=False, repr=False)
-    """What the failed scripts of its last request wrote."""
+    """What its failed programs wrote, which a repair must not repeat."""
 
     @property
     def request(self) -> str | None:
@@ -111,12 +112,25 @@ class _Spec(_Stored):
     input_schema: Json
 
 
+class _Written(_Stored):
+    name: str
+    arguments: Json
+    result: _Result
+    is_old: bool = False
+
+    def restore(self) -> Written:
+        result = ToolResult(**dict(self.result))
+        result.value = parse_data(result.text) or result.text
+        return Written(self.name, self.arguments, result, self.is_old)
+
+
 class _Document(_Stored):
     version: Literal[1]
     agent: str = ""
     system: str | None = None
     tools: tuple[_Spec, ...] = ()
     messages: tuple[_Message, ...]
+    unrepaired: tuple[_Written, ...] = ()
 
 
 def dump(conversation: Conversation) -> str:
@@ -149,4 +163,5 @@ def parse(text: str, path: str | Path | None) -> Conversation:
         tuple(ToolSpec(**dict(spec)) for spec in document.tools),
         document.system,
         document.agent,
+        unrepaired=[each.restore() for each in document.unrepaired],
     )

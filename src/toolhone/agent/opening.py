@@ -8,6 +8,7 @@ from toolhone.agent.conversation import Conversation
 from toolhone.core import Catalog
 from toolhone.core.tool import Middleware
 from toolhone.execution import Executor
+from toolhone.execution.journal import carried
 from toolhone.layouts import kind_of
 from toolhone.models import Message, Model
 from toolhone.models.deferral import Deferral
@@ -45,7 +46,7 @@ def open_run(
         # Reasoning that was signed under another prompt or tool list would be refused.
         messages = [message.without_native() for message in messages]
     shown = _with_precedents(catalog, messages) if ranks(catalog) else messages
-    unrepaired = () if fresh.messages else earlier.unrepaired
+    unrepaired = carried(earlier.unrepaired) if fresh.messages else earlier.unrepaired
     whole = replace(fresh, messages=messages, tools=tools, id=earlier.id, unrepaired=unrepaired)
     return Opening(whole, shown, ready.executor)
 

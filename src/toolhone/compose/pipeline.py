@@ -24,6 +24,7 @@ from toolhone.execution.journal import (
     ProgramHost,
     Wanted,
     Written,
+    cannot_pause,
     may_have_written,
     picks,
     place_of,
@@ -129,7 +130,13 @@ class PipelineTool(Program):
 
     async def execute(self, prepared: Json) -> ToolResult:
         writes = _Writes(program_host.get() or ProgramHost())
-        return self._result(await self._pipeline._run(prepared, None, writes), writes)
+        try:
+            return self._result(await self._pipeline._run(prepared, None, writes), writes)
+        except BaseException as error:
+            writes.keep()
+            if (result := cannot_pause(error, writes.made)) is None:
+                raise
+            return result
 
     async def resume(self, prepared: Json, journal: Journal) -> ToolResult:
         writes = _Writes(journal)
@@ -148,6 +155,10 @@ class PipelineTool(Program):
         if failed is None:
             result = ToolResult.of(run.value)
             result.meta = {DEGRADED: degraded} if (degraded := run.degraded) else None
+            if writes.reused and not is_step:
+                result.text += (
+                    f"\nThe failed run had done these already: {', '.join(writes.reused)}."
+                )
             return result
         # What already ran may have had effects, which the caller must know before it tries again.
         finished = f"\nFinished before it: {', '.join(run.outputs)}." if run.outputs else ""
@@ -165,11 +176,13 @@ class _Writes:
     def __init__(self, request: ProgramHost | Journal) -> None:
         self._request = request
         self.made: list[Written] = []
+        self.reused: list[str] = []
 
     def earlier(self, tool: Tool, arguments: Json) -> ToolResult | None:
         known = self._request.unrepaired
         found = next((each for each in known if each[:2] == (tool.spec.name, arguments)), None)
         self._request.unrepaired = [each for each in known if each is not found]
+        self.reused += [found.name] if found else []
         return found and found.result
 
     def note(self, tool: Tool, arguments: Json, result: ToolResult) -> ToolResult:

@@ -14,7 +14,7 @@ from hashlib import sha256
 from typing import NamedTuple
 
 from toolhone.core.call import ToolCall, ToolResult
-from toolhone.core.errors import NotSent
+from toolhone.core.errors import NotSent, control_flow_in
 from toolhone.core.jsontext import Json, to_json
 from toolhone.core.risk import Risk, risk_of
 from toolhone.core.router import Router, Target
@@ -54,6 +54,13 @@ class Written(NamedTuple):
     name: str
     arguments: Json
     result: ToolResult
+    is_old: bool = False
+    """It was made for the request before this one."""
+
+
+def carried(unrepaired: Sequence[Written]) -> list[Written]:
+    """What the next request must not repeat: it may only say "try again". A later one may."""
+    return [each._replace(is_old=True) for each in unrepaired if not each.is_old]
 
 
 class Unanswered(BaseException):
@@ -117,6 +124,15 @@ class Program(SchemaTool):
     @abstractmethod
     async def resume(self, prepared: Json, journal: Journal) -> ToolResult:
         """The result, if the journal is complete. Otherwise it raises `Unanswered`."""
+
+
+def cannot_pause(error: BaseException, writes: Sequence[Written]) -> ToolResult | None:
+    """The result of a program that a host would resume from its start, if that repeats a write."""
+    if not (writes and control_flow_in(error)):
+        return None
+    done = ", ".join(dict.fromkeys(each.name for each in writes))
+    text = f"Pausing here would repeat what is done ({done}). Call the rest directly."
+    return ToolResult(text=text, failure="denied", meta={PARTIAL: True})
 
 
 def picks(tool: Tool) -> bool:

@@ -90,8 +90,9 @@ class _Edge:
         self._heard = heard_in(self._items)
         self._turn: Turn | None = None
         users = [at for at, each in enumerate(self._heard) if each.role == "user"]
-        self._start = max(users, default=0)
-        earlier = [kept for item in self._items[self._start :] if "turn" in (kept := kept_in(item))]
+        self._start = min(users[-2:], default=0)
+        since = self._items[max(users, default=0) :]
+        earlier = [kept for item in since if "turn" in (kept := kept_in(item))]
         self._ids: Json = {
             "request": earlier[-1]["request"] if earlier else uuid4().hex,
             "turn": earlier[-1]["turn"] if earlier else 0,

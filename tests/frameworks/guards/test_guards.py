@@ -358,3 +358,12 @@ def test_reading_a_page_of_a_writes_result_is_no_call_to_it(host, planned, effec
     run.run()
     assert [name for name, _ in run.hooked] == ["send", "read_result_page"]
     assert effects == [1] and "line" in run.read[1]
+
+
+def test_try_again_in_the_next_request_repeats_no_write(hotel, chat, effects):
+    model = chat(script(BULK.format([1, 13])), "The card has expired.", script(BULK.format([1, 2])))
+    layers = [ToolhoneMiddleware(hotel("layout: code"))]
+    agent = create_agent(model, middleware=layers, checkpointer=InMemorySaver())
+    for text in ("Pay them back", "Try again with 2"):
+        agent.invoke({"messages": [("user", text)]}, THREAD)
+    assert effects == [("pay_back", 1), ("pay_back", 2)]

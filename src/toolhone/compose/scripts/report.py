@@ -30,6 +30,7 @@ def report(play: Play, journal: Journal, learnt: Mapping[str, Json]) -> ToolResu
         writes += [write] * (not reports_error(data))
         if not is_familiar(data, learnt.get(operation.spec.name), operation.result_schema()):
             doubts.append(_line(write))
+    doubts += [f"Not run again: {_line(each)}" for each in play.reused if each.is_old]
     errors = any(reports_error(data_in(result)) for _, result in play.made)
     went_wrong = bool(outcome.error or play.failures or errors)
     journal.unrepaired = [*play.unused, *play.reused, *writes] if went_wrong else play.unused

@@ -28,6 +28,8 @@ from toolhone.execution.journal import (
     ProgramHost,
     Unanswered,
     Wanted,
+    Written,
+    cannot_pause,
     program_host,
 )
 
@@ -71,9 +73,16 @@ class ScriptTool(Program):
                     if wanted == [call] and call.place.startswith(READ):
                         alone.add(name)
                     await calls.make(wanted, journal)
-        except BaseException:
+        except BaseException as error:
             # Whatever stopped it, the script that comes next must know what was written.
             play.outcome.error = "It was interrupted."
+            done = [
+                Written(c.tool.spec.name, c.arguments, r)
+                for c, r in play.made
+                if c.place[0] == WRITE
+            ]
+            if (stopped := cannot_pause(error, done)) is not None:
+                return stopped
             play.made += calls.under_way
             raise
         finally:
@@ -128,6 +137,7 @@ class _Calls:
             result = await self._dispatch(first)
         finally:
             asked_ahead.reset(token)
+        self.under_way = []
         if self._ahead.edited:
             self._ahead.edited, result = False, replace(result, meta={REMARK: EDITED})
         journal.answers[first.place] = result
