@@ -58,6 +58,15 @@ def test_the_server_is_asked_to_enforce_the_schema_and_may_decline(server, provi
     assert "tool_choice" not in server.bodies[0]
 
 
+def test_an_answer_with_free_keys_is_not_held_to_a_schema_that_allows_none(server):
+    class Rooms(BaseModel):
+        hours: dict[str, int]
+
+    server.send({"content": [{"type": "text", "text": '{"hours": {"Focus": 3}}'}]})
+    assert asyncio.run(extract(server.model("anthropic"), "Focus, 3 h", Rooms)).hours
+    assert "output_config" not in server.bodies[0]
+
+
 def test_a_summarised_text_stays_out_of_the_system_prompt():
     model = ScriptedModel([" Short. "])
     assert asyncio.run(summarise(model, "A long page.", focus="dates")) == "Short."

@@ -22,6 +22,7 @@ from toolhone.models.wire import (
     result_images,
     stop_for,
 )
+from toolhone.schema.walk import walk
 
 # The API demands a limit. This one leaves room for thinking and needs no streaming.
 _DEFAULT_MAX_TOKENS = 16_000
@@ -96,6 +97,9 @@ class AnthropicMessages(Adapter):
         return _Events()
 
     def _schema_fields(self, schema: Json) -> dict[str, Json]:
+        if any(node.get("additionalProperties") for node in walk(schema)):
+            # The SDK would close the object, and the model could only leave it empty.
+            raise ValueError("Anthropic's API cannot hold an answer to an object with free keys.")
         accepted = self._endpoint.sdk.transform_schema(schema)
         return {"output_config": {"format": {"type": "json_schema", "schema": accepted}}}
 

@@ -86,7 +86,7 @@ async def extract(
 def _constrained(model: Model, schema: dict[str, Any]) -> Model:
     constrain = getattr(model, "constrained", None)
     if constrain is not None and schema.get("type") == "object":
-        # Anthropic's SDK raises on a schema that its API cannot take.
+        # Anthropic's API cannot take every schema; the prompt still carries it.
         with suppress(ValueError):
             return constrain(schema)  # type: ignore[no-any-return]
     return model
