@@ -60,7 +60,7 @@ def test_only_words_that_recur_are_learnt_and_an_argument_is_masked(use):
     for number in range(3):
         use.run(f"Where is parcel P{number}?", ("get_order", {"id": f"P{number}"}))
     use.run("Where is the order?", ORDER)
-    use.run("Where is the parcel of Ana Ruiz?", ORDER)
+    use.run("Where is the parcel of ana ruiz?", ORDER)
     use.run("Who am I?", ("get_user", {}))
     assert use.learnt()["examples"] == {
         "get_order": ["Where is parcel <id>?", "Where is the order?"]
@@ -303,3 +303,27 @@ def test_a_pinned_first_step_brings_its_composite(cli, use):
     assert "get_user_by_email" not in cli(*words, "--only", "pins", "--json").json["diff"]
     cli(*words, "--accept")
     assert load(use.plan).layout.pinned == ("get_user_by_email", "find_user", "get_user")
+
+
+def test_one_customer_who_insists_or_comes_back_leaves_no_name(use):
+    for _ in range(3):
+        use.run("soy maripaz y quiero mi factura", ("get_invoice", {}), conversation="one")
+        use.run("Soy Eustaquio Zubizarreta, quiero mi pedido", ("get_order", {}))
+
+    assert use.learnt()["examples"] == {"get_order": ["Soy <name>, quiero mi pedido"]}
+
+
+@pytest.mark.parametrize(("quoted", "rules"), [(3, {"get_log": {"max_tokens": 2000}}), (2999, {})])
+def test_a_result_is_not_paged_if_the_model_went_on_to_use_its_end(use, quoted, rules):
+    use.declare("get_log")
+    use.save()
+    call = {"id": "a", "function": {"name": "get_log", "arguments": "{}"}}
+    said = [
+        {"role": "user", "content": "Why?"},
+        {"role": "assistant", "tool_calls": [call]},
+        {"role": "tool", "content": " ".join(f"E{n:04}" for n in range(3000))},
+        {"role": "assistant", "content": f"E{quoted:04}"},
+    ]
+    use.trace.write_text(f"{json.dumps(said)}\n" * 3)
+
+    assert learn(use.plan, [use.trace]).to_json()["results"] == rules

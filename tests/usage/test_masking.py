@@ -2,7 +2,7 @@ import pytest
 
 from toolhone import Catalog, ToolSpec
 from toolhone.schema.validate import SchemaTool
-from toolhone.usage.masking import masked
+from toolhone.usage.masking import LogMasker, masked
 
 
 @pytest.mark.parametrize(
@@ -18,6 +18,11 @@ from toolhone.usage.masking import masked
         ("mi DNI es 12345678Z", "mi DNI es <id>"),
         ("envíalo a Calle Mayor 12, 3º B, 28013 Madrid hoy", "envíalo a <address> hoy"),
         ("vivo en la avda. de la Constitución, 5", "vivo en la <address>"),
+        ("a Avda. Irarrázaval 3450 depto 52, torre B ya", "a <address> ya"),
+        ("en calle Sol 4, portal 2, 3º izq y gracias", "en <address> y gracias"),
+        ("la visa caduca 09/28", "la visa caduca <date>"),
+        ("nací el 3 de mayo de 1980", "nací el <date>"),
+        ("my date of birth is 1980-05-03", "my date of birth is <date>"),
         ("ship it to 221B Baker Street tomorrow", "ship it to <address> tomorrow"),
         ("unlock it, my password is Tr0ub4dor", "unlock it, my password is <secret>"),
         ("mi contraseña es «dos palabras» y falla", "mi contraseña es <secret> y falla"),
@@ -53,3 +58,11 @@ def test_an_argument_becomes_its_parameter_unless_the_schema_lists_it():
     said = masked("open orders of ana ruiz over 1.250,5 a@b.es", [("find", given)], catalog)
 
     assert said == "open orders of <customer> over <total> <email>"
+
+
+def test_a_logs_proper_nouns_go_unless_the_tools_use_them():
+    mask = LogMasker(Catalog([SchemaTool(ToolSpec("post", "Publica en Slack.", {}))]))
+
+    said = mask("Hola, soy Íñigo de la O'Neill-Ruiz. Avisa por Slack a «Maripaz» del IVA de Ped-12")
+
+    assert said == "Hola, soy <name>. Avisa por Slack a «<name>» del IVA de Ped-12"

@@ -400,3 +400,63 @@ def test_one_endless_session_is_read_in_bounded_memory(tmp_path, monkeypatch):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert calls == 2000 and peak < path.stat().st_size / 4
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize("way", ["messages_to_dict", "dumpd", "model_dump"])
+def test_langchains_dumps_keep_their_calls_usage_and_model(tmp_path, way, indent):
+    from langchain_core import messages as lc
+    from langchain_core.load import dumpd
+
+    usage = {"input_tokens": 1200, "output_tokens": 30, "total_tokens": 1230}
+    about = {"usage_metadata": usage | {"input_token_details": {"cache_read": 1000}}}
+    about["response_metadata"] = {"model_name": "gpt-4.1"}
+    uses = [{"id": i, "name": "get_order", "args": a} for i, a, _, _ in CALLS]
+    said = [lc.SystemMessage("Sé breve."), lc.HumanMessage(ASKED)]
+    said += [lc.AIMessage("", tool_calls=uses, **about)]
+    said += [lc.ToolMessage(text, tool_call_id=i) for i, _, text, _ in CALLS]
+    said += [lc.AIMessage(ANSWER, **about)]
+    dump = {"messages_to_dict": lc.messages_to_dict, "dumpd": dumpd}.get(way)
+    dumped = dump(said) if dump else [each.model_dump() for each in said]
+    (tmp_path / "log.json").write_text(json.dumps(dumped, indent=indent))
+
+    [transcript] = Logs([tmp_path / "log.json"])
+
+    [exchange] = transcript.exchanges
+    assert (transcript.model, exchange.request) == ("gpt-4.1", ASKED)
+    assert [turn.used for turn in exchange.turns] == [USED, USED]
+    assert [call.failure for call in exchange.calls] == [None, "tool_error"]
+
+
+@pytest.mark.parametrize(
+    ("text", "failure"),
+    [
+        ("El usuario rechazó la acción.", "denied"),
+        ("La clienta no ha confirmado.", "denied"),
+        ("Operación cancelada por el usuario", "denied"),
+        ("No se pudo cancelar el pedido", "tool_error"),
+        ('{"success": false}', "tool_error"),
+        ("El cliente canceló el pedido el lunes", None),
+        ("Pedido cancelado por el usuario", None),
+    ],
+)
+def test_a_result_with_no_flag_tells_a_refusal_or_a_failure_in_words(tmp_path, text, failure):
+    said = openai()
+    said[2]["content"] = text
+    (tmp_path / "log.json").write_text(json.dumps(said))
+
+    [transcript] = Logs([tmp_path / "log.json"])
+
+    assert transcript.calls[0].failure == failure
+
+
+def test_another_hosts_log_tells_which_result_fed_a_call(tmp_path):
+    said = [{"role": "user", "content": ASKED}]
+    for name, given in (("find", "Ñandú"), ("get", "CLI-7")):
+        call = {"id": name, "function": {"name": name, "arguments": {"key": given}}}
+        said += [{"role": "assistant", "tool_calls": [call]}, {"role": "tool", "content": "CLI-7"}]
+    (tmp_path / "log.json").write_text(json.dumps(said))
+
+    find, get, _ = Logs([tmp_path / "log.json"]).spans()
+
+    assert (find.inputs_from, get.inputs_from) == ((), (find.span_id,))

@@ -126,7 +126,9 @@ def run(args: Namespace) -> int:
     result: Json = curation.to_json() | {
         "plan": args.output,
         "eval_command": _eval_command(args),
-        "snippet": client_snippet(args.output, args.sources, curation.variables, target=target),
+        "snippet": client_snippet(
+            args.output, args.sources, curation.variables, target=target, client=args.client
+        ),
     }
     if result.get("tasks", {}).get("layout") == "team":
         result["snippet"] = _TEAM.format(args.output)

@@ -10,7 +10,7 @@ from toolhone.evals import Case
 from toolhone.evals.generate import FROM_TRACE
 from toolhone.execution.lean.formats import parse_data
 from toolhone.execution.tracing.span import Span
-from toolhone.usage.masking import masked
+from toolhone.usage.masking import LogMasker
 from toolhone.usage.outcomes import accepted, is_fragment
 from toolhone.usage.transcript import Transcript, is_search
 
@@ -20,7 +20,7 @@ _CALLS_BEFORE = 40
 
 def cases_in(transcripts: Iterable[Transcript], catalog: Catalog) -> list[Case]:
     """One case for each distinct request, with the label that most of its runs agree on."""
-    original = catalog.uncurated
+    original, masked = catalog.uncurated, LogMasker(catalog)
     found: dict[str, tuple[Case, Counter[tuple[str, ...]]]] = {}
     for transcript in transcripts:
         calls = transcript.calls
@@ -33,10 +33,8 @@ def cases_in(transcripts: Iterable[Transcript], catalog: Catalog) -> list[Case]:
             near = sorted(calls, key=lambda call: abs(call.start - exchange.start))[:_CALLS_BEFORE]
             given = [(call.name, call.arguments or {}) for call in (*near, *exchange.calls)]
             values = [*(("", _data(call)) for call in near if exchange.history), *given]
-            history = tuple(
-                (role, masked(text, values, original)) for role, text in exchange.history
-            )
-            case = Case(masked(request, given, original), labels=FROM_TRACE, history=history)
+            history = tuple((role, masked(text, values)) for role, text in exchange.history)
+            case = Case(masked(request, given), labels=FROM_TRACE, history=history)
             if case.key in found or len(found) < _MOST_CASES:
                 found.setdefault(case.key, (case, Counter()))[1][label] += 1
     return [replace(case, expected=votes.most_common(1)[0][0]) for case, votes in found.values()]

@@ -136,8 +136,7 @@ def learn(
             taken = set(map(id, accepted(transcript)))
             for exchange in transcript.exchanges:
                 sequences.add(exchange, is_accepted=id(exchange) in taken)
-                if id(exchange) in taken:
-                    requests.add(exchange)
+            requests.add(each for each in transcript.exchanges if id(each) in taken)
             yield from (call for call in transcript.calls if call.name in catalog.routes)
 
     types = result_types(calls(), catalog.result_types)

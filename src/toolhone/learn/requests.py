@@ -1,7 +1,7 @@
 """Examples and precedents: each request or search query, and the calls that then worked."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from itertools import groupby
 
@@ -21,7 +21,7 @@ from toolhone.plan import Plan
 from toolhone.plan.model import SolvedCall, SolvedRequest
 from toolhone.text.sentences import is_reply
 from toolhone.text.words import terms
-from toolhone.usage.masking import PLACEHOLDER, masked
+from toolhone.usage.masking import PLACEHOLDER, LogMasker
 from toolhone.usage.outcomes import is_fragment
 from toolhone.usage.transcript import Exchange, is_search
 
@@ -31,6 +31,7 @@ _LONGEST_REQUEST = 300
 _MOST_STEPS = 8
 _MOST_CALLS = 50
 _REQUESTS_KEPT = 100
+_WORDS_KEPT = 1000
 _SCRIPTS_KEPT = 1000
 _NEW_EXAMPLES = 10
 _NEW_PRECEDENTS = 3
@@ -50,13 +51,27 @@ class Requests:
         self._seen: dict[str, Tally[tuple[str, Steps]]] = defaultdict(
             partial(Tally, _REQUESTS_KEPT)
         )
+        self._heard: dict[str, Tally[tuple[str, Steps]]] = defaultdict(partial(Tally, _WORDS_KEPT))
+        self._masked = LogMasker(catalog)
         self._scripts: Tally[tuple[Steps, str]] = Tally(_SCRIPTS_KEPT)
 
     @cached_property
     def _functions(self) -> dict[str, Function]:
         return functions_of(self._catalog)
 
-    def add(self, exchange: Exchange) -> None:
+    def add(self, exchanges: Iterable[Exchange]) -> None:
+        """Those of one conversation, in which a word counts once however often it is said."""
+        heard = set[tuple[str, Steps]]()
+        for exchange in exchanges:
+            for text, steps in self._answered(exchange):
+                self._seen[steps[-1]].add((text, steps))
+                words = {(word, steps) for word in _words(text)} - heard
+                for word in sorted(words):
+                    self._heard[steps[-1]].add(word)
+                # A gateway cannot tell one conversation from the next.
+                heard |= words if exchange.is_one_request else set()
+
+    def _answered(self, exchange: Exchange) -> Iterator[tuple[str, Steps]]:
         calls = [call for call in exchange.calls if not is_search(call)]
         worked = [call for call in calls if not call.is_error]
         # A run whose last call failed did not solve its request.
@@ -64,9 +79,9 @@ class Requests:
         # What a secret parameter was given is often in the request, where nothing marks it.
         is_safe = not any(REDACTED in str(call.arguments) for call in calls)
         if exchange.request and solved and is_safe and not is_fragment(exchange):
-            self._count(exchange.request, worked, calls)
+            yield from self._lesson(exchange.request, worked, calls)
         for query, call in self._answered_searches(exchange.calls):
-            self._count(query, [call], calls)
+            yield from self._lesson(query, [call], calls)
 
     def _answered_searches(self, calls: Sequence[Span]) -> Iterator[tuple[str, Span]]:
         """A call answers the latest search that found it, and those just before that missed it."""
@@ -90,7 +105,9 @@ class Requests:
                 yield query_of(search), call
             in_a_row = []
 
-    def _count(self, said: str, worked: Sequence[Span], calls: Sequence[Span]) -> None:
+    def _lesson(
+        self, said: str, worked: Sequence[Span], calls: Sequence[Span]
+    ) -> Iterator[tuple[str, Steps]]:
         steps = tuple(name for name, _ in groupby(call.name for call in worked))
         given = [(call.name, call.arguments or {}) for call in calls[:_MOST_CALLS]]
         # Only a script that did the whole job: the last of several may be a part of it.
@@ -101,18 +118,17 @@ class Requests:
             self._scripts.add((steps, script.code))
         known = all(name in self._catalog.routes for name in steps)
         if known and said and len(said) <= _LONGEST_REQUEST and len(steps) <= _MOST_STEPS:
-            self._seen[steps[-1]].add((masked(said, given, self._catalog.uncurated), steps))
+            yield self._masked(said, given), steps
 
     def _recurring(self) -> Iterator[tuple[str, Steps]]:
         """A request, if each of its words recurred for the same steps or is one of theirs.
 
-        A word that was said once may be a name, and a request that was made once an accident.
+        A word of one conversation may be a name, and a request that was made once an accident.
         """
-        for tally in self._seen.values():
-            runs, words = Counter[Steps](), Counter[tuple[str, Steps]]()
-            for (text, steps), times in tally.counts.items():
+        for last, tally in self._seen.items():
+            runs, words = Counter[Steps](), self._heard[last].counts
+            for (_, steps), times in tally.counts.items():
                 runs[steps] += times
-                words.update({(word, steps): times for word in _words(text)})
             for (text, steps), _ in tally.counts.most_common():
                 rare = {word for word in _words(text) if words[word, steps] < self._min_times}
                 specs = (self._catalog.uncurated.get(name) for name in steps if rare)

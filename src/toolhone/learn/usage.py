@@ -17,9 +17,9 @@ from toolhone.learn.tally import Tally
 from toolhone.plan import Hide, Plan, Rename
 from toolhone.plan.edits import Edit
 from toolhone.plan.sections import ResultSettings
-from toolhone.usage.masking import masked
+from toolhone.usage.masking import LogMasker, masked
 from toolhone.usage.naming import CALL_TOOL
-from toolhone.usage.outline import PAGE_TOKENS
+from toolhone.usage.outline import PAGE_TOKENS, tokens_needed
 from toolhone.usage.results import Results
 from toolhone.usage.transcript import Transcript, is_search
 
@@ -28,6 +28,7 @@ _MOST_LISTED = 20
 _MOST_PINS = 3
 _SHARE_TO_PIN = 0.2
 _SHARE_PAST_THE_PAGE = 0.25
+_SHARE_READ_ON = 0.25
 _SAVING_WORTH_A_FORMAT = 0.25
 
 
@@ -43,7 +44,9 @@ class Usage:
         self.spans = self.episodes = self.recorded = 0
         self.called: Counter[str] = Counter()
         self._catalog, self._original = catalog, catalog.uncurated
+        self._masked = LogMasker(catalog)
         self._results: dict[str, Results] = defaultdict(Results)
+        self._read_on: Counter[str] = Counter()
         self._unknown: Tally[tuple[str, str | None]] = Tally(_KEYS_KEPT)
         self._empty: Tally[str] = Tally(_KEYS_KEPT)
 
@@ -55,7 +58,8 @@ class Usage:
             # A call to an absorbed operation runs its survivor.
             names = {call.name, call.called_as or ""} if call.name in routes else ()
             self.called.update(name for name in names if name in routes)
-        for calls in (exchange.calls for exchange in transcript.exchanges):
+        for exchange in transcript.exchanges:
+            calls = exchange.calls
             self.episodes += bool(calls)
             for at, call in enumerate(calls):
                 if call.failure == "unknown_tool":
@@ -64,9 +68,11 @@ class Usage:
                     self._unknown.add((call.name[:200], next(then, None)))
                 elif is_search(call):
                     if not (call.search or {})["fits"]:
-                        self._empty.add(masked(query_of(call)[:600]))
+                        self._empty.add(self._masked(query_of(call)[:600]))
                 elif not call.is_error and call.name in routes:
                     self._results[call.name].add(call)
+                    needed = tokens_needed(call, exchange, exchange.turns[call.turn or 0 :])
+                    self._read_on[call.name] += (needed or 0) > PAGE_TOKENS
 
     @property
     def unused(self) -> list[str]:
@@ -153,7 +159,9 @@ class Usage:
             rule: Json = {}
             why = f"A result had {mean:,} tokens on average, in {counted(results.calls, 'call')}."
             is_long = results.past_the_page > _SHARE_PAST_THE_PAGE * results.tokens
-            if is_long and results.long >= min_times:
+            # Each further page costs a model call.
+            is_read_on = self._read_on[name] > _SHARE_READ_ON * results.long
+            if is_long and results.long >= min_times and not is_read_on:
                 rule["max_tokens"] = PAGE_TOKENS
                 share = results.past_the_page / results.tokens
                 why += f" {share:.0%} of all its tokens would wait on later pages."

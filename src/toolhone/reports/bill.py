@@ -54,12 +54,13 @@ def outcome(estimate: Json) -> list[str]:
         lines = ["This plan would save you nothing."]
     if client and client.defers_tools:
         lines += [f"{client.title} loads a tool's definition only when it needs that tool."]
-    elif searching := estimate["requests_that_search"]:
-        always = f"Always shown: {some_of(estimate['pinned'])}. " * bool(estimate["pinned"])
-        lines += [
-            f"{always}In {share(searching, estimate['requests'])} of requests a needed tool would "
-            "not be on offer, and the model would search for it first."
-        ]
+    else:
+        lines += [f"Always shown: {some_of(estimate['pinned'])}."] if estimate["pinned"] else []
+        if searching := estimate["requests_that_search"]:
+            lines += [
+                f"In {share(searching, estimate['requests'])} of requests a needed tool would "
+                "not be on offer, and the model would search for it first."
+            ]
     if rules := estimate["results"]:
         lines += [f"Results that are reformatted or paged: {some_of(list(rules))}."]
     return lines

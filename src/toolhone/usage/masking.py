@@ -8,6 +8,7 @@ from typing import Any
 from toolhone.core import Catalog
 from toolhone.core.jsontext import Json
 from toolhone.core.secrets import REDACTED, redact
+from toolhone.core.spec import declaration
 from toolhone.schema.walk import alternatives
 from toolhone.sources.secrets import in_argument
 
@@ -23,10 +24,12 @@ _SAID_SECRET = re.compile(
     re.I,
 )
 _WORD = r"[^\W\d_][\w'ºª.-]*"
-_FLAT = (
-    r"(?:,? (?:piso |apt\.? |suite |puerta )?\d+ ?[ºª°o]?(?: ?[A-Z]\b| izq\w*| d(?:ch|er)\w*)?)?"
+_PART = (
+    r"(?i:piso|puerta|portal|escalera|esc|bloque|torre|casa|local|oficina|of|de?pto|departamento"
+    r"|int|interior|apto?|apartamento|apartment|suite|flat|unit)\.? (?:\d+\w?|[A-Z])\b"
 )
-_TOWN = r"(?:,? \d{5}(?: [A-ZÁÉÍÓÚ]\w+)?)?"
+_FLAT = rf"(?:,? (?:{_PART}|\d+(?: ?[ºª°o](?![a-z]))?(?: ?[A-Z]\b| izq\w*| d(?:ch|er)\w*)?)){{0,4}}"
+_TOWN = r"(?:(?<=\d{5}) [A-ZÁÉÍÓÚ]\w+)?"
 # In order: an account number would otherwise be taken for a card and a few letters.
 _PERSONAL = {
     "email": r"[\w.+%'-]{1,64}@[\w-]+(?:\.[\w-]+)+",
@@ -51,6 +54,37 @@ _SAID_NAME = re.compile(
     r"\b(?i:my name is|me llamo|mi nombre es|a nombre de|mr\.?|mrs\.?|ms\.?|sra?\.?|señora?|doña) "
     r"((?:(?: |de |del |la )*[A-ZÁÉÍÓÚÑ][^\W\d]+)+)"
 )
+_SAID_DATE = re.compile(
+    r"\b(?:caduc|venc|expir|exp\b|nac[ií]|born\b|birth|dob\b)\w*[.:]?(?: [^\W\d]+:?){0,3}? "
+    r"(\d{1,4}(?:[/.-]\d{1,4}){1,2}|\d\d? (?:de )?[^\W\d]+,? (?:de )?\d{4})\b",
+    re.I,
+)
+_LETTERS = re.compile(r"[^\W\d_]+")
+_INSIDE_A_SENTENCE = re.compile(
+    r"(?<=[\w,;:>)] )[(\"'«“]?(?!I\b)([^\W\d_]+(?:['-][^\W\d_]+)*)\b(?!-\d)"
+)
+_NAMES_IN_A_ROW = re.compile(r"<name>(?: (?:de |del |la )*<name>)+")
+
+
+class LogMasker:
+    """Masks what a log holds, which no person has chosen, and so its proper nouns too.
+
+    Those that the tools' specs use stay: they are products, and help to find a tool.
+    """
+
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog.uncurated
+        specs = " ".join(map(declaration, self._catalog.specs))
+        self._known = set(_LETTERS.findall(specs.casefold()))
+
+    def __call__(self, text: str, calls: Iterable[tuple[str, Json]] = ()) -> str:
+        text = _INSIDE_A_SENTENCE.sub(self._unnamed, masked(text, calls, self._catalog))
+        return _NAMES_IN_A_ROW.sub("<name>", text)
+
+    def _unnamed(self, found: re.Match[str]) -> str:
+        word = found[1]
+        is_name = word[0].isupper() and not word.isupper() and word.casefold() not in self._known
+        return found[0].replace(word, "<name>") if is_name else found[0]
 
 
 def masked(
@@ -77,6 +111,7 @@ def masked(
         longest_first = "|".join(map(re.escape, sorted(values, key=len, reverse=True)))
         said = re.compile(rf"{PLACEHOLDER.pattern}|(?<!\w)(?:{longest_first})(?!\w)", re.I)
         text = said.sub(lambda found: values.get(found[0].casefold(), found[0]), text)
+    text = _group_replaced(_SAID_DATE, "<date>", text)
     return _group_replaced(_SAID_NAME, "<name>", text)[:_LONGEST]
 
 

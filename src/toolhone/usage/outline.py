@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
+from math import ceil
 from typing import NamedTuple
 
 from toolhone.core.jsontext import to_json
@@ -107,23 +108,21 @@ def outline_of(transcript: Transcript) -> Outline:
 def _use(call: Span, failing: set[str], exchange: Exchange, later: Sequence[Turn]) -> Use:
     given = _ARGUMENT_TOKENS if call.arguments is None else tokens_in(to_json(call.arguments))
     tokens = call.result_tokens
-    needed = (
-        round(tokens * _share_needed(call, exchange, later)) if tokens > PAGE_TOKENS else tokens
-    )
+    needed = tokens_needed(call, exchange, later) or tokens
     found = None if call.search is None else tuple(call.search["found"])
     asked = CALL_FRAME + len(call.name) // 4 + given
     return Use(call.name, asked, tokens, needed, call.is_error, call.name in failing, found)
 
 
-def _share_needed(call: Span, exchange: Exchange, later: Sequence[Turn]) -> float:
-    """How far into a result lies the last thing that the model took from it. All, if not known."""
-    result = call.result or ""
+def tokens_needed(call: Span, exchange: Exchange, later: Sequence[Turn]) -> int | None:
+    """How far into a long result lies the last thing that the model took from it, if known."""
+    result, later = call.result or "", later[:_TURNS_CHECKED]
     is_cut = len(result) > LONGEST_TEXT and result.endswith("characters in all]")
-    if is_cut or not any(turn.text for turn in later):
-        return 1.0
+    if call.result_tokens <= PAGE_TOKENS or is_cut or not any(turn.text for turn in later):
+        return None
     known = f"{exchange.request} {call.arguments}"
     texts = (text for t in later for text in (t.text, *(str(c.arguments) for c in t.calls)))
     values = dict.fromkeys(value for text in texts for value in _VALUE.findall(text))
     places = (result.find(value) for value in islice(values, _VALUES_CHECKED) if value not in known)
     last = max(places, default=-1)
-    return 1.0 if last < 0 else (last + 1) / len(result)
+    return None if last < 0 else ceil(call.result_tokens * (last + 1) / len(result))

@@ -10,6 +10,7 @@ from typing import Any
 from toolhone.core.errors import InputError
 from toolhone.core.jsontext import Json
 from toolhone.files.text import open_text, read_lines
+from toolhone.usage.readers.dialects import is_message
 from toolhone.usage.readers.opencode import database_records
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".db")
@@ -37,7 +38,7 @@ def records_in(path: Path) -> Iterator[tuple[int | None, Json | None]]:
         return
     for line, text in read_lines(path):
         value = _loaded(text)
-        if isinstance(value, list) and value and _has_role(value[0]):
+        if isinstance(value, list) and value and is_message(value[0]):
             yield line, {"messages": value}
         else:
             yield from zip(repeat(line), _objects(_unwrapped(value)))
@@ -68,10 +69,6 @@ def _first_key(value: Json) -> str:
 def _unwrapped(value: Any) -> list[Any]:
     inner = value.get(_first_key(value)) if isinstance(value, dict) else value
     return inner if isinstance(inner, list) else [value]
-
-
-def _has_role(value: Any) -> bool:
-    return isinstance(value, dict) and "role" in value
 
 
 def _objects(values: Iterable[Any]) -> Iterator[Json | None]:

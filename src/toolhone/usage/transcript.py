@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
 
+from toolhone.execution.tracing.lineage import Lineage, outline
 from toolhone.execution.tracing.span import Span
 from toolhone.usage.prices import Tokens
 
@@ -94,7 +95,12 @@ class Transcript:
         """As a `Tracer` would have written them: each request's calls, and then its run."""
         yield from self.inner
         for each in self.exchanges:
-            yield from (calls := each.calls)
+            calls, lineage = each.calls, Lineage(each.request or "")
+            for call in calls:
+                given = call.arguments or {}
+                call.inputs_from = call.inputs_from or lineage.origins(given, call.turn)
+                lineage.remember(call, outline(given), call.result or "")
+            yield from calls
             ends = [turn.start for turn in each.turns] + [c.start + c.seconds for c in calls]
             yield Span(
                 kind="agent",

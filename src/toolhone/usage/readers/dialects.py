@@ -40,6 +40,8 @@ class Said(NamedTuple):
     text: str = ""
     calls: Sequence[Call] = ()
     results: Sequence[Result] = ()
+    used: Tokens | None = None
+    model: object = None
 
 
 def parsed(value: Any) -> Any:
@@ -96,15 +98,32 @@ def said_in(value: Any) -> Iterator[Said]:
             yield from said_in(inner)
 
 
+def is_message(value: Any) -> bool:
+    if not isinstance(value, dict):
+        return False
+    if value.get("type") in ("function_call", "function_call_output"):
+        return True
+    value = _out_of_envelope(value)
+    has_role = "role" in value or value.get("type") in ("human", "ai", "tool", "system")
+    return has_role and not value.keys().isdisjoint(("content", "tool_calls", "parts"))
+
+
+def _out_of_envelope(value: Json) -> Json:
+    """LangChain's `dumpd` and `messages_to_dict` each put a message in one."""
+    if not isinstance(inner := value.get("kwargs") or value.get("data"), dict):
+        return value
+    named = value["id"][-1:] if isinstance(value.get("id"), list) else [value.get("type")]
+    role = "".join(map(str, named)).partition("Message")[0].lower()
+    return {"role": role} | inner if role in _ROLES else inner
+
+
 def _message(value: Json) -> Said | None:
     kind = value.get("type")
     if kind in _CALLS:
         return Said("assistant", calls=[_call(value)])
     if kind in _RESULTS or kind == "tool_search_output":
         return Said("tool", results=[_result(value)])
-    if isinstance(inner := value.get("kwargs") or value.get("data"), dict):  # LangChain's
-        named = value["id"][-1] if isinstance(value.get("id"), list) else str(kind)
-        value = {"role": named.partition("Message")[0].lower()} | inner
+    value = _out_of_envelope(value)
     role = _ROLES.get(str(value.get("role"))) or _ROLES.get(str(value.get("type")))
     if role is None:
         return None
@@ -117,7 +136,8 @@ def _message(value: Json) -> Said | None:
     uses = [each for each in blocks if each.get("type") in _CALLS or "functionCall" in each]
     calls = list(map(_call, value.get("tool_calls") or uses))
     text = content if isinstance(content, str) else text_in(list(filter(_is_block, blocks)))
-    return Said(role, text, calls, results)
+    model = _first(value.get("response_metadata") or {}, "model_name", "model")
+    return Said(role, text, calls, results, tokens_of(value.get("usage_metadata")), model)
 
 
 def _first(value: Json, *keys: str) -> Any:

@@ -1,10 +1,10 @@
-"""Messages as OpenAI and Anthropic take them: lists, or requests with their responses."""
+"""OpenAI's, Anthropic's and LangChain's messages: lists, or requests with their responses."""
 
 from typing import NamedTuple
 
 from toolhone.core.jsontext import Json
 from toolhone.usage.prices import Tokens
-from toolhone.usage.readers.dialects import Said, said_in, tokens_of
+from toolhone.usage.readers.dialects import Said, is_message, said_in, tokens_of
 from toolhone.usage.readers.reader import Gathering, Reader, moment
 
 _SAME_OPENINGS = 20
@@ -18,7 +18,7 @@ class _Logged(NamedTuple):
 
 
 class PlainMessages(Reader):
-    title = "OpenAI or Anthropic messages"
+    title = "OpenAI, Anthropic or LangChain messages"
 
     def __init__(self) -> None:
         super().__init__()
@@ -31,7 +31,7 @@ class PlainMessages(Reader):
         body = _request(record)
         listed = body.get("messages", body.get("input"))
         if isinstance(listed, list):
-            return bool(listed) and isinstance(listed[0], dict) and is_message(listed[0])
+            return bool(listed) and is_message(listed[0])
         return is_message(record) or (isinstance(listed, str) and "response" in record)
 
     def add(self, record: Json) -> None:
@@ -72,14 +72,6 @@ class PlainMessages(Reader):
                 self.writer.say(said, at)
                 self.writer.used(logged.ends.get(place, (0, None))[1], logged.model)
             self.writer.end()
-
-
-def is_message(record: Json) -> bool:
-    has_role = "role" in record or record.get("type") in ("human", "ai", "tool")
-    is_item = record.get("type") in ("function_call", "function_call_output")
-    return is_item or (
-        has_role and not record.keys().isdisjoint(("content", "tool_calls", "parts"))
-    )
 
 
 def _request(record: Json) -> Json:

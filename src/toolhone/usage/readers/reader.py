@@ -27,10 +27,20 @@ _REFUSAL = re.compile(
     r"|has specified a rule)|\w+ requested permissions to|permission to use \S+ .*denied"
     r"|(?:mcp )?tool (?:call|execution)(?: for \S+)? (?:was )?(?:denied|not approved|rejected"
     r"|requires approval)|.{0,40}\b(?:rejected by|aborted by|denied by) (?:the )?(?:user|policy)"
-    r"|operation cancelled)",
+    r"|operation cancelled"
+    r"|(?:el |la )?(?:usuari[oa]|client[ea]|operadora?|supervisora?) (?:ha )?(?:rechaz|deneg|cancel"
+    r"|no (?:ha )?(?:aprob|autoriz|confirm))\w+"
+    r"(?: (?:la|esta) (?:acci|operaci|ejecuci|llamada)|\W*$)"
+    r"|(?:la )?(?:acci[oó]n|operaci[oó]n|ejecuci[oó]n|llamada) (?:fue |ha sido )?"
+    r"(?:rechazada|denegada|cancelada por|no (?:aprobada|autorizada))"
+    r"|(?:rechazad|denegad)[oa] por (?:el |la )?(?:usuari|pol[ií]tica))",
     re.I,
 )
-_SAYS_ERROR = re.compile(r'\s*(?:error\b ?[:!]|\{\s*"error"\s*:\s*(?!null|false|""|\s))', re.I)
+_SAYS_ERROR = re.compile(
+    r"\s*(?:error\b(?: ?[:!]| al )|failed to |no se (?:pudo|ha podido) "
+    r'|\{\s*"(?:error"\s*:\s*(?!null|false|""|\s)|(?:ok|success|[eé]xito)"\s*:\s*false))',
+    re.I,
+)
 _NO_SUCH_TOOL = re.compile(r".{0,60}(?:no such tool|is not a valid tool|unknown tool)", re.I)
 _MALFORMED = (AttributeError, LookupError, TypeError, ValueError, ArithmeticError, RecursionError)
 _numbers = count(1)
@@ -144,6 +154,7 @@ class Writer:
             self._weight += len(said.text)
             for call in said.calls:
                 self.call(call, at)
+            self.used(said.used, said.model)
         for result in said.results:
             self.result(result, at)
         if said.role == "system" and not self.transcript.exchanges:
