@@ -26,6 +26,7 @@ from toolhone.usage.masking import LogMasker, masked
         ("ship it to 221B Baker Street tomorrow", "ship it to <address> tomorrow"),
         ("unlock it, my password is Tr0ub4dor", "unlock it, my password is <secret>"),
         ("mi contraseña es «dos palabras» y falla", "mi contraseña es <secret> y falla"),
+        ("mi contrasen\u0303a es girasol", "mi contraseña es <secret>"),
         ("use ghp_16C7e42F292c6912E7710c83 here", "use <secret> here"),
         ("me llamo Ana de la Torre y quiero pagar", "me llamo <name> y quiero pagar"),
         ("see https://example.com/u/ana?x=1.", "see <url>."),

@@ -18,7 +18,7 @@ USED = Tokens(1200, 30, 1000, 0)
 ANTHROPIC = {"input_tokens": 200, "output_tokens": 30, "cache_read_input_tokens": 1000}
 ANTHROPIC["cache_creation"] = {"ephemeral_5m_input_tokens": 0}
 OPENAI = {
-    "prompt_tokens": 1200,
+    "prompt_tokens": "1200",
     "completion_tokens": 30,
     "prompt_tokens_details": {"cached_tokens": 1000},
 }
@@ -393,6 +393,7 @@ def test_a_refusal_is_told_from_a_failure(tmp_path):
 
 def test_one_endless_session_is_read_in_bounded_memory(tmp_path, monkeypatch):
     monkeypatch.setattr(reader, "MOST_WEIGHT", 50_000)
+    monkeypatch.setattr("toolhone.files.text._SAMPLE", 50_000)
     (path := tmp_path / "log.jsonl").write_text(session(*[("Read", {})] * 2000, result="a" * 999))
     next(iter(Logs([path])))  # loads the vocabulary
     tracemalloc.start()

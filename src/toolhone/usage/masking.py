@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any
+from unicodedata import normalize
 
 from toolhone.core import Catalog
 from toolhone.core.jsontext import Json
@@ -97,7 +98,7 @@ def masked(
             parameter's name.
         catalog: Tells the values that a schema lists, which are the tool's own words and stay.
     """
-    text = " ".join(redact(text[: 2 * _LONGEST]).split())
+    text = " ".join(redact(normalize("NFC", text[: 2 * _LONGEST])).split())
     for start, end, _ in reversed(in_argument(text)):
         text = f"{text[:start]}{_SECRET}{text[end:]}"
     text = _group_replaced(_SAID_SECRET, _SECRET, text).replace(REDACTED, _SECRET)
@@ -146,4 +147,4 @@ def _scalars(key: str, value: Any, depth: int = 0) -> Iterator[tuple[str, str]]:
         for text in {plain, f"{value:.2f}", f"{value:,}"} if abs(value) < 1e15 else {plain}:
             yield from ((key, text), (key, text.translate(str.maketrans(".,", ",."))))
     elif isinstance(value, str) and (len(value) > 1 or value.isdigit()):
-        yield key, " ".join(value.casefold().split())
+        yield key, " ".join(normalize("NFC", value).casefold().split())

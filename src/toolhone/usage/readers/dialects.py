@@ -186,7 +186,8 @@ def tokens_of(usage: Any) -> Tokens | None:
     if not isinstance(usage, dict):
         return None
     details = _first(usage, "prompt_tokens_details", "input_tokens_details", "input_token_details")
-    counts = {key: n for key, n in (usage | (details or {})).items() if isinstance(n, int | float)}
+    given = (usage | (details or {})).items()
+    counts = {key: n for key, n in given if isinstance(n, int | float) or str(n).isdecimal()}
 
     def count(*keys: str) -> int:
         return max(int(_first(counts, *keys) or 0), 0)
