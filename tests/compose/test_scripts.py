@@ -1,7 +1,10 @@
 import asyncio
+import gc
 import json
 import os
 import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
 from textwrap import dedent
 from typing import Literal
 
@@ -11,6 +14,9 @@ from toolhone import Agent, Catalog, ToolCall, ToolError, load, tool
 from toolhone.agent import Conversation, Limits
 from toolhone.compose.result_types import is_familiar, learn_types, written
 from toolhone.compose.scripts import sandbox
+from toolhone.compose.scripts.play import Rehearsal
+from toolhone.compose.scripts.source import Source
+from toolhone.compose.scripts.stubs import functions_of
 from toolhone.core.catalog import Layout
 from toolhone.execution import Policy
 from toolhone.execution.tracing import Tracer
@@ -281,6 +287,28 @@ def test_each_limit_has_a_clear_error(shop, monkeypatch, script, told):
     monkeypatch.setattr(sandbox, "SECONDS", 0.2 if "pass" in script else 5)
     shop.run(script, limits=Limits(calls=None))
     assert told in shop.told[0].text
+
+
+def test_scripts_can_be_read_by_many_threads_at_once(shop):
+    def switch_threads(phase, info):
+        time.sleep(0)
+
+    def read(depth):
+        code = f"notify(text=str({'[' * depth}{'1, ' * 400}{']' * depth}))"
+        return Source(code, functions_of(shop.catalog)).rehearsal[1]
+
+    gc.callbacks.append(switch_threads)
+    try:
+        with ThreadPoolExecutor(8) as pool:
+            assert [len(sites) for sites in pool.map(read, range(1, 25))] == [1] * 24
+    finally:
+        gc.callbacks.remove(switch_threads)
+
+
+def test_a_fault_of_ours_still_tells_what_was_written(shop, monkeypatch):
+    monkeypatch.setattr(Rehearsal, "next_calls", lambda *_: 1 / 0)
+    shop.run("notify(text='a')\nget_order(id=1)")
+    assert "ZeroDivisionError" in shop.told[0].text and "notify(text='a')" in shop.told[0].text
 
 
 def test_a_crashed_sandbox_loses_no_write(shop, monkeypatch):

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from toolhone.compose.scripts.sandbox import FIRST
-from toolhone.compose.scripts.source import Source, bound_names
+from toolhone.compose.scripts.source import Source, bound_names, parsed
 from toolhone.compose.scripts.stubs import FINISH, Function
 from toolhone.core.errors import ToolError
 from toolhone.core.router import operations_of
@@ -29,7 +29,7 @@ class Outline(NamedTuple):
 def outline(code: object, functions: Mapping[str, Function]) -> Outline | None:
     """None for one that is long, or that today's catalog would refuse."""
     try:
-        tree = ast.parse(Source(str(code), functions).code)
+        tree = parsed(Source(str(code), functions).code)
     except ToolError:
         return None
     names = sorted(

@@ -6,6 +6,7 @@ Results are not checked, so a learnt type that is wrong can mislead a script but
 import ast
 import builtins
 import re
+import threading
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -26,6 +27,8 @@ UNKNOWN = "\ue000unknown"
 """Stands for a result that a rehearsal does not have, and shows in whatever is made from it."""
 
 _MOST_MISTAKES = 8
+_ATTEMPTS = 3
+_parsing = threading.Lock()
 _FENCE = re.compile(r"\A\s*```\w*\n(.*?)\n?```\s*\Z", re.DOTALL)
 _PRELUDE = f"""
 class toolhone_Unknown:
@@ -57,7 +60,7 @@ class Source:
 
     def __init__(self, code: str, functions: Mapping[str, Function]) -> None:
         self.code = _for_monty(_FENCE.sub(r"\1", code))
-        self._tree = _parsed(self.code)
+        self._tree = parsed(self.code)
         self._bound = Counter(bound_names(self._tree))
         self._functions = {n: each for n, each in functions.items() if n not in self._bound}
         self._constants = dict(self._find_constants())
@@ -201,7 +204,7 @@ class _Forgiving(ast.NodeTransformer):
         targets = getattr(node, "targets", None) or [getattr(node, "target", None) or ast.Pass()]
         names = [name for target in targets for name in bound_names(target)]
         lost = "".join(f"\n  {name} = toolhone_unknown" for name in names)
-        guard: Any = ast.parse(f"try: pass\nexcept Exception:\n  if not {GUESSING}(): raise{lost}")
+        guard: Any = parsed(f"try: pass\nexcept Exception:\n  if not {GUESSING}(): raise{lost}")
         guard.body[0].body = [node]
         wrapped: ast.AST = guard.body[0]
         return wrapped
@@ -225,19 +228,24 @@ def _is_certain(given: Any, path: tuple[str | int, ...], spread: bool) -> bool:
     return not (is_unknown(given) or (spread and not path))
 
 
-def _parsed(code: str) -> ast.Module:
+def parsed(code: str) -> ast.Module:
     try:
-        return ast.parse(code)
+        # Python 3.11 fails a parse that another thread's overlaps, and that may be the host's.
+        with _parsing:
+            for _ in range(_ATTEMPTS - 1):
+                with suppress(SystemError):
+                    return ast.parse(code)
+            return ast.parse(code)
     except SyntaxError as error:
         raise ToolError(f"Nothing was run.\nLine {error.lineno}: {error.msg}.") from None
-    except (ValueError, RecursionError, MemoryError) as error:
+    except (ValueError, RecursionError, MemoryError, SystemError) as error:
         raise ToolError(f"Nothing was run. The script cannot be read ({error}).") from None
 
 
 def _for_monty(code: str) -> str:
     """Without `await`, which no function needs, and `next(... for ...)`, which Monty lacks."""
     changes = []
-    for node in ast.walk(_parsed(code)) if "await" in code or "next" in code else ():
+    for node in ast.walk(parsed(code)) if "await" in code or "next" in code else ():
         if isinstance(node, ast.Await):
             changes.append((node.lineno, node.col_offset, "await", ""))
         elif isinstance(node, ast.Call) and getattr(node.func, "id", "") == "next":

@@ -11,7 +11,7 @@ from toolhone.compose.scripts.report import report
 from toolhone.compose.scripts.source import Source
 from toolhone.compose.scripts.stubs import Function
 from toolhone.core import ToolCall, ToolResult, ToolSpec
-from toolhone.core.errors import ToolError
+from toolhone.core.errors import ToolError, control_flow_in
 from toolhone.core.jsontext import Json
 from toolhone.core.loops import all_of, in_own_thread
 from toolhone.core.router import Target, resolve
@@ -84,7 +84,10 @@ class ScriptTool(Program):
             if (stopped := cannot_pause(error, done)) is not None:
                 return stopped
             play.made += calls.under_way
-            raise
+            if not isinstance(error, Exception) or control_flow_in(error):
+                raise
+            # The model must still be told what was written.
+            play.outcome.error = ToolResult.from_exception(error).text
         finally:
             with suppress(ValueError):  # after a cancellation, its thread may still be in it
                 unanswered.close()
