@@ -332,7 +332,7 @@ def sign_in(user: str) -> {returns}:
 @pytest.mark.parametrize(
     ("options", "returns", "lost"),
     [
-        ("", "Command", "its Command"),
+        ("", "Command", None),
         ("return_direct=True", "str", "return_direct"),
         ("response_format='content_and_artifact'", "tuple", "its artifact"),
         ("", "str", None),

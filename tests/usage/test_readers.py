@@ -461,3 +461,9 @@ def test_another_hosts_log_tells_which_result_fed_a_call(tmp_path):
     find, get, _ = Logs([tmp_path / "log.json"]).spans()
 
     assert (find.inputs_from, get.inputs_from) == ((), (find.span_id,))
+
+
+def test_an_export_that_was_cut_short_is_not_called_an_unknown_format(tmp_path):
+    (tmp_path / "log.json").write_text(json.dumps({"messages": openai()}, indent=2)[:-40])
+    with pytest.raises(InputError, match="is not valid JSON"):
+        list(Logs([tmp_path / "log.json"]))

@@ -2,6 +2,7 @@
 
 import json
 import random
+from pathlib import Path
 
 import pytest
 
@@ -123,6 +124,11 @@ def test_a_long_result_is_paged_only_if_the_model_used_just_its_start(cli, answe
 
 
 def test_without_logs_nothing_is_applied_and_the_advice_is_never_dearer(cli, repo):
+    # At this size the searches cost what they save.
+    assert cli("curate", "shop.json", "-o", "even.yaml", "--json").json["next_step"] is None
+    specs = json.loads(Path("shop.json").read_text())
+    specs += [spec | {"name": f"{spec['name']}_draft"} for spec in specs]
+    Path("shop.json").write_text(json.dumps(specs))
     result = cli("curate", "shop.json", "--json").json
     assert result["next_step"]["flags"] == ["--layout", "search"]
     assert "100% of requests would need a search" in result["next_step"]["effect"]
@@ -178,3 +184,8 @@ def test_a_replay_agrees_with_the_requests_that_the_agent_really_made(cli, tmp_p
 
     assert spending["bill"] == pytest.approx(bill.dollars, rel=0.25)
     assert spending["cached_tokens"] == pytest.approx(bill.cached_tokens, rel=0.01)
+
+
+def test_the_entry_to_paste_is_for_the_client_that_was_named(cli):
+    snippet = cli("curate", "shop.json", "--client", "opencode", "--json").json["snippet"]
+    assert "mcp" in json.loads(snippet)

@@ -35,6 +35,7 @@ class Logs:
         self.formats: Counter[str] = Counter()
         self.unreadable = 0
         self._first_unreadable = ""
+        self._broken = set[Path]()
 
     def __iter__(self) -> Iterator[Transcript]:
         return (each for each in self._read(raw=False) if isinstance(each, Transcript))
@@ -66,6 +67,9 @@ class Logs:
                 if (real := path.resolve()) not in seen:
                     seen[real] = yield from self._file(path, readers, raw)
             if not any(seen[path.resolve()] for path in files):
+                if given in self._broken:
+                    remedy = "If the export was cut short or edited, make it again."
+                    raise InputError("is not valid JSON", path=given, remedy=remedy)
                 problem = "holds no log" if given.is_dir() else "is not a log"
                 raise InputError(f"{problem} in a known format", path=given, remedy=_REMEDY)
         self.other_files = list(seen.values()).count(False)
@@ -105,6 +109,8 @@ class Logs:
             self.formats[reader.title] += 1
             lost, reader.unreadable = lost + reader.unreadable, 0
             yield from self._drained(reader)
+        if number == 1 and record is None and line is None and path.suffix != ".db":
+            self._broken.add(path)
         if used and lost:
             self.unreadable += lost
             self._first_unreadable = self._first_unreadable or f"{path}{f':{first}' * bool(first)}"
