@@ -211,3 +211,17 @@ def test_callers_that_cannot_be_told_apart_are_refused(cli, monkeypatch, words, 
     outcome = cli("serve", "toolhone.yaml", *words)
     assert outcome.code == 2 and problem in outcome.err
     assert "same-3c1d9e55" not in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("env", "said"),
+    [
+        ({"OTEL_EXPORTER_OTLP_PROTOCOL": "http/json"}, "does not speak the protocol 'http/json'"),
+        ({"OTEL_TRACES_EXPORTER": "console,zipkin_json"}, "opentelemetry-exporter-zipkin-json"),
+    ],
+)
+def test_an_exporter_that_cannot_be_had_is_not_replaced_by_another(cli, monkeypatch, env, said):
+    for name, value in (env | {"OTEL_SERVICE_NAME": "test"}).items():
+        monkeypatch.setenv(name, value)
+    outcome = cli("serve", "toolhone.stdtools:calculator", "--otel")
+    assert outcome.code == 2 and said in outcome.err

@@ -219,3 +219,26 @@ def test_a_config_that_has_become_the_gateway_and_a_new_server_ejects_to_both(
     assert cli("curate", write(".mcp.json", config)).code == 0
     ejected = cli("plan", "eject", "toolhone.yaml", "--client", "claude-code").json
     assert ejected == {"mcpServers": {"files": files, "memory": memory}}
+
+
+def test_a_program_inside_the_project_is_found_from_a_subfolder(cli, write, folder, monkeypatch):
+    write("venv/toolhone", '#!/bin/sh\necho "$PWD" "$@"').chmod(0o755)
+    monkeypatch.setattr(sysconfig, "get_path", lambda _: str(folder / "venv"))
+    config = cli("plan", "entry", "plan.yaml", "--client", "claude-code").json
+    words = [config["mcpServers"]["docs"]["command"], *config["mcpServers"]["docs"]["args"]]
+    said = subprocess.run(words, cwd=folder / "data", capture_output=True, text=True).stdout
+    assert said.startswith(f"{folder} serve ./plan.yaml --source docs")
+    again = declare([write(".mcp.json", config)], "plan.yaml").entries
+    assert [entry.command for entry in again] == ["python3", "python3", None]
+
+
+def test_a_search_plan_with_more_writes_than_the_client_takes_gets_one_entry(cli, write):
+    marks = {f"t{n}": {"source": "a", "interface": "i", "spec": "s"} for n in range(90)}
+    sources = [{"name": "a", "command": "a"}]
+    write(
+        "plan.yaml", {"version": 1, "sources": sources, "layout": "search", "fingerprints": marks}
+    )
+    for client, names in (("cursor", ["toolhone"]), ("gemini", ["toolhone", "a"])):
+        assert (
+            list(cli("plan", "entry", "plan.yaml", "--client", client).json["mcpServers"]) == names
+        )
