@@ -169,12 +169,13 @@ def test_a_hidden_tool_is_put_to_the_approver_as_the_plan_annotates_it(shop, bes
     ("old", "new", "answer"),
     [("Refund an", "Pay back an", "refunded to ours"), ("account", "wallet", "is not allowed")],
 )
-def test_a_pin_holds_for_a_held_tool_that_is_called_as_an_object(shop, cli, old, new, answer):
+def test_a_pin_holds_for_a_changed_tool_that_is_called_as_an_object(shop, cli, old, new, answer):
     plan = shop("new_tools: hold\nedits: [{pin: refund, arguments: {account: ours}}]")
     assert cli("plan", "accept", plan).code == 0
     Path("shop.py").write_text(SHOP.replace(old, new))
     with load(plan) as catalog:
-        assert "refund" not in catalog and answer in outcome(catalog, "settle")
+        assert ("refund" in catalog) == ("refunded" in answer)
+        assert answer in outcome(catalog, "settle")
 
 
 def test_a_tool_cannot_call_one_of_a_source_that_its_profile_leaves_out(shop):
