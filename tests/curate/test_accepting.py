@@ -9,7 +9,8 @@ import pytest
 from toolhone import Executor, InputError, ToolCall, load, tool
 from toolhone.execution import Policy
 from toolhone.files import text as text_files
-from toolhone.plan import Describe, read_plan
+from toolhone.plan import read_plan
+from toolhone.plan.edits import Describe
 from toolhone.plan.lock import read_lock, shown_instructions
 from toolhone.plan.output import PlanOutput
 

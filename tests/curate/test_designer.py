@@ -11,7 +11,8 @@ from toolhone import Catalog, Hints, ToolSpec, load
 from toolhone.core import rent
 from toolhone.curate import curate
 from toolhone.models import ModelError, ScriptedModel
-from toolhone.plan import Annotate, read_plan
+from toolhone.plan import read_plan
+from toolhone.plan.edits import Annotate
 from toolhone.schema.validate import SchemaTool
 
 AXES = ("name", "email", "phone", "passport")

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from toolhone import load
-from toolhone.plan import Merge, read_plan
+from toolhone.plan import read_plan
+from toolhone.plan.edits import Merge
 from toolhone.runtime import runnable
 
 GATEWAY = {"command": "toolhone", "args": ["serve", "toolhone.yaml"]}
@@ -62,6 +63,8 @@ def test_a_configs_change_and_a_persons_restriction_both_hold(project, desk):
     newer = project.server("desk-2", "get_ticket", "delete_ticket", "purge", "add_note")
     config = project.config(**desk | {"desk": newer | {"disabledTools": ["purge"]}})
     assert "Took the new args of 'desk'" in project.run("curate", config).out
+    assert project.shown() == ["get_ticket", "read_page"]
+    project.run("plan", "accept", project.plan)
     assert project.shown() == ["get_ticket", "add_note", "read_page"]
 
 
@@ -256,6 +259,8 @@ def test_curating_a_new_server_in_releases_nothing_that_is_held(project, desk, c
     found = cli("check", project.plan, "--json").json["differences"]
     assert [each["kind"] for each in found if each["diff"]] == ["added", "reworded", "instructions"]
     project.run("curate", config)
+    assert project.shown() == ["read_page", "send_mail"]
+    project.run("plan", "accept", project.plan)
     assert project.shown() == ["get_ticket", "purge_ticket", "read_page", "send_mail"]
 
 

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from toolhone.plan import Annotate, read_plan
+from toolhone.plan import read_plan
+from toolhone.plan.edits import Annotate
 
 HUB = ("get_issue", "list_issues", "merge_pull_request", "delete_branch")
 

@@ -9,7 +9,8 @@ from toolhone.core.spec import declaration
 from toolhone.curate import curate
 from toolhone.curate.constraints import dropped_sentences, lost_constraints
 from toolhone.curate.tidying import tidied
-from toolhone.plan import Absorb, Describe, Merge, Plan, apply_plan
+from toolhone.plan import Plan, apply_plan
+from toolhone.plan.edits import Absorb, Describe, Merge
 from toolhone.schema.validate import SchemaTool
 from toolhone.text.sentences import mentions
 
@@ -118,7 +119,11 @@ def test_real_catalogs_are_merged_with_their_constraints_and_risk_classes(shared
         assert not lost_constraints(original, curation.catalog), path.name
         risks = {tool["name"]: tool["risk"] for tool in result["tools"]}
         for operation in result["operations"]:
-            assert risks[result["routes"][operation["name"]]["tool"]] == operation["risk"]
+            tool = result["routes"][operation["name"]]["tool"]
+            # Tidying may take away the words that a read was guessed from, but lowers no guess.
+            unsure = tool == operation["name"] and operation["risk_inferred"]
+            kept = {operation["risk"], "write" if unsure and operation["risk"] == "read" else ""}
+            assert risks[tool] in kept
 
 
 @pytest.mark.parametrize("text", ["Returns a parcel's label.", "Lists what is there."])

@@ -7,7 +7,8 @@ import pytest
 
 from toolhone.curate.trials.bench import Measure, decide
 from toolhone.evals import read_cases, split_cases
-from toolhone.plan import Merge, read_plan
+from toolhone.plan import read_plan
+from toolhone.plan.edits import Merge
 
 NOUNS = ["weather", "price", "recipe", "flight", "hotel", "movie", "song", "book", "map", "news"]
 
@@ -99,6 +100,7 @@ def test_precedents_are_tried_first_and_kept_only_if_they_help(curate, server, p
 
 
 def test_a_number_of_precedents_that_was_asked_for_is_not_tried(curate, server, plan):
+    server.answer = right_when(lambda request: True)
     run = curate("--json", "--precedents", 2, "--try", "precedents")
     assert (tried(run), plan().layout.precedents) == ([("prototype", True)], 2)
 
@@ -107,7 +109,7 @@ def test_for_a_gateway_only_what_it_can_run_is_tried(curate, server, plan):
     server.answer = right_when(lambda request: len(request["tools"]) == 7)
     run = curate("--json", "--for", "mcp", "--try", "precedents,layout")
     assert [name for name, _ in tried(run)][:2] == ["prototype", "search layout"]
-    assert {len(request["tools"]) for request in server.requests} == {10, 4}
+    assert {len(request["tools"]) for request in server.requests} == {10, 5}
     assert not any(map(has_precedents, server.requests))
     assert (plan().target, run.json["layout"]) == ("mcp", "flat")
     assert "never sees the request" in curate("--for", "mcp", "--layout", "top-k").err

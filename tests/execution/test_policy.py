@@ -2,7 +2,8 @@ import pytest
 
 from toolhone import Catalog, Executor, ToolCall, tool
 from toolhone.execution import Approval, Policy, restrict
-from toolhone.plan import Merge, Plan, apply_plan
+from toolhone.plan import Plan, apply_plan
+from toolhone.plan.edits import Merge
 
 
 @pytest.fixture

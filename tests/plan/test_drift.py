@@ -1,7 +1,8 @@
 from toolhone import Catalog
 from toolhone.core.errors import SourceError
-from toolhone.plan import Hide, Merge, Pin, Plan, apply_plan
+from toolhone.plan import Hide, Plan, apply_plan
 from toolhone.plan.drift import find_drift, fingerprints_of
+from toolhone.plan.edits import Merge, Pin
 
 
 def test_a_changed_operation_leaves_its_merge_and_the_rest_go_on(desk, echo, call, caplog):

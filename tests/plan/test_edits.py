@@ -3,7 +3,8 @@ import pytest
 from toolhone import InputError
 from toolhone.core.catalog import Route
 from toolhone.execution import Policy, restrict
-from toolhone.plan import Merge, Plan, apply_plan
+from toolhone.plan import Plan, apply_plan
+from toolhone.plan.edits import Merge
 
 FIND = """\
 - merge: find

@@ -5,7 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from toolhone import InputError
-from toolhone.plan import Describe, Hide, Plan, Slim, read_plan
+from toolhone.plan import Hide, Plan, Slim, read_plan
+from toolhone.plan.edits import Describe
 from toolhone.plan.file import plan_text
 from toolhone.plan.output import PlanOutput
 

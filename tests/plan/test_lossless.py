@@ -6,7 +6,8 @@ from mcp.shared.inbound import find_invalid_x_mcp_header
 
 from toolhone import Catalog
 from toolhone.core.catalog import Route
-from toolhone.plan import Absorb, Hide, Merge, Plan, Slim, apply_plan, check_lossless
+from toolhone.plan import Hide, Plan, Slim, apply_plan, check_lossless
+from toolhone.plan.edits import Absorb, Merge
 from toolhone.schema import slim
 from toolhone.schema.sampling import sample_arguments
 from toolhone.schema.validate import compile_schema

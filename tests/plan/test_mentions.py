@@ -4,7 +4,8 @@ import pytest
 
 from toolhone import Catalog, Hints, ToolSpec
 from toolhone.execution import Policy, restrict
-from toolhone.plan import Describe, Hide, Merge, Plan, Rename, apply_plan
+from toolhone.plan import Hide, Plan, apply_plan
+from toolhone.plan.edits import Describe, Merge, Rename
 from toolhone.schema.validate import SchemaTool
 
 SCAN = Merge(

@@ -3,8 +3,9 @@
 from random import Random
 
 from toolhone import Catalog, Hints
-from toolhone.plan import Absorb, Hide, Merge, Pin, Plan, Rename, apply_plan
+from toolhone.plan import Hide, Plan, apply_plan
 from toolhone.plan.drift import fingerprints_of
+from toolhone.plan.edits import Absorb, Merge, Pin, Rename
 from toolhone.plan.model import PolicySettings
 
 NAMES = [f"op{number}" for number in range(7)]

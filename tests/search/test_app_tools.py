@@ -5,7 +5,7 @@ import json
 import pytest
 
 from toolhone import Agent, Catalog, ToolCall, ToolSpec, load, tool
-from toolhone.adapter import Adapter
+from toolhone.adapter.adapter import Adapter
 from toolhone.core.catalog import Layout
 from toolhone.models import ScriptedModel
 from toolhone.runtime import runnable

@@ -189,3 +189,14 @@ def test_a_replay_agrees_with_the_requests_that_the_agent_really_made(cli, tmp_p
 def test_the_entry_to_paste_is_for_the_client_that_was_named(cli):
     snippet = cli("curate", "shop.json", "--client", "opencode", "--json").json["snippet"]
     assert "mcp" in json.loads(snippet)
+
+
+def test_precedents_that_would_raise_the_bill_stay_off_until_they_are_asked_for(cli, tmp_path):
+    cases = ({"query": f"{name} number {n}", "expected": name} for name in NAMES for n in (1, 2))
+    (tmp_path / "cases.jsonl").write_text("\n".join(map(json.dumps, cases)))
+    words = ("curate", "shop.json", "--cases", "cases.jsonl", "--json")
+
+    left, asked = cli(*words).json, cli(*words, "--precedents", 5).json
+
+    assert (left["precedents"], asked["precedents"]) == (0, 5)
+    assert left["after"]["bill"] <= left["before"]["bill"] < asked["after"]["bill"]

@@ -4,17 +4,3 @@ The framework holds the operations, under their own names, and the plan is appli
 edge. `Adapter.turn` says what the model reads for the operations on offer, or gives a program's
 next calls. `Turn.inward` turns the model's call into the host's. `Adapter.run` makes one of those.
 """
-
-from toolhone.adapter.adapter import Adapter, Turn
-from toolhone.adapter.tools import Approve, Declared, FrameworkCall, FrameworkTool, Heard, Tools
-
-__all__ = [
-    "Adapter",
-    "Approve",
-    "Declared",
-    "FrameworkCall",
-    "FrameworkTool",
-    "Heard",
-    "Tools",
-    "Turn",
-]

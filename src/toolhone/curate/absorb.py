@@ -7,7 +7,7 @@ from toolhone.core import Tool, ToolSpec, rent
 from toolhone.core.names import split_words
 from toolhone.core.risk import risk_of
 from toolhone.families.collisions import bare_schema
-from toolhone.plan import Absorb
+from toolhone.plan.edits import Absorb
 from toolhone.text.vocabulary import FUNCTION_WORDS
 from toolhone.text.words import terms
 

@@ -49,10 +49,17 @@ def as_accepted(
     """
     live = dict(zip(catalog.names, catalog, strict=True))
     known = {mark.source for mark in plan.fingerprints.values()}.intersection(sources)
+    # A tool that a person has switched off in the plan waits for nobody.
+    off = {
+        name
+        for entry in plan.sources
+        for name, mark in plan.fingerprints.items()
+        if mark.source == entry.name and not entry.offers(mark.name or name)
+    }
     drift = [
         name
         for name in (held(plan, catalog) if known else ())
-        if (live.get(name) or plan.fingerprints[name]).source in known
+        if (live.get(name) or plan.fingerprints[name]).source in known and name not in off
     ]
     if not drift:
         return catalog, []

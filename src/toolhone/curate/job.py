@@ -27,8 +27,9 @@ from toolhone.evals.evaluation import evaluate_retrieval
 from toolhone.evals.tasks.task import read_tasks
 from toolhone.models import resolve_model
 from toolhone.models.resolve import ModelLike
-from toolhone.plan import Absorb, Describe, Merge, Pin, Plan, Rename, apply_plan, check_lossless
+from toolhone.plan import Plan, apply_plan, check_lossless
 from toolhone.plan.drift import find_drift
+from toolhone.plan.edits import Absorb, Describe, Merge, Pin, Rename
 from toolhone.plan.lossless import Coverage
 from toolhone.plan.mentions import stale_mentions, stale_warnings
 from toolhone.plan.model import Target

@@ -11,7 +11,7 @@ from toolhone.curate.settings import Limits, Settings
 from toolhone.families.family import family_of
 from toolhone.families.plain import plain_families
 from toolhone.families.profile import Profile
-from toolhone.plan import Merge
+from toolhone.plan.edits import Merge
 from toolhone.plan.merging.tool import MergedTool
 from toolhone.text.language import language_of
 from toolhone.text.sentences import sentences_of

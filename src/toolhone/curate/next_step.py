@@ -6,7 +6,8 @@ from typing import NamedTuple
 from toolhone.core import Catalog
 from toolhone.curate.saving import WORTH_A_CHANGE, Pricing
 from toolhone.layouts import kind_named
-from toolhone.plan import Merge, Plan, apply_plan
+from toolhone.plan import Plan, apply_plan
+from toolhone.plan.edits import Merge
 from toolhone.usage.replay import Replay
 
 

@@ -14,9 +14,9 @@ from toolhone.core import Catalog, rent
 from toolhone.core.names import portable, split_words
 from toolhone.core.risk import DESTRUCTIVE_VERBS, READ_VERBS, WRITE_VERBS, Risk, risk_of
 from toolhone.core.router import Router
-from toolhone.plan import Annotate, Plan, Rename
+from toolhone.plan import Plan
 from toolhone.plan.drift import Drift
-from toolhone.plan.edits import Edit
+from toolhone.plan.edits import Annotate, Edit, Rename
 from toolhone.plan.globs import expanded, hidden_by
 from toolhone.plan.operations import edited
 

@@ -19,8 +19,8 @@ from toolhone.evals.cases import FROM_A_TASK, Splits, precedents_from
 from toolhone.evals.evaluation import Evaluation
 from toolhone.evals.scores import Confusion
 from toolhone.families.kinship import Kinship
-from toolhone.plan import Absorb, Describe, Hide, KeepApart, Merge, Plan, Rename, Slim, apply_plan
-from toolhone.plan.edits import KINDS, Edit
+from toolhone.plan import Hide, Plan, Slim, apply_plan
+from toolhone.plan.edits import KINDS, Absorb, Describe, Edit, KeepApart, Merge, Rename
 from toolhone.plan.model import SolvedCall, SolvedRequest
 from toolhone.plan.operations import edited
 from toolhone.schema import slim

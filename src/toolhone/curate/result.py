@@ -17,9 +17,9 @@ from toolhone.curate.settings import Settings
 from toolhone.evals import Case
 from toolhone.evals.evaluation import Evaluation, as_run, precedents_shown, shown_sample
 from toolhone.layouts import kind_named
-from toolhone.plan import Annotate, Describe, Merge, Plan, Rename, Slim, apply_plan
+from toolhone.plan import Plan, Slim, apply_plan
 from toolhone.plan.drift import Drift
-from toolhone.plan.edits import Edit
+from toolhone.plan.edits import Annotate, Describe, Edit, Merge, Rename
 from toolhone.plan.lossless import Coverage
 from toolhone.text.sentences import summary_of
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 from toolhone.core import Catalog, ToolSpec, rent
 from toolhone.core.catalog import Route
 from toolhone.core.names import is_portable
-from toolhone.plan import Merge, Plan, Rename
-from toolhone.plan.edits import Edit, MergeStyle
+from toolhone.plan import Plan
+from toolhone.plan.edits import Edit, Merge, MergeStyle, Rename
 from toolhone.text.sentences import mentions
 
 DESIGNED = "designed by"

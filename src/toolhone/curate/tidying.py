@@ -6,7 +6,7 @@ import re
 from toolhone.core import Catalog, ToolSpec
 from toolhone.curate.constraints import lost_constraints
 from toolhone.functions.signature import read_docstring
-from toolhone.plan import Describe
+from toolhone.plan.edits import Describe
 from toolhone.plan.operations import described
 from toolhone.schema.validate import SchemaTool
 

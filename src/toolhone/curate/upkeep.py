@@ -21,10 +21,10 @@ from toolhone.curate.inherit import under_kept_names, without_learnt
 from toolhone.curate.offers import is_offer, offers_note, with_offers
 from toolhone.keeping.gather import Gathered, entry_index, gather, names_of, source_named
 from toolhone.mcp.config import instructions_of
-from toolhone.plan import Annotate, Describe, Merge, Plan, Rename, Slim, apply_plan, check_lossless
+from toolhone.plan import Plan, Slim, apply_plan, check_lossless
 from toolhone.plan.differences import Difference, differences
 from toolhone.plan.drift import find_drift, recorded, with_fingerprints
-from toolhone.plan.edits import Edit
+from toolhone.plan.edits import Annotate, Describe, Edit, Merge, Rename
 from toolhone.plan.lock import LOCK_NAME, instructions_key, updated_lock
 from toolhone.plan.merging.wording import description_of
 from toolhone.plan.output import PlanOutput

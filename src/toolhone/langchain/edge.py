@@ -14,7 +14,8 @@ from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
 from langchain_core.tools import BaseTool
 from pydantic import BaseModel
 
-from toolhone.adapter import Adapter, Declared, Turn
+from toolhone.adapter.adapter import Adapter, Turn
+from toolhone.adapter.tools import Declared
 from toolhone.core.jsontext import Json
 from toolhone.core.tool import run_in_call
 from toolhone.langchain.executor_tool import ExecutorTool

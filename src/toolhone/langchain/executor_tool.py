@@ -11,8 +11,8 @@ from langgraph.prebuilt import ToolRuntime
 from langgraph.types import Command
 from pydantic import PrivateAttr, ValidationError
 
-from toolhone.adapter import Adapter, Declared
-from toolhone.adapter.tools import artifact_of, images_in
+from toolhone.adapter.adapter import Adapter
+from toolhone.adapter.tools import Declared, artifact_of, images_in
 from toolhone.core import ToolCall, ToolResult
 from toolhone.core.jsontext import Json
 from toolhone.core.tool import run_in_call

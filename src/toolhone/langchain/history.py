@@ -5,8 +5,8 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 
-from toolhone.adapter import Heard, Turn
-from toolhone.adapter.tools import beside
+from toolhone.adapter.adapter import Turn
+from toolhone.adapter.tools import Heard, beside
 from toolhone.core import ToolCall
 from toolhone.core.jsontext import Json, to_json
 

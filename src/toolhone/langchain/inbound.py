@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeGuard, cast
 
-from toolhone.adapter import FrameworkCall, FrameworkTool
-from toolhone.adapter.tools import with_images
+from toolhone.adapter.tools import FrameworkCall, FrameworkTool, with_images
 from toolhone.core import Hints, Tool, ToolResult, ToolSpec
 from toolhone.core.errors import DefinitionError, ToolError
 from toolhone.core.jsontext import Json, to_text

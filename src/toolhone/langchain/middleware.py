@@ -6,7 +6,8 @@ from typing import Any
 from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
-from toolhone.adapter import Adapter, Approve, Declared, Tools
+from toolhone.adapter.adapter import Adapter
+from toolhone.adapter.tools import Approve, Declared, Tools
 from toolhone.core.errors import DefinitionError
 from toolhone.core.tool import Middleware
 from toolhone.langchain.edge import Edge, PlannedRequest

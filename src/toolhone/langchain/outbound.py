@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from toolhone.adapter import Adapter, Approve, Tools
+from toolhone.adapter.adapter import Adapter
+from toolhone.adapter.tools import Approve, Tools
 from toolhone.core.errors import DefinitionError, require_extra
 from toolhone.core.tool import Middleware
 from toolhone.execution.journal import Program

@@ -4,8 +4,7 @@ from typing import Any
 
 from langgraph.types import interrupt
 
-from toolhone.adapter import Approve
-from toolhone.adapter.tools import handed_over
+from toolhone.adapter.tools import Approve, handed_over
 from toolhone.core.tool import current_invocation
 from toolhone.execution.approval import ApprovalRequest, Approver, for_all
 

@@ -6,7 +6,7 @@ from functools import partial
 from itertools import pairwise
 from statistics import fmean
 
-from toolhone.adapter import FrameworkTool
+from toolhone.adapter.tools import FrameworkTool
 from toolhone.core import Catalog
 from toolhone.core.errors import InputError
 from toolhone.core.jsontext import Json, to_json
@@ -25,7 +25,8 @@ from toolhone.learn.pipelines import name_for, pipeline_of
 from toolhone.learn.proposal import Proposal
 from toolhone.learn.replay import Replay
 from toolhone.learn.sequences import Sequences, Steps
-from toolhone.plan import Annotate, Plan
+from toolhone.plan import Plan
+from toolhone.plan.edits import Annotate
 from toolhone.plan.sections import PipelineSettings
 
 _MOST_TRIED = 300

@@ -14,8 +14,8 @@ from toolhone.layouts import kind_named
 from toolhone.learn.proposal import Proposal
 from toolhone.learn.requests import query_of
 from toolhone.learn.tally import Tally
-from toolhone.plan import Hide, Plan, Rename
-from toolhone.plan.edits import Edit
+from toolhone.plan import Hide, Plan
+from toolhone.plan.edits import Edit, Rename
 from toolhone.plan.sections import ResultSettings
 from toolhone.usage.masking import LogMasker, masked
 from toolhone.usage.naming import CALL_TOOL

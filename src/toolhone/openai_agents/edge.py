@@ -12,14 +12,9 @@ from agents import Model, ModelResponse
 from agents.models.fake_id import FAKE_RESPONSES_ID
 from openai.types import responses
 
-from toolhone.adapter import (
-    Adapter,
-    Declared,
-    Heard,
-    Turn,
-)
+from toolhone.adapter.adapter import Adapter, Turn
 from toolhone.adapter.steps import step_of
-from toolhone.adapter.tools import beside
+from toolhone.adapter.tools import Declared, Heard, beside
 from toolhone.core import ToolCall
 from toolhone.core.call import parse_arguments
 from toolhone.core.errors import ToolError

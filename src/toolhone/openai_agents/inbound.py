@@ -14,11 +14,7 @@ from agents.tool import (
 )
 from agents.tool_context import ToolContext
 
-from toolhone.adapter import (
-    FrameworkCall,
-    FrameworkTool,
-)
-from toolhone.adapter.tools import settled, with_images
+from toolhone.adapter.tools import FrameworkCall, FrameworkTool, settled, with_images
 from toolhone.core import Hints, Tool, ToolResult, ToolSpec
 from toolhone.core.errors import DefinitionError, ToolError
 from toolhone.core.jsontext import Json, to_json, to_text

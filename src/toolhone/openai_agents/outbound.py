@@ -11,15 +11,17 @@ from agents import FunctionTool, Model, RunContextWrapper
 from agents.models import get_default_model_settings
 from agents.tool_context import ToolContext
 
-from toolhone.adapter import (
-    Adapter,
+from toolhone.adapter.adapter import Adapter
+from toolhone.adapter.tools import (
     Approve,
     Declared,
     FrameworkCall,
     Heard,
     Tools,
+    images_in,
+    is_valid,
+    settled,
 )
-from toolhone.adapter.tools import images_in, is_valid, settled
 from toolhone.core import ToolCall
 from toolhone.core.errors import DefinitionError
 from toolhone.core.jsontext import Json

@@ -9,11 +9,8 @@ import pydantic_ai as pai
 from pydantic_ai.messages import ModelMessage, ModelResponse, ToolCallPart
 from pydantic_ai.tools import RunContext
 
-from toolhone.adapter import (
-    Heard,
-    Turn,
-)
-from toolhone.adapter.tools import beside
+from toolhone.adapter.adapter import Turn
+from toolhone.adapter.tools import Heard, beside
 from toolhone.core import ToolCall
 from toolhone.core.call import parse_arguments
 from toolhone.core.errors import ToolError

@@ -15,10 +15,7 @@ from pydantic_ai.messages import BinaryContent
 from pydantic_ai.tools import RunContext
 from pydantic_ai.toolsets import FunctionToolset
 
-from toolhone.adapter import (
-    FrameworkTool,
-)
-from toolhone.adapter.tools import settled, with_images
+from toolhone.adapter.tools import FrameworkTool, settled, with_images
 from toolhone.core import Hints, Tool, ToolResult, ToolSpec
 from toolhone.core.errors import DefinitionError, ToolError
 from toolhone.core.jsontext import Json, to_json

@@ -18,16 +18,19 @@ from pydantic_ai.tools import RunContext, ToolAnnotations, ToolDefinition
 from pydantic_ai.toolsets import AbstractToolset, CombinedToolset, ToolsetTool
 from pydantic_core import SchemaValidator, core_schema
 
-from toolhone.adapter import (
-    Adapter,
+from toolhone.adapter.adapter import Adapter, Turn
+from toolhone.adapter.steps import step_of
+from toolhone.adapter.tools import (
     Approve,
     Declared,
     FrameworkCall,
     Tools,
-    Turn,
+    artifact_of,
+    beside,
+    images_in,
+    is_valid,
+    settled,
 )
-from toolhone.adapter.steps import step_of
-from toolhone.adapter.tools import artifact_of, beside, images_in, is_valid, settled
 from toolhone.core import Tool, ToolCall, ToolResult
 from toolhone.core.jsontext import Json, to_json
 from toolhone.core.loops import in_own_thread

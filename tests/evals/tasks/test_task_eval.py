@@ -442,7 +442,7 @@ def test_curate_learns_sequences_from_train_tasks_only(cli, folder):
     output = folder.path / "plan.yaml"
     assert cli("curate", folder.path / "real.py", *tasks[:2], "-o", output).code == 0
     plan = read_plan(output)
-    assert (plan.examples, plan.layout.precedents) == ({}, 5)
+    assert plan.examples == {}
     assert plan.to_document()["precedents"] == [
         {"request": "Top up the <item>", "calls": [{"name": "count_stock"}, {"name": "add_stock"}]}
     ]

@@ -16,8 +16,7 @@ from toolhone.core.spec import declaration
 from toolhone.curate.designer.answer import DesignedTool
 from toolhone.curate.merge import measured, selector_for
 from toolhone.curate.settings import Limits
-from toolhone.plan import Describe, Merge, Rename
-from toolhone.plan.edits import Edit
+from toolhone.plan.edits import Describe, Edit, Merge, Rename
 from toolhone.plan.operations import described
 from toolhone.text.facts import is_for_good
 from toolhone.text.language import language_of

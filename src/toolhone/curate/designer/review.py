@@ -10,8 +10,8 @@ from toolhone.curate.constraints import Loss, lost_constraints
 from toolhone.curate.designer.answer import DesignedTool
 from toolhone.curate.designer.checks import Checks, Refused
 from toolhone.curate.offers import drafted
-from toolhone.plan import Describe, Plan, apply_plan, check_lossless
-from toolhone.plan.edits import Edit
+from toolhone.plan import Plan, apply_plan, check_lossless
+from toolhone.plan.edits import Describe, Edit
 from toolhone.text.sentences import followed_by, sentences_of
 
 _MOST_REPAIRS = 5

@@ -20,7 +20,8 @@ from toolhone.evals import score_retrieval
 from toolhone.evals.cases import Splits
 from toolhone.evals.scores import Confusion
 from toolhone.models import Message, Model, ModelError, extract
-from toolhone.plan import Describe, KeepApart, Plan, apply_plan
+from toolhone.plan import Plan, apply_plan
+from toolhone.plan.edits import Describe, KeepApart
 from toolhone.plan.model import SpecialistSettings, TeamSettings
 
 _log = logging.getLogger("toolhone")

@@ -9,7 +9,7 @@ from toolhone.curate.trials.bench import Bench, Candidate
 from toolhone.evals.evaluation import TEAM
 from toolhone.families.domains import Domains, operations_in
 from toolhone.layouts import kind_of, kinds
-from toolhone.plan import Describe, Merge
+from toolhone.plan.edits import Describe, Merge
 from toolhone.plan.model import TeamSettings
 
 Candidates = AsyncIterator[Candidate]
