@@ -82,6 +82,8 @@ def test_strong_evidence_makes_a_read(name, description):
         ("olvidar_cliente", "No se puede deshacer.", "id", "destructive"),
         ("close_account", "Close an account. This cannot be undone.", "id", "destructive"),
         ("archive_chat", "Archives a chat and deletes its files.", "id", "destructive"),
+        ("update_config", "Update a setting.", "id", "destructive"),
+        ("ficha", "Modifica la ficha.", "id", "destructive"),
         ("create_note", "Create a note.", "text", "write"),
         ("obtener_total_del_pedido", "Devuelve el total del pedido.", "id", "read"),
     ],

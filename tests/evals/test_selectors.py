@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 from toolhone import Agent, ToolCall
@@ -62,6 +64,10 @@ def test_a_langgraph_agent(merged):
 def test_a_function_that_raises_has_missed(catalog):
     outcome = scored(catalog, lambda query: 1 / 0)
     assert "ZeroDivisionError" in outcome.problem and not (outcome.error or outcome.whole)
+
+
+def test_a_function_that_exits_has_missed(catalog):
+    assert "SystemExit(3)" in scored(catalog, lambda query: sys.exit(3)).problem
 
 
 @pytest.mark.parametrize("reference", ["pick", "no_such_module:pick", "json:nothing", "os:getcwd"])

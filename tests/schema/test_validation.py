@@ -3,7 +3,7 @@ import pytest
 from toolhone import ArgumentError, ToolSpec
 from toolhone.schema import slim
 from toolhone.schema.providers import export_tools
-from toolhone.schema.validate import SchemaTool
+from toolhone.schema.validate import ArgumentCheck, SchemaTool
 
 
 def upstream(properties, **keywords):
@@ -72,3 +72,16 @@ def test_slim_keeps_the_draft_that_a_keyword_needs():
         "properties": {"pair": {"items": [{"type": "string"}]}},
     }
     assert slim(schema) == schema
+
+
+@pytest.mark.parametrize(
+    "broken",
+    [{"type": "decimal"}, {"$ref": "#/$defs/gone"}, {"pattern": "("}, {"required": True}],
+)
+def test_a_broken_keyword_leaves_the_rest_of_the_schema_in_force(broken):
+    properties = {"amount": broken, "n": {"type": "integer", "maximum": 5}}
+    check = ArgumentCheck("pay", {"type": "object", "properties": properties, "required": ["n"]})
+    assert check({"amount": "1,5", "n": 2}) == {"amount": "1,5", "n": 2}
+    for wrong in ({"n": 6}, {"amount": 1}):
+        with pytest.raises(ArgumentError):
+            check(wrong)

@@ -62,6 +62,13 @@ _OTHER_EFFECTS = _words("""
     reembolsar reembolsa cobrar cobra abonar abona retirar retira comprar vender vende prestar
     presta renovar renueva bloquear bloquea consumir notificar notifica
 """)
+# Writes that may lose what was there. Only a declared hint says that one does not.
+_OVERWRITES = _words("""
+    write set put patch update edit modify change save move rename merge replace upsert restore sync
+    apply deploy migrate rotate
+    escribir escribe guardar guarda actualizar editar modificar cambiar mover renombrar aplicar
+    reemplazar poner fijar establecer
+""")
 # What a report is called.
 READ_NOUNS = _words("""
     status info details history log logs diff stats size exists length schema metadata summary
@@ -125,7 +132,7 @@ def _guess(name: str, description: str, parameters: str) -> Risk | None:
     """None unless its name says what it does, and nothing that it says goes further."""
     named, text = split_words(name), description.strip().lower()
     said = split_words(text[:_LONGEST_READ])
-    opening = _risk_of_form(said[0]) if said else None
+    opening = opening_risk(text)
     if destroys(named) or opening is Risk.DESTRUCTIVE or _ERASES.search(text):
         return Risk.DESTRUCTIVE
     # Many verbs are nouns too, as in "get_commit", so only the first of a clause counts.
@@ -136,11 +143,12 @@ def _guess(name: str, description: str, parameters: str) -> Risk | None:
     verbs += [word for word in told if word not in _TO_THE_CALLER]
     risks = set(map(_risk_of_form, verbs))
     runs = _LANGUAGES & {*named, *said} or _CODE & {*parameters.split()} or _RUNS & {*verbs}
-    if runs or Risk.DESTRUCTIVE in risks:
+    overwrites = any(_OVERWRITES.intersection(_forms(verb)) for verb in verbs)
+    if runs or overwrites or Risk.DESTRUCTIVE in risks:
         return None
     if Risk.WRITE in risks:
         return Risk.WRITE
-    tells = opening is Risk.READ or bool(_RETURNING & {*said[:1]})
+    tells = opening is Risk.READ
     if verbs[0] in READ_VERBS - _RETURNING and (verbs[0] == named[0] or verbs[0] not in _NOUNS):
         reads = tells or not _ARTICLES & {*said[1:2]}  # "Issues a refund" is some other action
     else:
@@ -154,10 +162,19 @@ def destroys(name: list[str]) -> bool:
     return not DESTRUCTIVE_VERBS.isdisjoint([*name[:1], *{*name} - {"del"}, *name[-1:]])
 
 
-def _risk_of_form(word: str) -> Risk | None:
+def opening_risk(text: str) -> Risk | None:
+    """What the first word of a text says that an operation does."""
+    word = next(iter(split_words(text[:_LONGEST_READ])), "")
+    return Risk.READ if word in _RETURNING else _risk_of_form(word)
+
+
+def _forms(word: str) -> tuple[str, ...]:
     """Also for a verb in the third person: deletes, pushes, borra."""
-    forms = (word, word.removesuffix("s"), word.removesuffix("es"), f"{word}r")
-    return next(filter(None, map(_risk_of_verb, forms)), None)
+    return word, word.removesuffix("s"), word.removesuffix("es"), f"{word}r"
+
+
+def _risk_of_form(word: str) -> Risk | None:
+    return next(filter(None, map(_risk_of_verb, _forms(word))), None)
 
 
 def _risk_of_verb(word: str) -> Risk | None:

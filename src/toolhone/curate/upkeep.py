@@ -147,6 +147,8 @@ def _with_accepted(plan: Plan, catalog: Catalog, names: Collection[str]) -> tupl
         return plan, []
     tools = Catalog(tool for tool in catalog if tool.spec.name in names)
     gone = [name for name in names if name not in tools]
+    rules = [rule for policy in plan.policies for rule in policy.deny]
+    lapsed = [r for r in rules if recorded(plan, gone).matching(r) and not catalog.matching(r)]
     plan = _without(with_named_edits_kept(plan), gone)
     edits = (
         _trimmed(e, tools.names) if isinstance(e, Describe | Annotate) else e for e in plan.edits
@@ -154,7 +156,10 @@ def _with_accepted(plan: Plan, catalog: Catalog, names: Collection[str]) -> tupl
     plan = with_fingerprints(plan.with_edits(filter(None, edits)), tools, gone)
     curated = apply_plan(plan, catalog, quiet=True)
     harmed = {*check_lossless(catalog, curated, plan).losses, *lost_constraints(catalog, curated)}
-    notes = []
+    notes = [
+        f"The deny rule '{rule}' names only what is gone. If that has a new name, deny it too."
+        for rule in lapsed
+    ]
     for name in sorted(harmed.intersection(names)):
         edits = (_trimmed(e, [name]) if isinstance(e, Merge) else e for e in plan.edits)
         apart = plan.with_edits(filter(None, edits))
@@ -169,8 +174,8 @@ def _with_accepted(plan: Plan, catalog: Catalog, names: Collection[str]) -> tupl
         raise InputError(problem, path=plan.path, remedy="Change the edit that names it.")
     notes += _overruled(plan, tools)
     offered = with_offers(plan, tools, curated)
-    if len(offered.edits) > len(plan.edits):
-        notes += offers_note(offered, plan.path or "PLAN")
+    drafts = offered.with_edits(edit for edit in offered.edits if edit not in plan.edits)
+    notes += offers_note(drafts, plan.path or "PLAN")
     return offered.replace(evidence={}), notes
 
 

@@ -11,7 +11,7 @@ from toolhone.core import Catalog, Tool, ToolCall, ToolSpec, rent
 from toolhone.core.catalog import Layout, Precedent
 from toolhone.core.errors import InputError
 from toolhone.core.jsontext import Json
-from toolhone.core.loops import in_thread
+from toolhone.core.loops import in_thread, stops_the_caller
 from toolhone.core.spec import count_tokens
 from toolhone.evals.model_cache import CapReached, MeteredModel
 from toolhone.execution import Executor
@@ -192,8 +192,14 @@ class FunctionSelector:
         history = [{"role": role, "content": text} for role, text in earlier]
         named = {"history": history} if self.takes_history else {}
         given = [tools] if self.takes_tools else []
-        answer = await in_thread(partial(self._function, query, *given, **named))
-        return await answer if inspect.isawaitable(answer) else answer
+        try:
+            answer = await in_thread(partial(self._function, query, *given, **named))
+            return await answer if inspect.isawaitable(answer) else answer
+        except BaseException as error:
+            if isinstance(error, Exception) or stops_the_caller(error):
+                raise
+            # Left to escape, an agent's `sys.exit()` would stop the loop that runs the eval.
+            raise RuntimeError(f"it raised {error!r}") from error
 
     def failure(self, error: Exception) -> ModelError | Crash:
         message = f"{self.name} failed: {type(error).__name__}: {error}"

@@ -1,8 +1,8 @@
 """Checks arguments against a JSON Schema, after undoing the harmless slips that models make."""
 
 import json
-import logging
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +11,7 @@ from toolhone.core.jsontext import Json, to_json
 from toolhone.core.spec import ToolSpec
 from toolhone.core.tool import Tool
 from toolhone.schema.aliases import key_aliases, restore_keys
-from toolhone.schema.walk import alternatives, types_of
+from toolhone.schema.walk import alternatives, children, lookup, transform, types_of
 
 if TYPE_CHECKING:
     from jsonschema_rs import ValidationError, Validator
@@ -110,33 +110,57 @@ def compile_schema(schema: Json) -> "Validator":
         raise ValueError(error.message) from None
 
 
+def _usable_part(schema: Json) -> Json:
+    """Without each keyword that no validator can apply, such as an unknown type."""
+
+    def is_usable(keyword: str, value: Any) -> bool:
+        if keyword == "$ref":
+            return isinstance(value, str) and lookup(schema, value) is not None
+        try:
+            return any(True for _ in children({keyword: value})) or bool(
+                compile_schema({keyword: value})
+            )
+        except ValueError:
+            return False
+
+    def usable(node: Json) -> Json:
+        if "oneOf" in node and "anyOf" not in node:  # options that lose a keyword may overlap
+            node["anyOf"] = node.pop("oneOf")
+        return {keyword: value for keyword, value in node.items() if is_usable(keyword, value)}
+
+    part: Json = transform(schema, usable)
+    return part
+
+
 class ArgumentCheck:
-    """Validates calls to one tool. A schema that cannot be compiled lets every call through."""
+    """Validates calls to one tool. A broken keyword leaves the rest of the schema in force."""
 
     def __init__(self, name: str, schema: Json) -> None:
         self._name, self._schema = name, schema
         self._has_aliases = bool(key_aliases(schema))
-        self._validator: Validator | None = None
+
+    @cached_property
+    def _validator(self) -> "Validator":
+        with suppress(ValueError):
+            return compile_schema(self._schema)
         try:
-            self._validator = compile_schema(schema)
+            return compile_schema(_usable_part(self._schema))
         except ValueError as error:
-            logging.getLogger("toolhone").warning(
-                "The schema of %s is unusable, so its arguments are not checked: %s", name, error
-            )
+            problem = f"{self._name} was not called, since its schema is unusable: {error}"
+            raise ToolError(problem) from None
 
     def __call__(self, arguments: Json) -> Json:
         """The arguments as they should be sent on, or `ArgumentError`."""
         if self._has_aliases:
             arguments = restore_keys(arguments, self._schema)
-        if self._validator is None:
-            return arguments
+        validator = self._validator
         try:
-            if self._validator.is_valid(arguments):
+            if validator.is_valid(arguments):
                 return arguments
         except ValueError:  # Python values that are not JSON, such as dates or dataclasses
             arguments = json.loads(to_json(arguments))
         repaired: Json = repair(arguments, self._schema, self._schema)
-        errors = self._validator.iter_errors(repaired)
+        errors = validator.iter_errors(repaired)
         if problems := [problem for error in errors for problem in _problems(error)]:
             raise ArgumentError(self._name, problems, expected_shape(self._schema))
         return repaired

@@ -45,8 +45,8 @@ def admit(specs: Sequence[ToolSpec], source: str) -> list[ToolSpec | None]:
         admitted.append(spec if schema == spec.input_schema else replace(spec, input_schema=schema))
         if unknown := unknown_types(schema):
             warnings.append(
-                f"the schema of '{spec.name}' has the unknown type {unknown[0]!r:.50}, so its "
-                "arguments are not checked"
+                f"the schema of '{spec.name}' has the unknown type {unknown[0]!r:.50}, which "
+                "is read as any type"
             )
         if unresolved := unresolved_references(schema):
             warnings.append(

@@ -376,7 +376,8 @@ def test_every_operation_of_a_real_document_can_be_called(
         ("/lists/1/unsubscribe", {}, Risk.WRITE),
         ("/a", {"operationId": "loginHistory"}, Risk.READ),
         ("/a", {"operationId": "loginAttempts", "summary": "List failed attempts"}, Risk.READ),
-        ("/a", {"operationId": "bookById", "summary": "Book by its id"}, Risk.READ),
+        ("/a", {"operationId": "bookById", "summary": "Returns a book"}, Risk.READ),
+        ("/history", {"description": "Deletes the history."}, Risk.DESTRUCTIVE),
         ("/add-ons", {"summary": "All extras"}, Risk.READ),
         ("/addresses", {}, Risk.READ),
         ("/a", {"operationId": "Users_DeleteById"}, Risk.DESTRUCTIVE),
@@ -390,3 +391,9 @@ def test_every_operation_of_a_real_document_can_be_called(
 def test_a_get_that_acts_is_no_read(api, path, operation, risk):
     [spec] = api({path: {"get": operation}}).specs
     assert risk_of(spec).risk is risk
+
+
+@pytest.mark.parametrize("operation", [{}, {"operationId": "legacyX", "summary": "Old screen"}])
+def test_a_get_that_does_not_say_what_it_does_is_not_read_only(api, operation):
+    [spec] = api({"/admin.php": {"get": operation}}).specs
+    assert spec.hints.read_only is None

@@ -3,7 +3,7 @@
 import re
 
 from toolhone.core.names import split_words
-from toolhone.core.risk import READ_NOUNS, READ_VERBS, destroys
+from toolhone.core.risk import READ_NOUNS, READ_VERBS, Risk, destroys, opening_risk
 from toolhone.core.spec import Hints
 from toolhone.sources.openapi.documents import Node
 
@@ -27,7 +27,7 @@ _ACTION = re.compile(
 
 
 def hints_of(method: str, path: str, operation: Node) -> Hints:
-    """Some APIs delete or sign out on a GET. Any word that says so takes its read-only hint."""
+    """Some APIs delete or sign out on a GET. So it is read-only only if its words say so."""
     if HINTS[method] is not _READ:
         return HINTS[method]
     named, summary = (split_words(operation.text(key)) for key in ("operationId", "summary"))
@@ -37,9 +37,14 @@ def hints_of(method: str, path: str, operation: Node) -> Hints:
     reports = bool(READ_VERBS & {*named, *summary[:1]} or READ_NOUNS & {*(named or steps[-1])[-1:]})
     if destroys(named[:1] + summary[:1]) or (len(steps[-1]) == 1 and destroys(steps[-1])):
         return Hints(read_only=False, destructive=True)
+    openings = {opening_risk(operation.text(key)) for key in ("summary", "description")}
+    if Risk.DESTRUCTIVE in openings:
+        return Hints(read_only=False, destructive=True)
     if reports and not {"and", "or", "y"} & {*named}:
         return _READ
     if any(map(destroys, (named, *steps))):
         return Hints(read_only=False, destructive=True)
     acts = _ACTION.search(" ".join(named)) or _ACTION.match(" ".join(summary))
-    return Hints(read_only=False) if acts or _ACTION.match(" ".join(steps[-1])) else _READ
+    if acts or _ACTION.match(" ".join(steps[-1])):
+        return Hints(read_only=False)
+    return _READ if reports or Risk.READ in openings or method != "get" else Hints(idempotent=True)
