@@ -1,6 +1,7 @@
 """A scripted designer checks what is kept of a design. It is no evidence of quality."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -13,6 +14,7 @@ from toolhone.curate import curate
 from toolhone.models import ModelError, ScriptedModel
 from toolhone.plan import read_plan
 from toolhone.plan.edits import Annotate
+from toolhone.plan.output import PlanOutput
 from toolhone.schema.validate import SchemaTool
 
 AXES = ("name", "email", "phone", "passport")
@@ -112,6 +114,28 @@ def test_a_group_that_fails_is_sent_back_and_then_left_unmerged(
     assert curation.catalog.routes["get_room_view"].tool == "get_room"
 
 
+def test_a_stored_design_that_leaves_out_a_rule_gives_way_alone(hotel):
+    curate(hotel, writer=designer([GUESTS, ROOM, DELETE, CONVERT]), output="toolhone.yaml")
+    plan = read_plan("toolhone.yaml")
+    edits = [
+        edit.model_copy(update={"description": "Hide a room."}).stamped(0)
+        if getattr(edit, "describe", "") == "delete_room"
+        else edit
+        for edit in plan.edits
+    ]
+    PlanOutput.existing("toolhone.yaml").write(plan.with_edits(edits), None)
+    assert load("toolhone.yaml")["delete_room"].spec.description == "Hide a room."
+    catalog = curate(hotel, output="toolhone.yaml").catalog
+    assert "cannot be undone" in catalog["delete_room"].spec.description and "get_room" in catalog
+
+
+def test_a_design_outlives_a_change_of_one_operation_s_parameters(hotel):
+    convert = CONVERT | {"parameters": {"currency": "Its code."}}
+    curate(hotel, writer=designer([GUESTS, ROOM, DELETE, convert]), output="toolhone.yaml")
+    hotel.write_text(re.sub(r"\bcurrency\b", "money", hotel.read_text()))
+    assert "get_room" in curate(hotel, output="toolhone.yaml").catalog
+
+
 def test_a_correction_replaces_every_group_that_it_takes_from(design):
     wrong = GUESTS | {"description": "Find guests. See find_guest_by_name."}
     fewer = GUESTS | {"name": "find_by_contact", "operations": GUESTS["operations"][1:3]}
@@ -148,6 +172,36 @@ def test_a_name_is_honest_about_its_riskiest_member(name, honest):
     operations = [{"name": each, "value": each.split("_")[1]} for each in catalog.names]
     tool = {"name": name, "description": "Quita la ficha o las notas.", "operations": operations}
     assert (name in curate(catalog, writer=designer([tool])).catalog) is honest
+
+
+@pytest.mark.parametrize(
+    ("true", "false"),
+    [
+        ("No se puede deshacer.", "Se puede deshacer."),
+        ("Más de 500 € requiere autorización.", "Más de 500 € no requiere autorización."),
+        ("It cannot be undone.", "It can be undone."),
+        ("It notifies the owner.", "It never notifies the owner."),
+    ],
+)
+def test_a_sentence_that_reverses_its_source_gives_way_to_it(true, false):
+    model = designer([single("settle", f"Ok. {false}")])
+    curation = curate(tools(settle=f"Ok. {true}"), writer=model, token_budget=500)
+    assert f"says the opposite of: {false}" in told(model, 1)
+    assert curation.catalog["settle"].spec.description == f"Ok. {true}"
+
+
+def test_an_old_name_in_an_explanation_is_shown_as_its_call():
+    catalog = tools(get_card="Get a card.", read_card="Get a card. Deprecated: use get_card.")
+    operations = [{"name": "get_card", "value": "new"}, {"name": "read_card", "value": "old"}]
+    tool = {"name": "show_card", "description": "Get a card.", "operations": operations}
+    selector = curate(catalog, writer=designer([tool])).catalog.specs[0].parameters["action"]
+    assert selector["description"] == 'old: Deprecated: use show_card(action="new").'
+
+
+def test_a_budget_missed_by_a_failed_group_says_so(hotel):
+    model = designer([GUESTS | {"name": "not a name"}, ROOM, DELETE, CONVERT])
+    result = curate(hotel, writer=model, max_tools=4).to_json()
+    assert "1 of its tools failed the checks" in json.dumps(result)
 
 
 def test_a_warning_counts_only_beside_its_own_value():

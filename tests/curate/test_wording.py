@@ -97,6 +97,36 @@ def test_other_sentences_may_be_dropped_and_those_that_say_much_are_reported(tex
     )
 
 
+@pytest.mark.parametrize(
+    ("rule", "kept", "lost"),
+    [
+        ("Transportistas: SEUR, MRW o Correos.", "Por SEUR, MRW o Correos.", "Por SEUR."),
+        ("Carriers: DHL, UPS or FedEx.", "DHL|UPS|FedEx", "Any carrier."),
+        ("Sin guiones ni espacios.", "Sin guiones.", "Con guiones."),
+        ("El cliente no podrá hacer pedidos.", "Queda sin pedidos.", "Lo marca."),
+        ("Ojo: incluye las reservadas.", "Incluye reservadas.", "Ojo."),
+        ("Pide confirmación por escrito antes.", "Antes, confirmación por escrito.", "Hazlo."),
+        ("Ask the user first.", "First ask the user.", "Go ahead."),
+        ("Elimina un producto.", "Borra un producto.", "Oculta un producto."),
+        ("Revoca todos sus accesos.", "Quita todos los accesos.", "Quita la ficha."),
+        ("Also deletes its comments.", "Its comments are deleted too.", "Deletes it."),
+    ],
+)
+def test_a_description_s_values_cautions_and_deletions_are_not_lost(rule, kept, lost):
+    assert not lost_constraints(catalog(rule), catalog(kept))
+    assert lost_constraints(catalog(rule), catalog(lost))
+
+
+def test_the_fields_of_a_result_are_no_allowed_values():
+    assert not lost_constraints(catalog("Send it. Returns: id, label, cost."), catalog("Send it."))
+
+
+def test_tidying_keeps_a_guessed_risk():
+    text = "Get server facts.\n\nArgs:\n    part: Which part of the info.\n"
+    original = Catalog([SchemaTool(ToolSpec("info", text, {"properties": {"part": TEXT}}))])
+    assert risk_of(curate(original).catalog.specs[0]).risk is risk_of(original.specs[0]).risk
+
+
 def test_a_dropped_bound_is_found():
     before = catalog("Send a parcel.", weight={"type": "integer", "maximum": 2000})
     assert lost_constraints(before, catalog("Send a parcel.", weight={"type": "integer"}))
@@ -152,6 +182,15 @@ def test_names_with_one_stem_are_not_absorbed():
     assert not curate(Catalog(map(SchemaTool, specs))).plan.edits_of(Absorb)
 
 
+def test_a_whole_is_not_absorbed_into_its_part():
+    said = {
+        "obtener_producto": "Devuelve un producto.",
+        "obtener_precio_producto": "Devuelve el precio de un producto.",
+    }
+    specs = (ToolSpec(name, text, {"properties": {"sku": TEXT}}) for name, text in said.items())
+    assert not curate(Catalog(map(SchemaTool, specs))).plan.edits_of(Absorb)
+
+
 def merges(hints=READ, **tools):
     """Each tool is its description and its required parameters."""
     specs = (
@@ -159,6 +198,15 @@ def merges(hints=READ, **tools):
         for name, (text, *own) in tools.items()
     )
     return curate(Catalog(map(SchemaTool, specs)), max_tools=1).catalog
+
+
+def test_a_look_up_says_what_it_finds():
+    [spec] = merges(
+        buscar_producto_por_nombre=["Busca productos por nombre.", "nombre"],
+        buscar_producto_por_ean=["Busca un producto por EAN.", "ean"],
+        buscar_producto_por_marca=["Busca los productos por marca.", "marca"],
+    ).specs
+    assert spec.description == "Busca producto por nombre, ean o marca."
 
 
 def test_a_parameter_that_names_an_id_keeps_its_name():

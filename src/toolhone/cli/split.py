@@ -71,6 +71,9 @@ def run(args: Namespace) -> int:
         if spans and not any(each.request.basis == "trace" for each in advice.requests):
             note("warning: no call in the traces is to one of these tools.")
         result = advice.to_json()
+        own = None if args.group else catalog.team
+        if own and advice.team and advice.team.pattern == own.pattern:
+            result["already_in"] = args.sources[0]
         if args.model:
             model = MeteredModel(options.model_from(args))
             runner = Runner(

@@ -8,10 +8,12 @@ from toolhone.core.names import split_words
 from toolhone.core.risk import risk_of
 from toolhone.families.collisions import bare_schema
 from toolhone.plan.edits import Absorb
+from toolhone.text.sentences import summary_of
 from toolhone.text.vocabulary import FUNCTION_WORDS
 from toolhone.text.words import terms
 
 DEPRECATED = re.compile(r"\b(?:deprecated|obsolete|obsolet[oa]|en desuso)\b", re.I)
+_JOINING = ("and", "with", "y", "con")
 
 
 def absorb_candidates(
@@ -41,7 +43,7 @@ def absorb_candidates(
         if one not in tools or other not in tools:
             continue
         for old, new in ((tools[one], tools[other]), (tools[other], tools[one])):
-            if _says_all(new.spec, old.spec):
+            if _says_all(new.spec, old.spec) and not _is_a_part(new.spec, old.spec):
                 propose(old, new, "it takes the same arguments and claims all that this one does")
     return list(found.values())
 
@@ -65,6 +67,14 @@ def _says_all(new: ToolSpec, old: ToolSpec) -> bool:
     covered = bool(claims) and len(claims & set(terms(text))) >= 0.9 * len(claims)
     # A name's words are not stemmed, since "followers" are not "following".
     return covered and _singulars(old.name) - FUNCTION_WORDS <= _singulars(text)
+
+
+def _is_a_part(new: ToolSpec, old: ToolSpec) -> bool:
+    """`get_product_price` has all the words of `get_product`, and gives less."""
+    own, theirs = _singulars(new.name), _singulars(old.name)
+    added = own - _singulars(f"{old.name} {old.description}")
+    narrowed = (added - FUNCTION_WORDS) & _singulars(summary_of(new.description))
+    return theirs < own and bool(narrowed) and added.isdisjoint(_JOINING)
 
 
 def _singulars(text: str) -> set[str]:

@@ -22,7 +22,7 @@ from toolhone.plan.drift import (
     under_planned_names,
     with_fingerprints,
 )
-from toolhone.plan.edits import Edit
+from toolhone.plan.edits import Absorb, Describe, Edit, Merge, Pin
 from toolhone.plan.lock import Lock
 
 _BY_HAND = ("policy", "profiles", "pipelines", "resilience", "results")
@@ -105,11 +105,18 @@ def inherited(
 
 
 def _outgrown(plan: Plan, catalog: Catalog, drift: Sequence[Drift]) -> set[str]:
-    """The operations that have changed, unless only in words that their tool can do without."""
-    reworded = {each.operation for each in drift if each.kind == "reworded"}
-    if reworded and any(map(is_designed, plan.edits)):
-        reworded -= lost_constraints(catalog, apply_plan(plan, catalog, quiet=True)).keys()
-    return {each.operation for each in drift} - reworded
+    """The operations that have changed in more than words, or whose design leaves out a rule."""
+    changed = {each.operation for each in drift if each.kind != "reworded"}
+    if not any(map(is_designed, plan.edits)):
+        return changed
+    lost = lost_constraints(catalog, apply_plan(plan, catalog, quiet=True)).keys()
+    reworded = {each.operation for each in drift}
+    return changed | (lost - (reworded_by_a_person(plan) - reworded))
+
+
+def reworded_by_a_person(plan: Plan) -> set[str]:
+    edits = (edit for edit in plan.edits if isinstance(edit, Describe | Merge | Absorb | Pin))
+    return {name for edit in edits if edit.by_person for name in edit.operations}
 
 
 def without_learnt(plan: Plan, gone: Collection[str]) -> Plan:

@@ -12,7 +12,7 @@ from toolhone.core.errors import InputError, ToolhoneError
 from toolhone.core.loops import in_thread, run_blocking
 from toolhone.curate.constraints import dropped_sentences, lost_constraints
 from toolhone.curate.designer.rounds import designed
-from toolhone.curate.inherit import inherited
+from toolhone.curate.inherit import inherited, reworded_by_a_person
 from toolhone.curate.labelled import Labelled
 from toolhone.curate.offers import declined, offers_note, with_offers
 from toolhone.curate.propose import Proposal, propose
@@ -29,7 +29,7 @@ from toolhone.models import resolve_model
 from toolhone.models.resolve import ModelLike
 from toolhone.plan import Plan, apply_plan, check_lossless
 from toolhone.plan.drift import find_drift
-from toolhone.plan.edits import Absorb, Describe, Merge, Pin, Rename
+from toolhone.plan.edits import Describe, Merge, Rename
 from toolhone.plan.lossless import Coverage
 from toolhone.plan.mentions import stale_mentions, stale_warnings
 from toolhone.plan.model import Target
@@ -184,13 +184,7 @@ def _proven(original: Catalog, curated: Catalog, plan: Plan) -> Coverage:
 
 def _lost_by_a_person(original: Catalog, curated: Catalog, plan: Plan) -> list[str]:
     """A person may drop a warning, and is told so. A generated edit never may."""
-    deliberate = {
-        name
-        for edit in plan.edits
-        if edit.by_person and isinstance(edit, Describe | Merge | Absorb | Pin)
-        for name in edit.operations
-    }
-    warnings = []
+    deliberate, warnings = reworded_by_a_person(plan), []
     for name, rules in lost_constraints(original, curated).items():
         loss = f"{name} no longer shows: {'; '.join(map(str, rules)):.300}"
         if name not in deliberate:

@@ -125,6 +125,8 @@ class Wording:
         listed = self.prose.listed([self._spelt(v) for v in self.values if v != _UNQUALIFIED])
         if self.sought:
             sought = _trimmed(opening[: _first_preposition(opening)])
+            if not sought[1:]:  # "un producto" and "productos" share no word
+                sought += map(self._spelt, self.sought[1:])
             return " ".join([*sought, self.prose.by, listed]) + "."
         ending = _opening([words[::-1] for words in self._summaries], most)[::-1]
         ending = ending[_first_preposition(ending) :]

@@ -30,6 +30,11 @@ def shortfall(proposal: Proposal, settings: Settings, shown: int, tokens: int) -
     layout, limits = proposal.plan.layout.kind, settings.limits
     if not kind_named(layout).shows_all:
         return f"The {layout} layout shows {shown} tools, however the catalog is merged."
+    if left_out := proposal.report.get("left_out"):
+        return (
+            f"The design has {shown} tools in {tokens:,} tokens, since {len(left_out)} of its "
+            "tools failed the checks. Design again, perhaps with a stronger --writer."
+        )
     if "designer" in proposal.report:
         return (
             f"The design has {shown} tools in {tokens:,} tokens. Raise a limit of one merged tool "

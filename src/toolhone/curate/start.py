@@ -104,7 +104,7 @@ class Start:
         ]
         if waiting:
             yield (
-                f"Changed, and still held: {listed(waiting)}. To review them: "
+                f"New or changed, and still held: {listed(waiting)}. To review them: "
                 f"toolhone check {shlex.quote(self.earlier.path or 'PLAN')}"
             )
         if self.gathered.away:

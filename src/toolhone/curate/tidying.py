@@ -4,6 +4,7 @@ import inspect
 import re
 
 from toolhone.core import Catalog, ToolSpec
+from toolhone.core.risk import risk_of
 from toolhone.curate.constraints import lost_constraints
 from toolhone.functions.signature import read_docstring
 from toolhone.plan.edits import Describe
@@ -32,9 +33,12 @@ def tidied(spec: ToolSpec) -> Describe | None:
         return None
     reason = "moved the argument notes onto the parameters" if parameters else "removed indentation"
     edit = Describe(describe=spec.name, description=text, parameters=parameters, reason=reason)
-    # A docstring that is too odd to tidy safely stays as it is.
+    # A docstring stays as it is if tidying would change its guessed risk, or lose a rule.
     tool = SchemaTool(spec)
-    return None if lost_constraints(Catalog([tool]), Catalog([described(tool, edit)])) else edit
+    tidy = described(tool, edit)
+    if risk_of(tidy.spec).risk is not risk_of(spec).risk:
+        return None
+    return None if lost_constraints(Catalog([tool]), Catalog([tidy])) else edit
 
 
 def _with_arguments_moved(text: str, spec: ToolSpec) -> tuple[str, dict[str, str]]:

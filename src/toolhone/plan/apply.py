@@ -23,7 +23,12 @@ from toolhone.plan.drift import (
 )
 from toolhone.plan.edits import Absorb, Edit, KeepApart, Merge, Rename
 from toolhone.plan.globs import expanded, hidden_by
-from toolhone.plan.mentions import pointing_edits, with_current_names, with_neighbours
+from toolhone.plan.mentions import (
+    explained_anew,
+    pointing_edits,
+    with_current_names,
+    with_neighbours,
+)
 from toolhone.plan.merging.tool import MergedTool
 from toolhone.plan.middleware import with_resilience, with_results
 from toolhone.plan.model import Plan
@@ -258,7 +263,8 @@ def arranged(plan: Plan, tools: Mapping[str, Tool], changed: Collection[str]) ->
     offered = {name: tool for name, tool in tools.items() if name not in hidden}
     steady = offered.keys() - set(changed)
     merges = _possible_merges(plan, offered, steady)
-    offered = with_current_names(offered, _calls(plan, merges))
+    calls = _calls(plan, merges)
+    offered = with_current_names(offered, calls)
     shown = dict(offered)
     routes = {name: Route(name) for name in offered}
     for rename in plan.edits_of(Rename):
@@ -266,7 +272,8 @@ def arranged(plan: Plan, tools: Mapping[str, Tool], changed: Collection[str]) ->
             shown[rename.rename] = View(replace(tool.spec, name=rename.to), tool)
             routes[rename.rename] = Route(rename.to)
     for merge, members in merges:
-        merged = MergedTool(merge, {value: offered[name] for value, name in members.items()})
+        own = {value: offered[name] for value, name in members.items()}
+        merged = MergedTool(explained_anew(merge, calls), own)
         for value, name in members.items():
             shown[name], routes[name] = merged, merged.route(value)
     aliases = dict(offered)

@@ -36,6 +36,16 @@ def with_current_names(tools: Mapping[str, Tool], routes: Mapping[str, Route]) -
     return {name: _reworded(tool, spelt.get(tool.source)) for name, tool in tools.items()}
 
 
+def explained_anew(edit: Merge, routes: Mapping[str, Route]) -> Merge:
+    """The merge, with the call that replaces each old name in its explanations."""
+    if not edit.explain:
+        return edit
+    in_use = {*edit.members, *(route.tool for route in routes.values())}
+    reword = _rewording({old: _call(route) for old, route in routes.items() if old not in in_use})
+    explain = {value: reword(text) for value, text in edit.explain.items()}
+    return edit if explain == edit.explain else edit.model_copy(update={"explain": explain})
+
+
 def _reworded(tool: Tool, spelt: Mapping[str, str] | None) -> Tool:
     spec = tool.spec
     if not spelt:
@@ -123,7 +133,9 @@ def with_neighbours(plan: Plan, shown: Mapping[str, Tool]) -> dict[str, Tool]:
         if isinstance(edit, Describe) and not isinstance(own, MergedTool):
             # A view, so that the neighbour's words sway neither its ranking nor its risk class.
             tools[own.spec.name] = View(replace(own.spec, description=text), own)
-        elif isinstance(own, MergedTool) and own.edit is edit:
+        elif (
+            isinstance(edit, Merge) and isinstance(own, MergedTool) and own.spec.name == edit.merge
+        ):
             tools[own.spec.name] = own.relabelled(description=text)
     return tools
 

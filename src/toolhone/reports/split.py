@@ -34,13 +34,12 @@ def print_advice(result: Json) -> None:
         say("\nOn the real tools. A request is done when the operations that it needs have run.")
         print_tasks(measured)
     if result["team"]:
-        plan = shlex.quote(result.get("plan", "PLAN"))
+        plan = shlex.quote(result.get("plan") or result.get("already_in", "PLAN"))
         say()
-        say(
-            f"Wrote the team into {plan}."
-            if "plan" in result
-            else "To put this team in a plan: toolhone split PLAN --write"
-        )
+        if "plan" in result:
+            say(f"Wrote the team into {plan}.")
+        elif "already_in" not in result:
+            say("To put this team in a plan: toolhone split PLAN --write")
         say("A team makes more model calls. Before you run one, let whole tasks judge it:")
         say(
             f"  toolhone eval {plan} --layouts curated,team --tasks tasks.jsonl "

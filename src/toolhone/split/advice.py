@@ -250,7 +250,8 @@ def advise(
     evidence = _evidence(distinct, context, judged, both_ways=order is None)
     evidence = replace(evidence, curated=catalog.original is not None)
     recommendation, reasons = decide(evidence)
-    advised: Any = recommendation if recommendation in get_args(Pattern) else "supervisor"
+    usual = catalog.team.pattern if catalog.team else "supervisor"
+    advised: Any = recommendation if recommendation in get_args(Pattern) else usual
     team = TeamSettings.of(operations_in(catalog, division), pattern or advised)
     if team is None and pattern:
         problem = f"the tools are one domain, so there is no {pattern} team"

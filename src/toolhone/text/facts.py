@@ -4,7 +4,7 @@ Numbers, formats and quoted values are found in any language, and the rest in En
 """
 
 import re
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -31,10 +31,18 @@ _MUST = r"must|always|requires?|required|needs?|deben?|siempre|requieren?|necesi
 _PROHIBITION = (
     r"never|cannot|can't|(?:must|should|do|does|is|are|will) ?(?:not|n't)(?! need| requir)|avoid"
     r"|not (?:for|available|supported|allowed|both)|nunca|jamas|evita\w*"
+    r"|no (?:se |l[aeo]s? )?(?:pueden?|[a-z]{2,}[deir]ran?)"
+    r"|(?:without|no|sin) (?:spaces|dashes|hyphens|accents|espacios|guiones|acentos|tildes)"
     r"|no (?:se |l[aeo]s? )?[a-z]{2,}(?:an?|en?|es|as|ar|er|ir)"
     r"(?= (?:el|la|los|las|un|una|de|en|a|para|si|con|que|por|mas)\b| [a-z]+[aeo]s\b|\W*$)"
 )
+_ERASING = (
+    r"(?:delet|remov|eras|purg|wip|revok)(?:e[sd]?|ing|al|ion)|(?:destroy|drop|clear|cancel)\w*"
+    r"|(?:borr|elimin|quit|revoc|anul|purg|vaci)(?:a|an|ar|ad[oa]s?|acion)|suprim\w+|destru\w+"
+    r"|de baja"
+)
 _CONDITION = re.compile(r"\b(?:if|when|si|cuando)\b[^,.;]*")
+_DENIAL = re.compile(r"\b(?:(?:do|does) )?(?:not|never|no|nunca|jamas)\b|\bdo(?:es)?n't|n't\b")
 _REASON = re.compile(r"\b(?:since|because|so that|ya que|porque)\b[^;]*")
 _EXAMPLE = r"(?:e\.g\.|eg\.|for example|examples?\b|such as|p\. ?ej\.|ej\.|(?:por )?ejemplos?\b)"
 _EXAMPLES = re.compile(
@@ -45,6 +53,7 @@ _EXAMPLES = re.compile(
 # A heading or a docstring's `name (type):` is layout; the note after it may move elsewhere.
 _LIST_HEAD = re.compile(r"^[ \t]*[a-z_]\w*(?: ?\([^)\n]*\))?:(?=\s)", re.M)
 _OF_THE_RESULT = re.compile(r"\b(?:returns?|returned|devuelve|retorna)\b")
+_OF_VALUES = re.compile(r"(?<!exactly )one of|options|values|uno de|opciones|valores")
 _OF_A_FLAG = re.compile(r"\W*(?:optional\W*)?(?:if|when|si es|si) (?:true|false|verdadero|falso)\b")
 _WORD = re.compile(r"\w+")
 _NUMBER = re.compile(r"(?<![\w.#])(?<!\w[-/:])\d+(?:[.,]\d+)*(?![\d/:]|x\d|[.,]\d)|(?<=\d-)\d+\b")
@@ -55,6 +64,7 @@ _LIST = re.compile(
     rf"(?:^|[:(] ?|(?:of|are|be|ser|entre) )({_ITEM}(?:(?:,| ?\||,? (?:or|o|u)(?= )) ?{_ITEM})+)"
     r"(?= ?(?:[.;)(]|$))"
 )
+_LABELLED = re.compile(rf"\w+(?: \w+){{0,3}}: {_ITEM}(?:,| ?\|| (?:or|o|u) )")
 _FORMAT = re.compile(
     r"\b(?:[ymdah]{2,4}(?:[-/:][ymdahs]{2,4})+|(?:iso|rfc)[ -]?\d+|e\.164|utc|unix|epoch|json|yaml"
     r"|csv|xml|markdown|base64|uuid|regex|glob|cron|jql|cql|lowercase|uppercase|minusculas"
@@ -100,9 +110,18 @@ _RULES = (
         _any_of(f"{_NOT}|{_ONLY}|{_MUST}|either|instead|en lugar|en vez|max|up to|hasta"),
     ),
 )
+_ERASES = _Rule(
+    "that it deletes or cancels",
+    re.compile(rf"^(?:it |also |ademas,? |tambien |da )*(?:{_ERASING})\b"),
+    _any_of(_ERASING),
+    needs_its_subject=False,
+)
+_SWEEPS = _any_of(r"all|every|also|too|tod[oa]s|ademas|tambien")
 _ALARM = _any_of(
     r"warning(?=\W*:)|caution|danger\w*|unsafe|untrusted|important|careful\w*|⚠\W*|advertencia|aviso"
-    r"|atencion|cuidado|peligro\w*|importante|charges|notifies|cobra|notifica"
+    r"|atencion|cuidado|peligro\w*|importante|charges|notifies|cobra|notifica|beware|ojo(?=\W*:)"
+    r"|(?:ask for|get|pide|pida|pedir|solicita) (?:\w+ )?(?:confirma[tc]ion|permission|permiso)"
+    r"|(?:confirm with|ask) the user|(?:confirma con el|pregunta al) usuario"
 )
 _CUES = _any_of(
     f"{_NOT}|{_ONLY}|{_MUST}|{_ALARM.pattern}|mutually|note|nota|optional|opcional|true|false"
@@ -125,6 +144,19 @@ def is_for_good(text: str) -> bool:
     return _RULES[0].said.search(_plain(text)) is not None
 
 
+def contradicts(sentence: str, originals: Iterable[str]) -> bool:
+    """Whether it is one of the originals' sentences with a "not" put in or taken out."""
+
+    def claim(text: str) -> tuple[list[str], bool]:
+        plain = re.sub(r"\bcan(?:not|'t)\b", "can not", _plain(text))
+        said, denials = _DENIAL.subn(" ", plain)
+        return [word.removesuffix("s") for word in _WORD.findall(said)], denials > 0
+
+    words, denied = claim(sentence)
+    claims = [claim(each) for text in originals for each in sentences_of(text)]
+    return (words, not denied) in claims and (words, denied) not in claims
+
+
 def statements_of(text: str, *, whole: bool = False) -> Iterator[tuple[str, bool]]:
     """Each sentence, and whether it is only an example. `whole` keeps a list's heads."""
     in_examples = False
@@ -145,9 +177,7 @@ def facts_in(sentence: str, of_parameter: bool, names: Container[str] = ()) -> I
     if not _OF_THE_RESULT.search(plain) or (of_parameter and not _OF_A_FLAG.match(plain)):
         literals += _FORMAT.findall(plain)
     literals += _UNIT.findall(plain)
-    if of_parameter or re.search(
-        r"(?<!exactly )one of|options|values|uno de|opciones|valores", plain
-    ):
+    if of_parameter or _OF_VALUES.search(plain) or _is_labelled_list(plain):
         values = _QUOTED.findall(said)
         for listed in _LIST.findall(said):
             values += [v for v in re.findall(_ITEM, listed) if v not in ("or", "o", "u")]
@@ -161,8 +191,15 @@ def facts_in(sentence: str, of_parameter: bool, names: Container[str] = ()) -> I
     standing = [rule for rule in rules if not rule.needs_its_subject]
     for rule in standing or rules[: not _OF_A_FLAG.match(plain)]:
         yield Fact(rule.name, plain, rule=rule)
-    if not rules and _ALARM.search(asserted):
+    if erases := not of_parameter and _ERASES.said.search(plain):
+        yield Fact(_ERASES.name, plain, rule=_ERASES)
+    if not rules and (_ALARM.search(asserted) or (erases and _SWEEPS.search(asserted))):
         yield Fact("its warning (repeat a few of its own words)", plain)
+
+
+def _is_labelled_list(plain: str) -> bool:
+    """Such as "Carriers: DHL, UPS or FedEx", and not the fields of a result."""
+    return bool(_LABELLED.match(plain)) and not _OF_THE_RESULT.search(plain)
 
 
 class Retelling:

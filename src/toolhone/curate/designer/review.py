@@ -12,6 +12,7 @@ from toolhone.curate.designer.checks import Checks, Refused
 from toolhone.curate.offers import drafted
 from toolhone.plan import Plan, apply_plan, check_lossless
 from toolhone.plan.edits import Describe, Edit
+from toolhone.text.facts import contradicts
 from toolhone.text.sentences import followed_by, sentences_of
 
 _MOST_REPAIRS = 5
@@ -72,13 +73,15 @@ class Reviewer:
             if unknown := self.checks.unknown_names(" ".join(tool.texts), shown):
                 problem = f"it mentions {', '.join(dict.fromkeys(unknown))}, which is not shown."
                 review.problems[tool.name].append(problem)
+            for sentence in self._contradictions(tool) if tool.name in review.standing else ():
+                review.problems[tool.name].append(f"its source says the opposite of: {sentence}")
         return review
 
     def settled(self, tools: Sequence[DesignedTool], most_tokens: int) -> tuple[Plan, Review]:
         """The plan with what stands, and a review whose problems say what did not.
 
-        A sentence that was lost is put back, and one that names no tool is taken out. If the
-        design is over `most_tokens`, the tools that grew most are left as they were.
+        A sentence that was lost is put back, and one that names no tool or reverses its source is
+        taken out. If the design is over `most_tokens`, the tools that grew most stay as they were.
         """
         left_out: dict[str, list[str]] = {}
         review = self.review(tools)
@@ -117,13 +120,15 @@ class Reviewer:
         self, tool: DesignedTool, lost: Mapping[str, Sequence[Loss]], shown: set[str]
     ) -> DesignedTool:
         sources = " ".join(" ".join(self._texts(name)) for name in tool.names)
+        untrue = self._contradictions(tool)
 
-        def without_dead_ends(text: str) -> str:
+        def without_untruths(text: str) -> str:
             sentences = sentences_of(text)
             kept = [s for s in sentences if s in sources or not self.checks.unknown_names(s, shown)]
+            kept = [s for s in kept if s not in untrue]
             return text if kept == sentences else " ".join(kept)
 
-        tool = tool.reworded(without_dead_ends)
+        tool = tool.reworded(without_untruths)
         for member in tool.operations:
             for loss in lost.get(member.name, ()):
                 name = member.renamed.get(loss.parameter or "", loss.parameter)
@@ -133,10 +138,21 @@ class Reviewer:
                     member.explain = _with(member.explain, loss.sentence)
         return tool
 
+    def _contradictions(self, tool: DesignedTool) -> list[str]:
+        """Its sentences that deny what an operation says, or assert what it denies."""
+        found = (
+            sentence
+            for member in tool.operations
+            for text in (tool.description, member.explain, *tool.parameters.values())
+            for sentence in sentences_of(text)
+            if contradicts(sentence, self._texts(member.name))
+        )
+        return list(dict.fromkeys(found))
+
     def _texts(self, name: str) -> Iterator[str]:
         spec = self.original[name].spec
         notes = (p.get("description") for p in spec.parameters.values() if isinstance(p, dict))
-        return (" ".join(str(text).split()) for text in (spec.description, *notes))
+        return (" ".join(str(text).split()) for text in (spec.description, *notes) if text)
 
     def _risk_drafts(self, tools: Sequence[DesignedTool]) -> Iterator[Edit]:
         """For what declares nothing, or less than the designer sees. None lowers a deletion."""

@@ -79,7 +79,8 @@ async def designed(
     proposal = replace(
         proposal, plan=plan, suggestions=(), undesigned=proposal.plan, redesign=designer.revised
     )
-    return proposal.warning(*warnings).telling(designer=model.name, domains=designer.domains)
+    told = {"designer": model.name, "domains": designer.domains, "left_out": list(left_out)}
+    return proposal.warning(*warnings).telling(**told)
 
 
 @dataclass

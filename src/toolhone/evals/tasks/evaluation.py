@@ -278,7 +278,7 @@ def _cautions(job: _Job, catalog: Catalog, lacking: Sequence[str]) -> Iterator[s
     if lacking:
         yield (
             f"The environment lacks {len(lacking)} of the sources' tools, such as {lacking[0]}. "
-            "They were shown, and a call to one failed."
+            "If a model calls one, the call fails."
         )
     free = sum(not turn.calls for task in tasks for turn in task.turns)
     if isinstance(agent, ModelSelector) and agent.tool_choice == "required" and free:
