@@ -64,6 +64,11 @@ def test_what_changed_is_held_until_it_is_accepted(project, upgraded, cli, snaps
     assert kinds(cli, project.plan) == {}
 
 
+def test_accepting_names_a_deny_rule_that_has_lost_its_tool(project, upgraded):
+    project.plan.write_text(project.plan.read_text() + "\npolicy: {deny: [print_ticket]}\n")
+    assert "deny rule 'print_ticket'" in project.run("plan", "accept", project.plan).out
+
+
 def test_curating_accepts_nothing_that_was_held(project, upgraded, cli):
     before = kinds(cli, project.plan)
     for source in (project.plan, ".mcp.json"):

@@ -112,6 +112,9 @@ def risk_of(spec: ToolSpec) -> RiskClass:
 def risk_at_worst(spec: ToolSpec) -> RiskClass:
     """The same, but a tool whose words do not tell what it does may destroy something."""
     risk, inferred = _declared_or_guessed(spec)
+    # Its source gave a hint, but not that it reads: a bare GET, whose "get" is only its method.
+    if risk is Risk.READ and inferred and spec.hints.idempotent:
+        risk = None
     return RiskClass(risk or Risk.DESTRUCTIVE, inferred)
 
 

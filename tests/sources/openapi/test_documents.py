@@ -8,7 +8,7 @@ import pytest
 from toolhone import load
 from toolhone.core.catalog import Layout
 from toolhone.core.errors import InputError
-from toolhone.core.risk import Risk, risk_of
+from toolhone.core.risk import Risk, risk_at_worst, risk_of
 from toolhone.plan.file import parse_plan
 from toolhone.schema.admit import unresolved_references
 from toolhone.schema.faults import first_fault
@@ -396,4 +396,4 @@ def test_a_get_that_acts_is_no_read(api, path, operation, risk):
 @pytest.mark.parametrize("operation", [{}, {"operationId": "legacyX", "summary": "Old screen"}])
 def test_a_get_that_does_not_say_what_it_does_is_not_read_only(api, operation):
     [spec] = api({"/admin.php": {"get": operation}}).specs
-    assert spec.hints.read_only is None
+    assert spec.hints.read_only is None and risk_at_worst(spec).risk is Risk.DESTRUCTIVE
