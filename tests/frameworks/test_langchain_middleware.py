@@ -4,7 +4,11 @@ from dataclasses import replace
 
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import HumanInTheLoopMiddleware, wrap_model_call
+from langchain.agents.middleware import (
+    HumanInTheLoopMiddleware,
+    ToolCallLimitMiddleware,
+    wrap_model_call,
+)
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import tool as langchain_tool
 from langgraph.checkpoint.memory import InMemorySaver
@@ -312,3 +316,19 @@ def test_a_call_for_several_fields_goes_back_with_each_field_once(planned, chat)
     reply = model.read[1][1]
     assert reply.content == [block | {"arguments": '{"action":["a"]}'}]
     assert [call["args"]["action"] for call in reply.tool_calls] == [["a"], ["b"]]
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        lambda name: HumanInTheLoopMiddleware({name: True}),
+        lambda name: ToolCallLimitMiddleware(tool_name=name, run_limit=1),
+    ],
+)
+def test_a_rule_that_could_never_match_is_refused(shop, chat, rule):
+    with pytest.raises(DefinitionError, match=r"you mean: estado_pedido, total_pedido\."):
+        agent_of(chat(), rule("consultar_pedido"), ToolhoneMiddleware(shop))
+    with pytest.raises(DefinitionError, match="names 'call_tool'"):
+        create_agent(chat(), middleware=[ToolhoneMiddleware(shop), rule("call_tool")])
+    for name in ("estado_pedido", "search_tools"):
+        agent_of(chat(), ToolhoneMiddleware(shop), rule(name))

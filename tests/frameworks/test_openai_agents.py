@@ -286,3 +286,11 @@ def test_its_tools_run_outside_it_with_their_guardrails_and_approval():
         "exception",
     ]
     assert not Executor(catalog, [Approval(lambda request: True)]).run([calls[3]])[0].is_error
+
+
+def test_a_stop_at_a_merged_tool_is_refused(shop, effects):
+    stop = agents.StopAtTools(stop_at_tool_names=["consultar_pedido"])
+    agent = Agent("a", tools=to_openai_agents(shop), model=Script(STATUS), tool_use_behavior=stop)
+    with pytest.raises(DefinitionError, match="estado_pedido, total_pedido"):
+        asyncio.run(Runner.run(agent, "hola"))
+    assert not effects

@@ -2,7 +2,7 @@
 
 import re
 import threading
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -97,6 +97,25 @@ class Naming:
                 f"that reach it through {listed}. {remedy} If nothing in your agent goes by a "
                 "tool's name, pass unguarded=True."
             )
+
+    def stand_ins(self) -> dict[str, list[str]]:
+        """The names that a host never sees on a call that runs, each with its operations."""
+        behind = {
+            name: [self.name_of(each) for each in operations_of(shown.tool)]
+            for name, shown in self.others.items()
+        }
+        held = {n: [op for op in ops if op in self.operations] for n, ops in behind.items()}
+        return {name: operations for name, operations in held.items() if operations}
+
+    def require_operations(self, rule: str, names: Collection[str]) -> None:
+        """Refuse a host's rule that would let through what it was written to stop."""
+        for name, operations in self.stand_ins().items():
+            if name in names and (missed := [op for op in operations if op not in names]):
+                listed = ", ".join(missed[:12]) + ", ..." * (len(missed) > 12)
+                raise DefinitionError(
+                    f"{rule} names '{name}', which only the model calls, so it would never apply. "
+                    f"In its place, name the operations that you mean: {listed}."
+                )
 
     def require_history(self) -> None:
         """For a conversation that the provider keeps, where one call cannot become several."""

@@ -1,9 +1,18 @@
 """A catalog as the middleware of LangChain's `create_agent`."""
 
+import gc
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
-from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
+from langchain.agents.middleware import (
+    AgentMiddleware,
+    AgentState,
+    HumanInTheLoopMiddleware,
+    ModelRequest,
+    ModelResponse,
+    ToolCallLimitMiddleware,
+)
+from langchain_core.tools import BaseTool
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
 from toolhone.adapter.adapter import Adapter
@@ -36,7 +45,7 @@ class ToolhoneMiddleware(AgentMiddleware[AgentState[Any], Any, Any]):
     ) -> None:
         self._adapter = adapter = Adapter(catalog, approver_for(approve), middleware)
         self._images = images
-        self.tools = list(map(self._tool, adapter.operations.values()))
+        self._tools: Sequence[BaseTool] = list(map(self._tool, adapter.operations.values()))
         # An agent may still list these as its own, and the plan holds for them all the same.
         self._natives = {
             id(each.base.native): (each, each.base)
@@ -44,6 +53,22 @@ class ToolhoneMiddleware(AgentMiddleware[AgentState[Any], Any, Any]):
             if isinstance(each.base, LangChainTool)
         }
         self._edge = Edge(adapter, {own.native.name for _, own in self._natives.values()})
+
+    @property
+    def tools(self) -> Sequence[BaseTool]:
+        """`create_agent` reads this, so an agent with a rule that cannot match is never built."""
+        # LangChain shows a middleware none of the others. The caller's own list holds them.
+        holders = gc.get_referrers(self) if self._adapter.stand_ins() else ()
+        for other in (each for held in holders if type(held) in (list, tuple) for each in held):
+            if issubclass(type(other), HumanInTheLoopMiddleware):
+                self._adapter.require_operations(type(other).__name__, other.interrupt_on)
+            elif issubclass(type(other), ToolCallLimitMiddleware):
+                self._adapter.require_operations(type(other).__name__, [other.tool_name])
+        return self._tools
+
+    @tools.setter
+    def tools(self, tools: Sequence[BaseTool]) -> None:
+        self._tools = tools
 
     def wrap_model_call(
         self,

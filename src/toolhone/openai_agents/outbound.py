@@ -96,7 +96,9 @@ class AgentTools(list[agents.Tool]):
         )
 
     def _plan_for(self, agent: Any) -> None:
-        """Wraps the model of an agent that was given only the list."""
+        """Checks the agent's rule, and wraps its model if it was given only the list."""
+        if isinstance(stops := agent.tool_use_behavior, dict):
+            self.adapter.require_operations("StopAtTools", stops["stop_at_tool_names"])
         model = agent.model
         while isinstance(model, PlannedModel) and model.tools is not self:
             model = model.inner
