@@ -48,3 +48,18 @@ def test_a_repair_in_a_later_call_repeats_no_write(serve):
     assert "no order 7" in gateway.failure("run_script", code=f"{LATE}refund_order(7, 1)")
     gateway.text("run_script", code=LATE)
     assert gateway.text("run_script", code=REFUNDED) == ALL
+
+
+def test_a_failed_pipeline_that_is_called_again_repeats_no_write(bench, repo):
+    steps = [
+        {"tool": "refund_order", "fixed": {"order_id": 102, "amount": 1}, "args": {}},
+        {"tool": "refund_order", "fixed": {"amount": 1}, "args": {"order_id": "input.other"}},
+        {"tool": "list_orders", "args": {}},
+        {"value": "previous[].refunded"},
+    ]
+    both = {"description": "Refund two.", "parameters": {"other": "integer"}, "steps": steps}
+    plan = bench.plan(str(repo / "examples/bulk/orders.py"), pipelines={"both": both})
+    gateway = bench.serve(plan)
+    assert "no order 7" in gateway.failure("both", other=7)
+    assert gateway.text("both", other=103).startswith("[0.0,1.0,1.0,0.0,0.0]")
+    assert gateway.text("both", other=103) == "[0.0,2.0,2.0,0.0,0.0]"

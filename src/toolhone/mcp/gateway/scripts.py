@@ -2,21 +2,14 @@
 
 from collections.abc import Callable, Collection
 
-from cachetools import TTLCache
 from mcp import MCPError, types
 
 from toolhone.compose.scripts.tool import ScriptTool
 from toolhone.core import Invocation, Proceed, ToolResult
 from toolhone.core.jsontext import to_json
 from toolhone.core.secrets import redact
-from toolhone.core.tool import caller_name
 from toolhone.execution.approval import Answer, Approval, ApprovalRequest, for_all
-from toolhone.execution.journal import ProgramHost, program_host
 from toolhone.mcp.client.exchange import current_caller
-
-_SECONDS_TO_REPAIR = 600
-# A gateway cannot tell one request from the next. This outlives a reload of the plan.
-_hosts: TTLCache[tuple[str, object], ProgramHost] = TTLCache(1024, _SECONDS_TO_REPAIR)
 
 
 class ScriptWrites(Approval):
@@ -34,18 +27,7 @@ class ScriptWrites(Approval):
     async def __call__(self, invocation: Invocation, proceed: Proceed) -> ToolResult:
         if invocation.parent and isinstance(invocation.parent.tool.base, ScriptTool):
             return await super().__call__(invocation, proceed)
-        if not isinstance(invocation.tool.base, ScriptTool):
-            return await proceed(invocation)
-        caller = current_caller.get()
-        key = caller_name.get(), caller.client if caller and caller.client is not caller else None
-        host = _hosts.get(key) or ProgramHost()
-        known, token = list(host.unrepaired), program_host.set(host)
-        try:
-            return await proceed(invocation)
-        finally:
-            program_host.reset(token)
-            if list(host.unrepaired) != known:
-                _hosts[key] = host
+        return await proceed(invocation)
 
     async def _elicit(self, request: ApprovalRequest) -> Answer:
         writes, caller = request.together or (request,), current_caller.get()

@@ -28,6 +28,7 @@ from toolhone.mcp.client.upstream import Upstream
 from toolhone.mcp.gateway.addresses import views_in, with_views
 from toolhone.mcp.gateway.paging import page_asked, page_call
 from toolhone.mcp.gateway.relay import Relay
+from toolhone.mcp.gateway.repairs import remembering_writes
 from toolhone.mcp.gateway.setup import Served
 from toolhone.mcp.wire import text_of, well_formed
 from toolhone.schema.faults import first_fault, without_faults
@@ -95,7 +96,8 @@ class View:
         page_terms.set(
             PageTerms(partial(self._page_call, name, given, schema), self._served.overflow)
         )
-        result = await self.executor.dispatch(known, arguments, call_id=call_id, called_as=name)
+        with remembering_writes():
+            result = await self.executor.dispatch(known, arguments, call_id=call_id, called_as=name)
         self._list_page_tool()
         return result
 
