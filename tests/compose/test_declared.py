@@ -3,7 +3,7 @@ from textwrap import dedent, indent
 
 import pytest
 
-from toolhone import Executor, InputError, ToolCall, load
+from toolhone import Executor, InputError, Pipeline, Step, ToolCall, load
 from toolhone.plan import read_plan
 from toolhone.plan.output import PlanOutput
 
@@ -176,7 +176,9 @@ def test_both_sections_survive_being_written_to_a_new_file(plan, tmp_path):
 
 def test_resilience_retries_and_caches(plan):
     path = plan("flaky: {retry: {attempts: 3, delay: 0.001}, cache: 60}", "resilience")
-    assert call(path, "flaky", times=3, url="/x").value == 3
+    with load(path) as catalog:
+        again = Step(catalog["flaky"], transform=lambda _: {"url": "/x"})
+        assert Pipeline([again, again]).run(executor=Executor(catalog)).value == 3
 
 
 def test_a_name_overrides_a_glob_and_keeps_its_other_settings(plan):

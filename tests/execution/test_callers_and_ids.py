@@ -8,7 +8,7 @@ from uuid import UUID
 from hypothesis import given
 from hypothesis import strategies as st
 
-from toolhone import Executor, ToolCall, ToolError, tool
+from toolhone import Executor, Pipeline, ToolCall, ToolError, tool
 from toolhone.core.tool import caller_name
 from toolhone.execution.lean import ResultRule, with_lean_results
 from toolhone.execution.lean.handles import Handles
@@ -72,3 +72,11 @@ def test_a_cached_result_answers_only_its_own_caller():
     executor, callers = Executor([whoami], [Cache()]), ["ana", "luis", "ana", "luis"]
     assert [call_as(caller, executor, "whoami").text for caller in callers] == callers
     assert len(ran) == 2
+
+
+def test_runs_that_no_host_ties_together_share_no_cache():
+    users = iter(["ana", "luis", "eva", "bo"])
+    whoami = tool(lambda: next(users), name="whoami", read_only=True)
+    executor = Executor([whoami], [Cache()])
+    assert [executor.run([ToolCall("1", "whoami")])[0].text for _ in "12"] == ["ana", "luis"]
+    assert [Pipeline([whoami]).run(executor=executor).value for _ in "12"] == ["eva", "bo"]

@@ -1,4 +1,5 @@
 import asyncio
+import contextvars
 import selectors
 import threading
 from itertools import pairwise
@@ -6,6 +7,7 @@ from itertools import pairwise
 import pytest
 
 from toolhone import DefinitionError, Executor, ToolCall, ToolError, tool
+from toolhone.core.tool import conversation_id
 from toolhone.execution import PerTool, Policy
 from toolhone.execution.resilience import (
     Cache,
@@ -68,7 +70,9 @@ def caller(loop):
 
         def call(name="fetch", together=None, **arguments):
             calls = [ToolCall("1", name, arguments)] * (together or 1)
-            results = loop.run_until_complete(executor.arun(calls))
+            context = contextvars.Context()
+            context.run(conversation_id.set, "one")
+            results = context.run(loop.run_until_complete, executor.arun(calls))
             return results if together else results[0]
 
         return call

@@ -16,6 +16,7 @@ from toolhone.core.spec import Hints, ToolSpec
 from toolhone.core.tool import Dispatcher, Tool, current_invocation, run_in_call
 from toolhone.execution import Executor
 from toolhone.execution.approval import answers_go_by_order
+from toolhone.execution.executor import for_one_user
 from toolhone.execution.journal import (
     PARTIAL,
     STEP,
@@ -64,7 +65,8 @@ class Pipeline:
             executor: Makes the calls, with its middleware. Inside a tool, the default is the
                 executor that runs the tool.
         """
-        return await self._run({} if value is None else value, executor, _Writes(ProgramHost()))
+        with for_one_user():
+            return await self._run({} if value is None else value, executor, _Writes(ProgramHost()))
 
     async def _run(self, value: Any, executor: Dispatcher | None, writes: "_Writes") -> PipelineRun:
         started, parent = perf_counter(), current_invocation.get()

@@ -180,15 +180,12 @@ def approvals_of(executor: Dispatcher, outer: Sequence[Middleware] = ()) -> list
     return [layer for layer in layers if stage_of(layer) is Stage.APPROVAL]
 
 
-def in_graph_node() -> bool:
-    module = sys.modules.get("langchain_core.runnables.config")
-    config = getattr(module, "var_child_runnable_config", None)
-    return "langgraph_node" in (((config.get() if config else None) or {}).get("metadata") or {})
-
-
 def answers_go_by_order(executor: Dispatcher) -> bool:
     """Whether an approver may be calling LangGraph's `interrupt`, which counts its questions."""
-    return in_graph_node() and bool(approvals_of(executor))
+    module = sys.modules.get("langchain_core.runnables.config")
+    config = getattr(module, "var_child_runnable_config", None)
+    metadata = ((config.get() if config else None) or {}).get("metadata") or {}
+    return "langgraph_node" in metadata and bool(approvals_of(executor))
 
 
 class Turns:

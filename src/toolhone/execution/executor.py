@@ -2,11 +2,12 @@
 
 import asyncio
 import operator
-from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, overload
+from uuid import uuid4
 
 from toolhone.core.call import Arguments, ToolCall, ToolResult, parse_arguments
 from toolhone.core.catalog import Catalog
@@ -23,6 +24,8 @@ from toolhone.core.tool import (
     Stage,
     Tool,
     as_tool,
+    caller_name,
+    conversation_id,
     current_invocation,
     run_in_call,
     stage_of,
@@ -99,16 +102,12 @@ class Executor:
         # A task each, so that one call's context variables never reach another.
         start = asyncio.get_running_loop().create_task
         take = self.turns(len(read))
-        tasks = [
-            start(
-                take(
-                    partial(
-                        self.dispatch, call.name, call.arguments, call_id=call.id, parent=parent
-                    )
-                )
-            )
+        works = (
+            partial(self.dispatch, call.name, call.arguments, call_id=call.id, parent=parent)
             for call, _ in read
-        ]
+        )
+        with for_one_user():
+            tasks = [start(take(work)) for work in works]
         # With return_exceptions, a cancelled gather waits for every task to finish.
         outcomes = await asyncio.gather(*tasks, return_exceptions=True)
         answers = []
@@ -232,6 +231,17 @@ class Executor:
         if not isinstance(tool, Tool):
             raise DefinitionError(f"{definition!r:.200} is neither a tool nor a tool's name.")
         return tool
+
+
+@contextmanager
+def for_one_user() -> Iterator[None]:
+    """Where no host says whose calls these are, they share a cache with no others."""
+    is_known = conversation_id.get() or caller_name.get() or current_invocation.get()
+    token = conversation_id.set(conversation_id.get() if is_known else uuid4().hex)
+    try:
+        yield
+    finally:
+        conversation_id.reset(token)
 
 
 def _chain(middleware: Sequence[Middleware]) -> Proceed:

@@ -35,7 +35,6 @@ from toolhone.core.tool import (
     conversation_id,
     current_invocation,
 )
-from toolhone.execution.approval import in_graph_node
 from toolhone.execution.journal import NO_FALLBACK, is_repeatable, may_have_written
 
 Per = Literal["tool", "source"]
@@ -357,8 +356,6 @@ class Cache:
 
     async def __call__(self, invocation: Invocation, proceed: Proceed) -> ToolResult:
         repeats = invocation.tool.spec.hints.read_only and not invocation.tool.base.reads_context
-        # A graph's own node serves many users, and does not say which.
-        repeats = repeats and bool(conversation_id.get() or not in_graph_node())
         if not repeats or (key := _key(invocation)) is None:
             return await proceed(invocation)
         now = asyncio.get_running_loop().time
