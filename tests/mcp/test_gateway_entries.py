@@ -115,6 +115,31 @@ def test_a_rule_that_is_saved_takes_its_tool_out_of_a_merge(project, bench):
     assert "call append" not in project.redis.events
 
 
+def test_entries_outlive_a_plan_with_a_mistake_and_follow_the_next_save(project, bench):
+    project.plan()
+    good = project.path.read_text()
+    [redis] = project.entries("redis")
+    redis.text("get", key="a")
+    saves = [
+        lambda: project.path.write_text(good + "layout: [\n"),
+        lambda: project.path.write_text(good + "polcy: {}\n"),
+        lambda: project.path.write_text(""),
+        project.path.unlink,
+    ]
+    for count, save in enumerate(saves, 1):
+        save()
+        bench.wait_until(lambda count=count: redis.log.count("reloaded") == count)
+        assert redis.log.count("not reloaded") == count
+        assert redis.text("put", key="a")
+    project.path.write_text(good + "policy: {deny: [put]}\n")
+    bench.wait_until(lambda: list(redis.tools()) == ["get", "append", "list_keys"])
+    [server] = project.redis.pids
+
+    psutil.Process(server).parent().kill()
+    assert redis.process.wait(bench.patience) == 1 and "Reconnect it" in redis.log
+    bench.wait_until(lambda: not project.redis.alive)
+
+
 def test_under_search_a_write_is_called_by_its_own_name(project):
     project.plan(layout="search")
     own, redis, wiki = project.entries("toolhone", "redis", "wiki", client="opencode")

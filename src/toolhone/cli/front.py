@@ -14,6 +14,7 @@ from contextlib import suppress
 LISTENER = "TOOLHONE_LISTENER"
 """The variable by which the shared process is given its socket."""
 ADMITTED = b"+"
+_LOST = "error: the process that served this entry was killed. Reconnect it in your client."
 
 
 def hand_over(words: Sequence[str]) -> None:
@@ -102,6 +103,7 @@ def _start(listener: socket.socket, words: Sequence[str]) -> None:
 def _wait(shared: socket.socket, words: Sequence[str]) -> None:
     """Until the exit code comes. A shell waits in a tenth of the memory that Python needs."""
     os.dup2(shared.fileno(), 0)
+    script = f'read code || echo "{_LOST}" >&2; exit "${{code:-1}}"'
     with suppress(OSError):
-        os.execv("/bin/sh", ["sh", "-c", 'read code; exit "${code:-1}"', "toolhone", *words])
+        os.execv("/bin/sh", ["sh", "-c", script, "toolhone", *words])
     sys.exit(int(shared.recv(8) or 1))

@@ -60,6 +60,9 @@ class PlanSetup:
         loadings = self._loadings.values()
         self._sources = {each.name: each for loading in loadings for each in loading.leaves}
         self.entries = [name for name, each in self._sources.items() if not each.is_skipped]
+        self._unread = [
+            each for each in self._sources.values() if isinstance(each, Broken) and not each.origin
+        ]
         found = {each.path: each for loading in loadings for each in loading.plans}
         plans = {path: each.plan for path, each in found.items()}
         self._listed = [{one.name for one in each_source(each.sources)} for each in found.values()]
@@ -93,9 +96,8 @@ class PlanSetup:
             if isinstance(source, Broken):
                 raise source.error
             return [*source.variables(), "PATH", "HOME"]
-        for source in self._sources.values():
-            if isinstance(source, Broken) and source.origin is None:
-                raise source.error
+        if self._unread:
+            raise self._unread[0].error
         if entry != GATEWAY:
             remedy = did_you_mean(entry, self._sources) or f"It has: {', '.join(self._sources)}."
             path = self._options.sources[0]
@@ -103,8 +105,10 @@ class PlanSetup:
         return ()
 
     def select(self, entries: Collection[str] | None) -> None:
+        # A plan that cannot be read may hold any entry, so its failure counts for them all.
+        names = None if entries is None else [*entries, *(each.name for each in self._unread)]
         for loading in self._loadings.values():
-            loading.select(entries)
+            loading.select(names)
         self._exposure.entries = entries
 
     def is_required(self, source: str) -> bool:
