@@ -8,11 +8,10 @@ from toolhone.audit.findings import Observation, Severity, counted, listed
 from toolhone.core import Tool, ToolSpec, rent
 from toolhone.core.names import split_words
 from toolhone.core.risk import DESTRUCTIVE_VERBS, READ_VERBS
+from toolhone.families.selectors import selector_values
 from toolhone.layouts import kind_of
 from toolhone.schema import slim
 from toolhone.schema.limits import TOOL_LIMITS
-from toolhone.schema.walk import alternatives
-from toolhone.text.vocabulary import SELECTOR_WORDS
 from toolhone.usage.spending import OVERSIZED
 
 _PROVIDERS = (TOOL_LIMITS["openai"], TOOL_LIMITS["gemini"])
@@ -79,7 +78,7 @@ def _slim_rent(spec: ToolSpec) -> int:
 
 def mega_tools(subject: Subject) -> Iterator[Observation]:
     for tool in subject.catalog:
-        spec, operations = tool.spec, _operations(tool.spec)
+        spec, operations = tool.spec, selector_values(tool.spec)
         count, length = len(spec.parameters), len(spec.description)
         verbs = {word for operation in operations for word in split_words(operation)[:1]}
         grave = {
@@ -106,19 +105,6 @@ def mega_tools(subject: Subject) -> Iterator[Observation]:
             )
             fix = "Put warnings first, and move what concerns one parameter onto that parameter."
             yield Observation("warning", [tool], message, fix, length / _LONGEST_DESCRIPTION)
-
-
-def _operations(spec: ToolSpec) -> list[str]:
-    """The values of the parameters that choose what the tool does."""
-    return [
-        str(value)
-        for name, schema in spec.parameters.items()
-        if SELECTOR_WORDS.intersection(split_words(name)[-1:])
-        and (len(split_words(name)) == 1 or "method" not in split_words(name))  # payment_method
-        for option in alternatives(schema, spec.input_schema)
-        if isinstance(option.get("enum"), list)
-        for value in option["enum"]
-    ]
 
 
 def oversized_results(subject: Subject) -> Iterator[Observation]:

@@ -252,8 +252,9 @@ def test_a_script_reads_what_the_hosts_masking_left(hotel, chat):
     assert model.read[1][-1].text == "[REDACTED_EMAIL]"
 
 
-def test_a_reviewers_edit_runs_and_voids_finish(hotel, chat, effects):
-    model = chat(script(BULK.format([1])))
+@pytest.mark.parametrize("ending", ["finish(", "print("])
+def test_a_reviewers_edit_runs_and_the_model_is_told(hotel, chat, effects, ending):
+    model = chat(script(BULK.format([1]).replace("finish(", ending)))
     layers = [
         ToolhoneMiddleware(hotel("layout: code")),
         HumanInTheLoopMiddleware({"pay_back": True}),
@@ -265,7 +266,8 @@ def test_a_reviewers_edit_runs_and_voids_finish(hotel, chat, effects):
     assert (
         agent.invoke(Command(resume={"decisions": [edit]}), THREAD)["messages"][-1].text == "Done."
     )
-    assert effects == [("pay_back", 2)] and '"id": 2' in model.read[1][-1].text
+    assert effects == [("pay_back", 2)]
+    assert '"id": 2' in model.read[1][-1].text
 
 
 class Seat(BaseModel):

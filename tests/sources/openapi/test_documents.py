@@ -397,3 +397,10 @@ def test_a_get_that_acts_is_no_read(api, path, operation, risk):
 def test_a_get_that_does_not_say_what_it_does_is_not_read_only(api, operation):
     [spec] = api({"/admin.php": {"get": operation}}).specs
     assert spec.hints.read_only is None and risk_at_worst(spec).risk is Risk.DESTRUCTIVE
+
+
+@pytest.mark.parametrize(("value", "reads"), [("delete", None), ("approve", None), ("count", True)])
+def test_a_get_whose_action_may_write_is_not_read_only(api, value, reads):
+    action = {"name": "action", "in": "query", "schema": {"enum": ["show", value]}}
+    [spec] = api({"/cars": {"get": {"operationId": "getCars", "parameters": [action]}}}).specs
+    assert spec.hints.read_only is reads

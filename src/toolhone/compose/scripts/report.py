@@ -8,7 +8,15 @@ from toolhone.compose.scripts.sandbox import MOST_PRINTED
 from toolhone.core import ToolResult
 from toolhone.core.jsontext import Json, to_text
 from toolhone.core.router import operations_of
-from toolhone.execution.journal import FINISHED, REMARK, WRITE, Journal, Written, may_have_written
+from toolhone.execution.journal import (
+    FINISHED,
+    REMARK,
+    WRITE,
+    Journal,
+    Wanted,
+    Written,
+    may_have_written,
+)
 
 _LONGEST_ANSWER = 400
 _MOST_FAILURES = 10
@@ -18,8 +26,8 @@ def report(play: Play, journal: Journal, learnt: Mapping[str, Json]) -> ToolResu
     """The script's result. It leaves in the journal the writes that a repair must not repeat."""
     outcome, writes, doubts = play.outcome, [], []
     for call, result in play.made:
-        if remark := (result.meta or {}).get(REMARK):
-            doubts.append(f"{call.tool.spec.name}: {remark}")
+        if remark := _remark(call, result):
+            doubts.append(remark)
         if not call.place.startswith(WRITE):
             continue
         write = Written(call.tool.spec.name, call.arguments, result)
@@ -59,6 +67,9 @@ def _lines(play: Play, writes: Sequence[Written], doubts: list[str], failed: boo
         errors = [(call, r) for call, r in play.made if reports_error(data_in(r))]
         told = [_line(Written(call.tool.spec.name, call.arguments, r)) for call, r in errors]
         yield from (f"- {each}" for each in dict.fromkeys([*doubts, *told]))
+    else:
+        # The lines below have the script's own arguments, which a reviewer may have changed.
+        yield from dict.fromkeys(_remark(*each) for each in play.made if _remark(*each))
     if failed and writes:
         yield "These writes were made. A corrected script gets their results, and repeats none:"
         yield from (f"- {_line(each)}" for each in writes)
@@ -70,6 +81,11 @@ def _lines(play: Play, writes: Sequence[Written], doubts: list[str], failed: boo
     elif not any(shown) and play.finish is None:
         yield "The script printed nothing."
         yield from (f"- {_line(each)}" for each in writes)
+
+
+def _remark(call: Wanted, result: ToolResult) -> str:
+    remark = (result.meta or {}).get(REMARK)
+    return f"{call.tool.spec.name}: {remark}" if remark else ""
 
 
 def _line(write: Written) -> str:

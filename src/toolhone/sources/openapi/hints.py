@@ -1,6 +1,7 @@
 """An operation's risk hints, from its method and, for a GET, its words."""
 
 import re
+from collections.abc import Sequence
 
 from toolhone.core.names import split_words
 from toolhone.core.risk import READ_NOUNS, READ_VERBS, Risk, destroys, opening_risk
@@ -26,8 +27,12 @@ _ACTION = re.compile(
 )
 
 
-def hints_of(method: str, path: str, operation: Node) -> Hints:
-    """Some APIs delete or sign out on a GET. So it is read-only only if its words say so."""
+def hints_of(method: str, path: str, operation: Node, actions: Sequence[str]) -> Hints:
+    """Some APIs delete or sign out on a GET. So it is read-only only if its words say so.
+
+    Args:
+        actions: What a parameter such as `action` can ask it to do.
+    """
     if HINTS[method] is not _READ:
         return HINTS[method]
     named, summary = (split_words(operation.text(key)) for key in ("operationId", "summary"))
@@ -40,6 +45,8 @@ def hints_of(method: str, path: str, operation: Node) -> Hints:
     openings = {opening_risk(operation.text(key)) for key in ("summary", "description")}
     if Risk.DESTRUCTIVE in openings:
         return Hints(read_only=False, destructive=True)
+    if any(destroys(each) or _ACTION.match(" ".join(each)) for each in map(split_words, actions)):
+        return Hints()
     if reports and not {"and", "or", "y"} & {*named}:
         return _READ
     if any(map(destroys, (named, *steps))):

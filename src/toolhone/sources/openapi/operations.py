@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from toolhone.core.jsontext import Json
 from toolhone.core.names import split_words
 from toolhone.core.spec import UNPROMISED, ToolSpec
+from toolhone.families.selectors import selector_values
 from toolhone.schema import slim
 from toolhone.schema.admit import over_limit, standard_keywords
 from toolhone.schema.faults import without_faults
@@ -158,9 +159,9 @@ class Reader:
         output, accept, statuses, headers = self._replies_of(listed)
         description = _joined([_description(listed), body.note if body else ""])
         schema = self._input_schema(parameters, body)
-        spec = ToolSpec(
-            name, description, schema, output, hints_of(listed.method, listed.path, listed.node)
-        )
+        spec = ToolSpec(name, description, schema, output)
+        hints = hints_of(listed.method, listed.path, listed.node, selector_values(spec))
+        spec = replace(spec, hints=hints)
         return Operation(listed, spec, parameters, body, accept, statuses, headers)
 
     def _input_schema(self, parameters: dict[str, Parameter], body: Body | None) -> Json:
