@@ -64,6 +64,8 @@ def test_entries_keep_their_names_and_share_one_process_and_one_copy(project, be
     assert project.redis.events == project.wiki.events == []
     assert "no tool named 'publish'" in redis.error("tools/call", name="publish")["message"]
 
+    assert redis.error("tools/call", name="gett")["message"].endswith("are: get.")
+
     redis.text("get", key="a")
     assert project.wiki.events == []
     own.text("copy", key="a")
@@ -158,6 +160,26 @@ def test_under_search_a_write_is_called_by_its_own_name(project):
     assert project.wiki.events == []
     assert own.text("call_read_tool", name="wiki_get", arguments={"key": "a"})
     assert wiki.text("publish", key="a")
+
+
+@pytest.mark.parametrize(
+    ("layout", "old", "left"),
+    [
+        ("flat", "change", ["get", "list_keys"]),
+        ("search", "call_write_tool", []),
+    ],
+)
+def test_a_guard_that_was_written_for_one_entry_is_not_lost_with_it(
+    project, bench, layout, old, left
+):
+    project.plan(layout=layout, edits=[CHANGE])
+    project.rules(permissions={"ask": [f"mcp__toolhone__{old}"]})
+    redis, _ = project.entries("redis", "toolhone")
+    bench.wait_until(lambda: list(redis.tools()) == left)
+    refusal = redis.error("tools/call", name="put")["message"]
+    assert "Write that rule for 'mcp__redis__change'" in refusal
+    project.rules(permissions={"ask": [f"mcp__toolhone__{old}", "mcp__redis__change"]})
+    bench.wait_until(lambda: "change" in redis.tools())
 
 
 def test_under_one_entry_no_rule_is_lost_and_a_read_allows_no_write(project, bench):

@@ -190,3 +190,12 @@ def test_the_snippet_is_in_the_clients_dialect(folder, source, section, passed):
     assert os.access(server.pop("command"), os.X_OK)
     assert server.pop("args")[-2:] == ["serve", str(folder / "mi plan.yaml")]
     assert server == passed
+
+
+@pytest.mark.parametrize(
+    ("layout", "entries"), [("flat", ["toolhone"]), ("search", ["toolhone", "shop"])]
+)
+def test_no_printed_entry_has_one_call_tool_for_every_write(write, layout, entries):
+    write("shop.py", 'def refund() -> str:\n    "Refund."\n')
+    plan = write("plan.yaml", f"sources: [shop.py]\nlayout: {layout}\n")
+    assert list(json.loads(client_snippet(plan))["mcpServers"]) == entries

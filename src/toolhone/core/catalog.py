@@ -307,11 +307,12 @@ class Catalog:
                 found[known_as] = None if known_as in found else self._by_name.get(name)
         return found
 
-    def unknown(self, name: str) -> ToolError:
-        """The error for a name that is not here, with the nearest that are."""
+    def unknown(self, name: str, listed: Sequence[str] | None = None) -> ToolError:
+        """The error for a name that is not here, with the nearest that are, or are `listed`."""
         if name in self.withheld:
             return UnknownTool(f"The tool '{name}' is withheld: {self.withheld[name]}.", name)
-        close = nearest(name, self.names) or nearest(name, self.names, 5, cutoff=0)
+        names = self.names if listed is None else listed
+        close = nearest(name, names) or nearest(name, names, 5, cutoff=0)
         advice = f"The nearest are: {', '.join(close)}." if close else "There are no tools."
         return UnknownTool(f"There is no tool named '{name[:200]}'. {advice}", name)
 

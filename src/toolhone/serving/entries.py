@@ -118,13 +118,15 @@ def gateway_entries(
     sources = [each for each in found if not (each.inner or each.is_skipped or each in found[:1])]
     root = found[0] if found else None
     groups = {GATEWAY: sources}
-    if isinstance(root, PlanFile) and not single and any(each.is_server for each in sources):
+    is_lookup = isinstance(root, PlanFile) and not kind_named(root.plan.layout.kind).shows_all
+    # Under one entry, servers' tools would change names, and one call tool would run every write.
+    wants_many = not single and any(each.is_server or is_lookup for each in sources)
+    if isinstance(root, PlanFile) and wants_many:
         if obstacle := _obstacle(root.plan, client):
             config.note(f"One entry serves all the servers, since {obstacle}.")
         else:
             groups = {GATEWAY: []} if _spans(root.plan) else {}
             groups |= {each.name: [each] for each in sources}
-    is_lookup = isinstance(root, PlanFile) and not kind_named(root.plan.layout.kind).shows_all
     program = [*_program(config, client), "serve", config.path(plan)]
     replaced = _entries_in(client, config.project or Path.cwd(), configs)
     for name, group in groups.items():
@@ -142,7 +144,11 @@ def gateway_entries(
             config.note(f"Take '{source.name}' out of the client's config: it would run twice.")
     if GATEWAY in replaced and GATEWAY not in groups:
         config.note(f"Take '{GATEWAY}' out of the client's config: these replace it.")
-    _note_rules(config, client, sources, is_single=list(groups) == [GATEWAY])
+    if list(groups) == [GATEWAY]:
+        servers = [source.name for source in sources if source.is_server]
+        _note_renamed(config, sources, servers, GATEWAY)
+    elif GATEWAY in replaced and "--source" not in str(replaced[GATEWAY]):
+        _note_renamed(config, sources, [GATEWAY], "SERVER")
     return config
 
 
@@ -201,22 +207,15 @@ def _entries_in(client: Client, project: Path, configs: Sequence[Path]) -> dict[
     return {name: entry.value for name, entry in found if isinstance(entry.value, dict)}
 
 
-def _note_rules(
-    config: ConfigWriter, client: Client, sources: Sequence[Source], is_single: bool
+def _note_renamed(
+    config: ConfigWriter, sources: Sequence[Source], old: Sequence[str], new: str
 ) -> None:
-    names = [source.name for source in sources if source.is_server]
-    rules = Guards([client], None, sources).rules
-    own = [r for r in rules if not r.covers(GATEWAY) and any(map(r.is_about, names))]
-    for said in dict.fromkeys(str(rule) for rule in own):
-        if not is_single:
-            config.note(f"Names stay as they were, so {said} goes on working.")
-        elif not any(rule.guards for rule in own if str(rule) == said):
-            config.note(f"Names change under one entry, so {said} no longer applies.")
-        else:
-            config.note(
-                f"Names change under one entry, so the tools that {said} guards are withheld "
-                f"until a rule guards them as {client.tool_name(GATEWAY, 'NAME')}."
-            )
+    """Names the rules about the `old` entries, whose tools move to the `new` one."""
+    rules = Guards([config.client], None, sources).rules
+    stale = (rule for rule in rules if not rule.covers(new) and any(map(rule.is_about, old)))
+    for said in dict.fromkeys(map(str, stale)):
+        name = config.client.tool_name(new, "NAME")
+        config.note(f"Tools are now named {name}, so write {said} for those names.")
 
 
 def _sources_of(plan_path: Path) -> list[Source]:

@@ -90,7 +90,11 @@ class Exposure:
 
     def _lost(self, catalog: Catalog) -> Iterator[tuple[str, str]]:
         """The operations that would get past a guard, each with the reason and the remedy."""
-        for name, tool in catalog.operations.items() if self.guards.rules else ():
+        if not self.guards.rules:
+            return
+        if self.entries is not None:
+            yield from self._left_under_one_entry(catalog)
+        for name, tool in catalog.operations.items():
             home = self._home(tool)
             if self.entries is None and (rule := self.guards.lost(self._was(tool), (home, name))):
                 command = f"toolhone plan entry {self.plan} --client {self.client.name or 'CLIENT'}"
@@ -104,6 +108,19 @@ class Exposure:
                             "" if rule.effect == "deny" else f". Give '{own}' a rule of its own"
                         )
                         yield name, f"{rule} cannot see its call to {step.original_name}{remedy}"
+
+    def _left_under_one_entry(self, catalog: Catalog) -> Iterator[tuple[str, str]]:
+        """Those whose guard names them, or their call tool, as one entry for all had them."""
+        is_flat = kind_of(catalog).shows_all
+        for tool in catalog.for_model:
+            now = self._home(operations_of(tool)[0]), self._public(tool)
+            callers = [] if is_flat or _is_read(tool) else [caller_of(tool, catalog)]
+            for name in (tool.spec.name, *callers):
+                rule = self.guards.lost((GATEWAY, name), now)
+                if rule and not (rule.covers(GATEWAY) or rule.matches(now[0], name)):
+                    old, new = self.client.tool_name(GATEWAY, name), self.client.tool_name(*now)
+                    why = f"{rule} guards it as '{old}'. Write that rule for '{new}'"
+                    yield from ((each.spec.name, why) for each in operations_of(tool))
 
     def _with_direct(self, catalog: Catalog) -> Catalog:
         """What a rule names is listed. Under many entries, or beside scripts, so is every write."""

@@ -188,7 +188,7 @@ class Endpoint(Server[Any]):
             call_id, revision = str(ctx.request_id), ctx.protocol_version
             reply = await live.call(part, name, params.arguments, call_id, revision)
             if not view.knows(name):
-                text = f"{view.catalog.unknown(name)} {live.absence_note(part)}"
+                text = f"{view.catalog.unknown(name, [*view.listing])} {live.absence_note(part)}"
                 raise MCPError(types.INVALID_PARAMS, text.strip())
             return reply
 
