@@ -146,9 +146,9 @@ def gateway_entries(
         config.note(f"Take '{GATEWAY}' out of the client's config: these replace it.")
     if list(groups) == [GATEWAY]:
         servers = [source.name for source in sources if source.is_server]
-        _note_renamed(config, sources, servers, GATEWAY)
+        _note_renamed(config, client, sources, servers, GATEWAY)
     elif GATEWAY in replaced and "--source" not in str(replaced[GATEWAY]):
-        _note_renamed(config, sources, [GATEWAY], "SERVER")
+        _note_renamed(config, client, sources, [GATEWAY], "SERVER")
     return config
 
 
@@ -208,13 +208,13 @@ def _entries_in(client: Client, project: Path, configs: Sequence[Path]) -> dict[
 
 
 def _note_renamed(
-    config: ConfigWriter, sources: Sequence[Source], old: Sequence[str], new: str
+    config: ConfigWriter, client: Client, sources: Sequence[Source], old: Sequence[str], new: str
 ) -> None:
     """Names the rules about the `old` entries, whose tools move to the `new` one."""
-    rules = Guards([config.client], None, sources).rules
+    rules = Guards([client], None, sources).rules
     stale = (rule for rule in rules if not rule.covers(new) and any(map(rule.is_about, old)))
     for said in dict.fromkeys(map(str, stale)):
-        name = config.client.tool_name(new, "NAME")
+        name = client.tool_name(new, "NAME")
         config.note(f"Tools are now named {name}, so write {said} for those names.")
 
 
