@@ -71,7 +71,7 @@ class Shop:
             """Tell the customer."""
             self.calls.append(("notify", text))
 
-        types = learn_types([("refund", '{"receipt": "R7", "amount": 1.5}')])
+        types = learn_types([("refund", {}, '{"receipt": "R7", "amount": 1.5}')])
         self.catalog = Catalog(
             [get_order, refund, notify], layout=Layout("code"), result_types=types
         )
@@ -166,7 +166,7 @@ def test_a_mistake_anywhere_fails_before_the_first_call(shop, mistake, told):
     ],
 )
 def test_a_right_script_is_not_refused_whatever_was_learnt(shop, script):
-    shop.catalog = shop.catalog.replace(result_types=learn_types([("get_order", "[1]")]))
+    shop.catalog = shop.catalog.replace(result_types=learn_types([("get_order", {}, "[1]")]))
     shop.run(script, approve=lambda request: True)
     assert shop.writes == REFUNDS[:1], shop.told[0].text
 
@@ -347,7 +347,7 @@ def test_scripts_use_the_plans_names_pins_and_learnt_types(tmp_path, cli, monkey
         "- {merge: look-up, selector: from, members: {a: get_a, b: get_b}}\n"
     )
     assert cli("plan", "accept", path).code == 0
-    plan, types = read_plan(path), learn_types([("get_a", '{"a": ["x"]}')])
+    plan, types = read_plan(path), learn_types([("get_a", {}, '{"a": ["x"]}')])
     PlanOutput(path).write(plan, replace(read_lock(plan), results=types))
 
     def run(code):
@@ -383,6 +383,8 @@ def test_learnt_types_hold_shapes_and_no_value():
         ("users", '{"Zoe": "U1"}'),
         ("owners", '{"zoe": {"age": 3}, "bo": {"age": 4}}'),
     ]
+    results = [(name, {}, text) for name, text in results]
+    results += [("owed", {"users": ["Zoe"]}, '{"currency": "EUR", "owed": {"zoe": 120}}')]
     types = learn_types(results[3:], learn_types(results[:3]))
 
     assert {name: written(shape) for name, shape in types.items()} == {
@@ -392,13 +394,14 @@ def test_learnt_types_hold_shapes_and_no_value():
         "quote": "{price: float, MA(5): float}",
         "users": "dict[str, str]",
         "owners": "dict[str, {age: int}]",
+        "owed": "{currency: str, owed: dict[str, int]}",
     }
     assert not [v for v in ("ana", "zoe", "4111", "e1") if v in json.dumps(types).lower()]
 
 
 def test_only_a_stock_answer_that_reads_as_a_success_is_familiar():
     answers = ["Sent to a@b.c.", "Sent to d@e.f.", "Queued.", "User not found.", "User not found."]
-    shape = learn_types(("send", text) for text in answers)["send"]
+    shape = learn_types(("send", {}, text) for text in answers)["send"]
     seen = [is_familiar(t, shape, None) for t in ("Sent to g@h.i.", "Queued.", "User not found.")]
     assert seen == [True, False, False]
     assert not is_familiar("Sent.", None, {"type": "string"})

@@ -9,7 +9,7 @@ from toolhone import Catalog, Hints, ToolSpec
 from toolhone.clients import CLIENTS
 from toolhone.plan import Plan, apply_plan
 from toolhone.schema.validate import SchemaTool
-from toolhone.serving.exposure import Exposure, as_served
+from toolhone.serving.exposure import Exposure
 from toolhone.serving.guards import Guards
 
 READS, WRITES = ["get", "scan"], ["put", "push", "add"]
@@ -111,11 +111,3 @@ def test_under_one_entry_it_is_withheld_unless_a_guard_follows_it(listed, client
 def test_a_rule_on_the_clients_command_line_counts(listed):
     flags = ["claude", "--disallowedTools", "Bash", "mcp__db__put", "-p", "mcp__db__get"]
     assert listed("claude-code", {}, "db", flags) == WHOLE | {"put"}
-
-
-@pytest.mark.parametrize("client", CLIENTS.values(), ids=CLIENTS)
-def test_a_clients_name_for_a_tool_leads_back_to_it(client):
-    names = as_served(TOOLS, client)
-    assert [client.split_name(name, ["d", "db"]) for name in names] == [
-        ("db", n) for n in TOOLS.names
-    ]

@@ -1,7 +1,6 @@
 """What every client answers, with the answers that most of them give."""
 
 import os
-import re
 import sys
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
@@ -64,18 +63,6 @@ class Client(Dialect):
     def overflow(self, result: str) -> float:
         """Above 1 for a result that it would cut, by how many times it is too long."""
         return len(to_json(result).encode(errors="replace")) / (self.longest_result or inf)
-
-    def split_name(self, name: str, servers: Iterable[str] = ()) -> tuple[str, str] | None:
-        """The server and the tool behind such a name. None for a tool of the client's own.
-
-        A joint may also occur inside a server's name, so give `servers` where they are known.
-        """
-        for server in sorted(servers, key=len, reverse=True):
-            if name.startswith(start := self.tool_name(server, "")):
-                return server, name.removeprefix(start)
-        head, joint = map(re.escape, self.prefix.split("{}"))
-        found = re.fullmatch(f"{head}(.+?){joint}(.+)", name) if head else None
-        return (found[1], found[2]) if found else None
 
     def keeps(self, path: Path) -> bool:
         """Whether a file of that name and place is its config."""

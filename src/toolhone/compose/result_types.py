@@ -34,15 +34,15 @@ _DECLARED = {"string": "str", "boolean": "bool", "integer": "int", "number": "fl
 
 
 def learn_types(
-    results: Iterable[tuple[str, str]], known: Mapping[str, Json] | None = None
+    results: Iterable[tuple[str, Json, str]], known: Mapping[str, Json] | None = None
 ) -> dict[str, Json]:
-    """Each operation's shape, from its name and the text of each result that was not an error."""
+    """Each operation's shape, from the name, arguments and result of each call that worked."""
     shapes = deepcopy(dict(known or {}))
     answers: dict[str, dict[str, int]] = {}
-    for name, text in results:
+    for name, arguments, text in results:
         shape, data = shapes.setdefault(name, {}), parse_data(text)
         if data is not None:
-            _add(shape, data, 0, "error" if reports_error(data) else "")
+            _add(shape, data, _given(arguments), 0, "error" if reports_error(data) else "")
         elif text.strip() in ("null", "true", "false") or _is_number(text):
             # A log does not tell the number 7 from the text "7".
             shape.setdefault(_KINDS[type(json.loads(text))], {})["or_text"] = True
@@ -126,7 +126,12 @@ def written(shape: Json) -> str:
     return " | ".join(dict.fromkeys(forms)) or "Any"
 
 
-def _add(shape: Json, data: Any, depth: int, kind: str = "") -> None:
+def _given(arguments: Json) -> set[str]:
+    lists = (value if isinstance(value, list) else [value] for value in arguments.values())
+    return {each.casefold() for values in lists for each in values if isinstance(each, str)}
+
+
+def _add(shape: Json, data: Any, given: set[str], depth: int, kind: str = "") -> None:
     known = shape.setdefault(kind or _kind(data), {})
     if depth >= _DEEPEST:
         return
@@ -136,25 +141,27 @@ def _add(shape: Json, data: Any, depth: int, kind: str = "") -> None:
             known["times"] = known["times"] + 1 if len(data) == longest else 1
             known["longest"] = len(data)
         for item in data[:_ITEMS_READ]:
-            _add(known.setdefault("of", {}), item, depth + 1)
+            _add(known.setdefault("of", {}), item, given, depth + 1)
     elif isinstance(data, dict) and data:
-        if "values" in known or _is_keyed_by_values(data, known.get("keys", {})):
+        if "values" in known or _is_keyed_by_values(data, known.get("keys", {}), given):
             earlier = known.pop("keys", {})
             known.pop("optional", None)
             values = known.setdefault("values", next(iter(earlier.values()), {}))
             for value in list(data.values())[:_ITEMS_READ]:
-                _add(values, value, depth + 1)
+                _add(values, value, given, depth + 1)
             return
         keys = known.setdefault("keys", {})
         if keys and (optional := {*known.get("optional", ()), *(keys.keys() ^ data.keys())}):
             known["optional"] = sorted(optional)
         for key, value in data.items():
-            _add(keys.setdefault(key, {}), value, depth + 1)
+            _add(keys.setdefault(key, {}), value, given, depth + 1)
 
 
-def _is_keyed_by_values(data: Json, seen: Json) -> bool:
+def _is_keyed_by_values(data: Json, seen: Json, given: set[str]) -> bool:
     """Whether the keys are ids, addresses or names, which must not be kept."""
     if len(data.keys() | seen.keys()) > _MOST_KEYS:
+        return True
+    if not seen and given.issuperset(key.casefold() for key in data):
         return True
     if not all(len(key) <= 40 and _FIELD.fullmatch(key) for key in data):
         return True

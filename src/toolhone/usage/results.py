@@ -48,13 +48,13 @@ class Results:
 def result_types(calls: Iterable[Span], known: Mapping[str, Json] | None = None) -> dict[str, Json]:
     """From each operation's first results, and any later one that is its shortest or longest."""
 
-    def telling() -> Iterator[tuple[str, str]]:
+    def telling() -> Iterator[tuple[str, Json, str]]:
         seen: dict[str, tuple[int, int, int]] = {}
         for call in calls:
             if (text := call.result) is not None:
                 count, least, most = seen.get(call.name, (0, len(text), 0))
                 seen[call.name] = (count + 1, min(least, len(text)), max(most, len(text)))
                 if count < _RESULTS_TYPED or not least <= len(text) <= most:
-                    yield call.name, text
+                    yield call.name, call.arguments or {}, text
 
     return learn_types(telling(), known)

@@ -82,7 +82,7 @@ def hotel(planned, effects):
         return tool(run, name=name, description=f"{name} a booking.", read_only=False)
 
     tools = [get_bill, pay_back, writing("close"), writing("promote")]
-    types = learn_types([("pay_back", '{"paid": 1.5}')])
+    types = learn_types([("pay_back", {}, '{"paid": 1.5}')])
     return lambda plan="": planned(tools, plan).replace(result_types=types)
 
 

@@ -99,11 +99,11 @@ async def result_types(
     tasks: Sequence[Task], environment: MakeEnvironment, sources: Catalog
 ) -> dict[str, Json]:
     """The shapes of what the tasks' own calls return, for a script's stubs."""
-    results: list[tuple[str, str]] = []
+    results: list[tuple[str, Json, str]] = []
     for task in tasks:
         async with fresh_environment(environment, task) as made:
             results += (await replay(made, Subject(sources))).results
-    known = ((sources[name].spec.name, text) for name, text in results if name in sources)
+    known = ((sources[n].spec.name, given, text) for n, given, text in results if n in sources)
     return learn_types(known, sources.result_types)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-from toolhone.core.jsontext import to_json
+from toolhone.core.jsontext import Json, to_json
 from toolhone.core.secrets import redact
 from toolhone.evals.case_files import operation_named
 from toolhone.evals.tasks.environment import Environment, Subject
@@ -20,7 +20,7 @@ _ABSENT = object()
 class Goal:
     """
     Attributes:
-        results: Each of the task's own calls that worked, by name, with the text of its result.
+        results: Each of the task's own calls that worked: its name, arguments and result.
         idle: Doing nothing would pass.
         complaint: What the first of the task's own calls that failed said.
         unjudged: Why no attempt can be judged, if so.
@@ -30,7 +30,7 @@ class Goal:
     idle: bool = False
     complaint: str | None = None
     unjudged: str | None = None
-    results: Sequence[tuple[str, str]] = ()
+    results: Sequence[tuple[str, Json, str]] = ()
 
 
 async def replay(environment: Environment, subject: Subject) -> Goal:
@@ -49,7 +49,7 @@ async def replay(environment: Environment, subject: Subject) -> Goal:
         if result.is_error:
             complaint = complaint or redact(f"{name}: {result.text}")
         else:
-            results.append((name, result.text))
+            results.append((name, arguments, result.text))
     state = await environment.state()
     idle = not (differences(state, start) or task.needs or task.unsaid([""] * len(task.turns)))
     if idle and complaint:  # the call that failed may be the one that was to change something
