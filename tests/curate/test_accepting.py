@@ -160,6 +160,37 @@ def test_a_moved_operation_is_withheld(project, api, cli, new_tools, old, new, l
     assert project.shown() == ["a", "b"] and kinds(cli) == {}
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "kind"),
+    [
+        ('[{"reader"', '[{"admin"', "moved"),
+        ('"header", "name": "K"', '"query", "name": "K"', "moved"),
+        ('"query", "name": "team"', '"cookie", "name": "team"', "changed"),
+    ],
+)
+def test_credentials_and_the_places_of_arguments_are_accepted_too(project, cli, old, new, kind):
+    key = {"type": "apiKey", "in": "header", "name": "K"}
+    operation = {"operationId": "a", "parameters": [{"in": "query", "name": "team"}]}
+    document = {
+        "openapi": "3.0.3",
+        "security": [{"reader": []}],
+        "paths": {"/a": {"post": operation}},
+        "components": {"securitySchemes": {"reader": key, "admin": key}},
+    }
+    Path("shop.json").write_text(json.dumps(document))
+    project.run("curate", "shop.json")
+    assert kinds(cli) == {}
+    change("shop.json", old, new)
+    assert project.shown() == [] and kinds(cli) == {"a": kind}
+
+
+def test_half_a_character_in_a_name_does_not_stop_the_catalog(project):
+    paths = {"/a": {"post": {"operationId": "pay\ud83d"}}, "/b": {"post": {"operationId": "b"}}}
+    Path("shop.json").write_text(json.dumps({"openapi": "3.0.3", "paths": paths}))
+    project.run("curate", "shop.json")
+    assert project.shown() == ["pay", "b"]
+
+
 def test_a_base_url_is_the_users_own_choice(project, api, cli):
     change(project.plan, "path: shop.json", "path: shop.json\n    base_url: http://127.0.0.1:3")
     change("shop.json", "0.1:1", "0.1:2")
@@ -212,3 +243,28 @@ def test_the_lock_holds_a_shared_definition_once(project, api):
 def test_a_mistyped_deny_rule_withholds_what_it_nearly_names(hotel, rule, withheld):
     Path("plan.yaml").write_text(f"sources: [hotel.py]\npolicy: {{deny: ['{rule}']}}\n")
     assert set(load(hotel).names) - set(load("plan.yaml").names) == withheld
+
+
+def test_a_mistyped_hide_hides_what_it_nearly_names(hotel):
+    Path("plan.yaml").write_text("sources: [hotel.py]\nedits: [{hide: 'Delete_*'}]\n")
+    assert set(load(hotel).names) - set(load("plan.yaml").names) == {"delete_room"}
+
+
+@pytest.mark.parametrize(
+    "section",
+    [
+        "policy:\n  read_only: # true",
+        "profiles:\n  p:\n    policy:\n      # read_only: true",
+        "edits:\n  - pin: delete_room\n    arguments:\n      room_id: # 7",
+        "edits:\n  - {pin: delete_room, arguments: {room_id: }}",
+    ],
+)
+def test_a_guard_whose_value_was_left_out_is_refused(hotel, cli, section):
+    Path("plan.yaml").write_text(f"sources: [hotel.py]\n{section}\n")
+    done = cli("export", "plan.yaml")
+    assert done.code == 2 and "has no value" in done.err
+
+
+def test_an_empty_profile_name_is_not_the_whole_plan(hotel, cli):
+    Path("plan.yaml").write_text("sources: [hotel.py]\n")
+    assert "no profile named ''" in cli("export", "plan.yaml", "--profile", "").err

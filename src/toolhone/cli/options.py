@@ -53,9 +53,8 @@ def load_sources(args: Namespace) -> "Catalog":
     from toolhone.core.errors import SourceError
     from toolhone.sources import load
 
-    given = {key: value for key in ("profile", "locked") if (value := getattr(args, key))}
     try:
-        return load(*args.sources, skip=args.skip_source, **given)
+        return load(*args.sources, skip=args.skip_source, profile=args.profile, locked=args.locked)
     except SourceError as error:
         if args.locked or not (getattr(args, "runs_no_tool", False) and _are_locked(args.sources)):
             raise

@@ -1,6 +1,8 @@
 """An ordered set of tools, and what is needed to run them."""
 
 import asyncio
+import logging
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -91,6 +93,9 @@ ON_PURPOSE = "the plan or a policy does not allow it"
 """Why an operation is withheld, when nobody is waiting to have it back."""
 
 
+_NEAR = 0.81
+
+
 def is_glob(pattern: str) -> bool:
     return any(sign in pattern for sign in "*?[")
 
@@ -98,6 +103,22 @@ def is_glob(pattern: str) -> bool:
 def fits(name: str, pattern: str) -> bool:
     """Whether a name is the pattern, or matches it as a glob."""
     return name == pattern or fnmatchcase(name, pattern)
+
+
+def nearly_named(rules: Iterable[str], names: Sequence[str]) -> list[str]:
+    """What these rules, which match nothing, seem to mean, which must not stay open."""
+    meant: list[str] = []
+    for rule in rules:
+        if is_glob(rule):
+            text = max(re.split(r"[*?\[\]]", rule), key=len)
+            parts = {name: [name[at : at + len(text)] for at in range(len(name))] for name in names}
+            meant += [name for name in names if nearest(text, parts[name], 1, _NEAR)]
+        else:
+            meant += nearest(rule, names, 1, _NEAR)
+    if meant := list(dict.fromkeys(meant)):
+        message = "Withheld, since a rule that matches nothing nearly names it: %s."
+        logging.getLogger("toolhone").warning(message, ", ".join(meant))
+    return meant
 
 
 def matches(operation: Tool, pattern: str) -> bool:

@@ -58,9 +58,9 @@ READ_VERBS = _words("""
 _OTHER_EFFECTS = _words("""
     refund charge reimburse withdraw deposit debit redeem renew reserve consume dequeue claim
     acquire ack grant ban suspend notify reboot rotate migrate buy sell purchase borrow lend
-    decrement
+    decrement invalidate
     reembolsar reembolsa cobrar cobra abonar abona retirar retira comprar vender vende prestar
-    presta renovar renueva bloquear bloquea consumir notificar notifica
+    presta renovar renueva bloquear bloquea consumir notificar notifica incrementar invalidar
 """)
 # Writes that may lose what was there. Only a declared hint says that one does not.
 _OVERWRITES = _words("""
@@ -75,12 +75,17 @@ READ_NOUNS = _words("""
     estado detalles historial resumen
 """)
 # A refund "returns the money", so these prove no read alone.
-_RETURNING = _words("return returns devolver devuelve")
+RETURNING = _words("return returns devolver devuelve")
 _LONGEST_READ = 600
 _ERASES = re.compile(
     r"\b(?:irreversibl|irrecuperabl|unrecoverabl|permanently|permanentemente"
     r"|definitivamente|can(?:not|'t| not) be (?:undone|re(?:versed|covered|stored))|no undo"
     r"|no (?:se )?(?:puede|podr[aá]) (?:deshacer|revertir|recuperar)|de baja\b|an[oó]n[iy]mi[zs])"
+)
+_GOES_AWAY = re.compile(
+    r"\b(?:is|are|be|gets?) (?:then |also )?(?:deleted|removed|erased|destroyed|purged|consumed)\b"
+    r"|\b(?:ser[aá]n?|quedan?) (?:borr|elimin|anul)ad|\bse (?:borr|elimin|anul)a"
+    r"|\b(?:delet|remov|eras)ing (?:it|them)\b|\b(?:borr|elimin)[aá]ndo"
 )
 # A tool that runs whatever it is given does what no word of it tells.
 _LANGUAGES = _words("sql ddl dml graphql cypher shell bash eval arbitrary")
@@ -141,23 +146,36 @@ def _guess(name: str, description: str, parameters: str) -> Risk | None:
     # Many verbs are nouns too, as in "get_commit", so only the first of a clause counts.
     parts = re.split(rf" (?:{_JOINTS}) ", " ".join(named))
     verbs = [next(filter(_risk_of_verb, part.split()), "") for part in parts]
-    told = [word for part in _CLAUSE.split(text[:_LONGEST_READ]) for word in split_words(part)[:1]]
-    verbs += _NEVER_NOUNS.intersection(named)
-    verbs += [word for word in told if word not in _TO_THE_CALLER]
+    verbs += [*_NEVER_NOUNS.intersection(named), *_told(text)]
     risks = set(map(_risk_of_form, verbs))
     runs = _LANGUAGES & {*named, *said} or _CODE & {*parameters.split()} or _RUNS & {*verbs}
     overwrites = any(_OVERWRITES.intersection(_forms(verb)) for verb in verbs)
-    if runs or overwrites or Risk.DESTRUCTIVE in risks:
+    if runs or overwrites or Risk.DESTRUCTIVE in risks or _GOES_AWAY.search(text):
         return None
     if Risk.WRITE in risks:
         return Risk.WRITE
     tells = opening is Risk.READ
-    if verbs[0] in READ_VERBS - _RETURNING and (verbs[0] == named[0] or verbs[0] not in _NOUNS):
+    if verbs[0] in READ_VERBS - RETURNING and (verbs[0] == named[0] or verbs[0] not in _NOUNS):
         reads = tells or not _ARTICLES & {*said[1:2]}  # "Issues a refund" is some other action
     else:
         reads = tells and bool({*named[:1]} & {*said[1:]} or (_NOUNS | READ_NOUNS) & {*named[1:]})
     hands_over = _HANDS_OVER.search(" ".join(named)) or _HANDS_OVER.search(text)
     return Risk.READ if reads and not hands_over else None
+
+
+def tells_of_an_effect(description: str) -> bool:
+    """Whether any part of it, and not only its opening, says more than that it reads."""
+    text = description.strip().lower()
+    risks = set(map(_risk_of_form, _told(text))) - {Risk.READ, None}
+    # "Issues a refund" is some other action.
+    acts = opening_risk(text) is None and _ARTICLES & {*split_words(text[:_LONGEST_READ])[1:2]}
+    return bool(risks or acts or any(p.search(text) for p in (_ERASES, _GOES_AWAY, _HANDS_OVER)))
+
+
+def _told(text: str) -> list[str]:
+    """The first word of each clause."""
+    words = (word for part in _CLAUSE.split(text[:_LONGEST_READ]) for word in split_words(part)[:1])
+    return [word for word in words if word not in _TO_THE_CALLER]
 
 
 def destroys(name: list[str]) -> bool:
@@ -168,7 +186,7 @@ def destroys(name: list[str]) -> bool:
 def opening_risk(text: str) -> Risk | None:
     """What the first word of a text says that an operation does."""
     word = next(iter(split_words(text[:_LONGEST_READ])), "")
-    return Risk.READ if word in _RETURNING else _risk_of_form(word)
+    return Risk.READ if word in RETURNING else _risk_of_form(word)
 
 
 def _forms(word: str) -> tuple[str, ...]:

@@ -215,7 +215,9 @@ class Tool(ABC):
     times_itself: bool = False
     """True if it ends a call at its own timeout, or else `host_timeout`. Read it from `base`."""
     endpoint: str = ""
-    """An API operation's method and path. Read it from `base`."""
+    """An API operation's method, path and credentials. Read it from `base`."""
+    sends: str = ""
+    """Where its arguments go in a request. Read it from `base`."""
     server: str = ""
     """The API's address, if its document chose that and not the user. Read it from `base`."""
 

@@ -18,7 +18,7 @@ LARGEST_FILE = 64 * 2**20
 LONGEST_LINE = 16 * 2**20
 _SURE_ENOUGH = 0.1
 _SAMPLE = 2**20
-_AS_WINDOWS_1252 = "toolhone.cp1252"
+AS_WINDOWS_1252 = "toolhone.cp1252"
 
 
 def read_text(path: str | Path) -> str:
@@ -31,7 +31,7 @@ def read_text(path: str | Path) -> str:
     if len(raw) > LARGEST_FILE:
         problem = f"is over the limit of {LARGEST_FILE >> 20} MiB"
         raise InputError(problem, path=path, remedy="Split it.")
-    text = raw.decode(_encoding_of(raw, str(path)), _AS_WINDOWS_1252)
+    text = raw.decode(_encoding_of(raw, str(path)), AS_WINDOWS_1252)
     if (at := text.find("\0")) >= 0:
         problem, line = "is not text in a known encoding", text.count("\n", 0, at) + 1
         raise InputError(problem, path=path, line=line, remedy="Save it as UTF-8.")
@@ -44,7 +44,7 @@ def open_text(path: str | Path) -> Iterator[io.TextIOWrapper]:
     try:
         with io.BufferedReader(io.FileIO(path), _SAMPLE) as raw:
             encoding = _encoding_of(raw.peek(), str(path))
-            with io.TextIOWrapper(raw, encoding, _AS_WINDOWS_1252) as file:
+            with io.TextIOWrapper(raw, encoding, AS_WINDOWS_1252) as file:
                 yield file
     except OSError as error:
         raise _unreadable(path, error) from None
@@ -71,7 +71,7 @@ def _stray_bytes(error: Any) -> tuple[str, int]:
     return stray.replace("\ufffd", "\0") if "utf-8" in error.encoding else "\0", error.end
 
 
-codecs.register_error(_AS_WINDOWS_1252, _stray_bytes)
+codecs.register_error(AS_WINDOWS_1252, _stray_bytes)
 
 
 @cache

@@ -30,7 +30,7 @@ FACTS = {
     "removed": "is gone",
     "changed": "has another schema or other hints",
     "reworded": "has another description",
-    "moved": "has another address, method or path",
+    "moved": "has another address, method, path or credentials",
 }
 _EFFECTS = {
     "added": ", and is offered as its source gives it",
@@ -85,6 +85,7 @@ def _fingerprint(tool: Tool) -> Fingerprint:
         spec=_spec_hash(spec),
         output=_output_hash(spec),
         endpoint=_hash("e", tool.base.endpoint) if tool.base.endpoint else None,
+        sends=_hash("w", tool.base.sends) if tool.base.sends else None,
         server=_hash("h", tool.base.server) if tool.base.server else None,
         masked=None if without_secrets is spec else _masked_hash(without_secrets),
     )
@@ -120,6 +121,8 @@ def drift_of(tool: Tool, mark: Fingerprint | None) -> DriftKind | None:
         return "moved"
     if mark is None or mark.gone:
         return "added"
+    if mark.sends and tool.base.sends and mark.sends != _hash("w", tool.base.sends):
+        return "changed"
     spec = replace(tool.spec, name=tool.original_name)
     if mark.masked is not None and mark.masked == _masked_hash(masked(spec)):
         return None

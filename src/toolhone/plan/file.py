@@ -1,6 +1,7 @@
 """Reads a plan file, and writes one over it that keeps its comments."""
 
 import json
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from pydantic_core import ErrorDetails
 from toolhone.core.errors import InputError, did_you_mean
 from toolhone.files.document import Document, parse_document, yaml_document
 from toolhone.files.text import read_text
-from toolhone.plan.edits import KINDS
+from toolhone.plan.edits import KINDS, Pin
 from toolhone.plan.model import PLAN_VERSION, Plan
 from toolhone.plan.sections import FROM_FILE, Origin, clean_key
 
@@ -78,6 +79,11 @@ def _note_origins(plan: Plan, document: Document, key: str, text: str) -> None:
     for edit, start, end in zip(plan.edits, starts, ends, strict=True):
         commented = any(line in comments for line in range(top(start), top(end)))
         edit._origin = Origin(plan.path, start, None, commented)
+        for name, value in edit.arguments.items() if isinstance(edit, Pin) else ():
+            blank = re.compile(rf"(?<!\w){re.escape(name)}['\"]?\s*:\s*(?:[#,}}]|$)")
+            if value is None and any(map(blank.search, lines[start:end])):
+                remedy = "Give it one, or write null to leave the argument out of every call."
+                raise edit.error(f"the pinned '{name}' has no value", remedy)
 
 
 def _is_newer(version: Any) -> bool:
@@ -95,7 +101,7 @@ def _explained(detail: ErrorDetails, document: Document) -> InputError:
     place = ".".join(str(step) for step in steps if not isinstance(step, int))
     message = detail["msg"].removeprefix("Value error, ")
     problem, remedy = f"{place}: {message[0].lower()}{message[1:]}", ""
-    if detail["type"] in ("unknown_key", "repeated_key"):
+    if "advice" in context:
         problem, remedy = message, context["advice"]
     elif detail["type"] == "missing":
         problem, remedy = f"{place}: '{detail['loc'][-1]}' is missing", "Add that key."

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from toolhone.core.catalog import Catalog, fits, is_glob
+from toolhone.core.catalog import Catalog, fits, is_glob, nearly_named
 from toolhone.core.router import operations_of
 from toolhone.core.spec import Hints
 from toolhone.plan.drift import Drift, recorded
@@ -33,6 +33,8 @@ def expanded(plan: Plan, catalog: Catalog, drift: Sequence[Drift] = ()) -> Plan:
             continue
         for pattern in edit.operations:
             names = [pattern] if pattern in known else meant_by(pattern, plan, catalog)
+            if isinstance(edit, Hide) and not (names or catalog.failures):
+                names = nearly_named([pattern], catalog.names)
             named = pattern in known or (len(names) == 1 and not is_glob(pattern))
             for name in names:
                 single = edit.model_copy(update={edit.kind: name})

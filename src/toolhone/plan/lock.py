@@ -103,6 +103,7 @@ class _StoredOperation(_Stored):
     source: str
     endpoint: str = ""
     server: str = ""
+    sends: str = ""
     spec: _StoredSpec
     result: Json | None = None
 
@@ -168,7 +169,7 @@ def _lock_of(section: _StoredPlan) -> Lock:
 
 def _recorded(name: str, spec: ToolSpec, like: _StoredOperation | Tool, source: str = "") -> Tool:
     tool = SchemaTool(spec, source or like.source)
-    tool.endpoint, tool.server = like.endpoint, like.server
+    tool.endpoint, tool.server, tool.sends = like.endpoint, like.server, like.sends
     return tool if name == spec.name else tool.relabelled(name=name)
 
 
@@ -325,7 +326,7 @@ def _section(lock: Lock) -> Json:
 
 
 def _address(tool: Tool) -> Json:
-    address = {"endpoint": tool.base.endpoint, "server": tool.base.server}
+    address = {"endpoint": tool.base.endpoint, "server": tool.base.server, "sends": tool.base.sends}
     return {key: text for key, text in address.items() if text}
 
 

@@ -13,6 +13,7 @@ from toolhone.core.jsontext import Json
 from toolhone.layouts import LAYOUTS
 from toolhone.plan.edits import AnyEdit, Edit
 from toolhone.plan.sections import (
+    GUARDS,
     Allowed,
     Name,
     Origin,
@@ -70,7 +71,7 @@ class SolvedRequest(Section):
 
 
 class PolicySettings(Section):
-    read_only: bool = False
+    read_only: Annotated[bool, GUARDS] = False
     allow: Allowed = None
     deny: list[Name] = Field(default_factory=list)
 
@@ -79,7 +80,7 @@ class Profile(Section):
     """A part of the plan, for one kind of user. It can only take away."""
 
     sources: Allowed = None
-    policy: PolicySettings = Field(default_factory=PolicySettings)
+    policy: Annotated[PolicySettings, GUARDS] = Field(default_factory=PolicySettings)
     """Applies on top of the plan's own."""
 
 
@@ -118,7 +119,9 @@ class Fingerprint(Section):
     output: str | None = None
     """A hash of the output schema."""
     endpoint: str | None = None
-    """A hash of an API operation's method and path."""
+    """A hash of an API operation's method, path and credentials."""
+    sends: str | None = None
+    """A hash of where its arguments go in a request."""
     server: str | None = None
     """A hash of the API's address, if its document chose that."""
     masked: str | None = None

@@ -1,14 +1,13 @@
 """A plan's policy and profiles: what they take away, and which of their rules name nothing."""
 
 import logging
-import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from glob import escape
 from typing import NamedTuple
 
-from toolhone.core.catalog import Catalog, fits, is_glob
-from toolhone.core.errors import InputError, did_you_mean, nearest
+from toolhone.core.catalog import Catalog, fits, is_glob, nearly_named
+from toolhone.core.errors import InputError, did_you_mean
 from toolhone.execution.policy import Policy, allowing_no_namesake, restrict
 from toolhone.plan.drift import disabled_in, recorded
 from toolhone.plan.edits import Absorb, Edit, Hide, Merge, Rename
@@ -18,8 +17,6 @@ from toolhone.plan.operations import pinned_arguments
 from toolhone.plan.sections import Place
 
 log = logging.getLogger("toolhone")
-
-_NEAR = 0.81
 
 
 def selected_tools(plan: Plan, catalog: Catalog, profile: str | None) -> Catalog:
@@ -84,18 +81,8 @@ def _denying_near_misses(policy: Policy, plan: Plan, curated: Catalog) -> Policy
     """A mistyped deny rule must not leave open what it was written for."""
     idle = [rule for rule in policy.deny if not _names_something(rule, plan, curated)]
     names = [*curated.uncurated.names, *curated.names]
-    meant = [name for rule in idle for name in _nearly_matching(rule.rpartition("/")[2], names)]
-    if meant := list(dict.fromkeys(meant)):
-        log.warning("Withheld, since a deny rule nearly names it: %s.", ", ".join(meant))
+    meant = nearly_named([rule.rpartition("/")[2] for rule in idle], names)
     return replace(policy, deny=[*policy.deny, *map(escape, meant)])
-
-
-def _nearly_matching(rule: str, names: list[str]) -> list[str]:
-    if not is_glob(rule):
-        return nearest(rule, names, 1, cutoff=_NEAR)
-    text = max(re.split(r"[*?\[\]]", rule), key=len)
-    parts = {name: [name[at : at + len(text)] for at in range(len(name))] for name in names}
-    return [name for name in names if nearest(text, parts[name], 1, cutoff=_NEAR)]
 
 
 def lacking_hints(catalog: Catalog, policy: Policy) -> list[str]:

@@ -27,6 +27,8 @@ Failures = list[Literal["timeout", "unavailable", "exception", "tool_error"]]
 FROM_FILE = "file"
 NARROWS = "narrows"
 """Marks a list that stays an empty list when its last item is commented out."""
+GUARDS = "guards"
+"""Marks a key that is refused if it has no value, since leaving it unset would open something."""
 Allowed = Annotated[list[Name] | None, NARROWS]
 """Left out, everything. Empty, nothing."""
 
@@ -71,7 +73,11 @@ class Section(BaseModel):
             if name in cleaned:
                 details = {"key": key, "advice": "Keep one of them."}
                 raise PydanticCustomError("repeated_key", "the key '{key}' is there twice", details)
-            if value is None and reading.context == FROM_FILE and NARROWS in fields[name].metadata:
+            marks = fields[name].metadata if value is None and reading.context == FROM_FILE else []
+            if GUARDS in marks:
+                details = {"key": key, "advice": "Give it one, or take the key out."}
+                raise PydanticCustomError("empty_key", "the key '{key}' has no value", details)
+            if NARROWS in marks:
                 value = []
             if value is not None or fields[name].annotation is Any:
                 cleaned[name] = value

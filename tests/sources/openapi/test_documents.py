@@ -399,6 +399,30 @@ def test_a_get_that_does_not_say_what_it_does_is_not_read_only(api, operation):
     assert spec.hints.read_only is None and risk_at_worst(spec).risk is Risk.DESTRUCTIVE
 
 
+@pytest.mark.parametrize(
+    ("name", "summary", "reads"),
+    [
+        ("getKey", "Get a key. Note: this permanently revokes it.", False),
+        ("verMensaje", "Muestra el mensaje y lo archiva.", False),
+        ("getExport", "Returns the export, which is removed afterwards.", False),
+        ("verCupon", "Muestra el cupón. El cupón se anula.", False),
+        ("getQuote", "Issues a quote.", False),
+        ("readAndAck", "Read a message.", False),
+        ("expulsarSocio", "Devuelve el acta.", False),
+        ("socios", "Devuelve los socios.", True),
+        ("getSeats", "Get seats and prices. Set limit to 0 for all.", True),
+    ],
+)
+def test_all_of_a_gets_words_count(api, name, summary, reads):
+    [spec] = api({"/a": {"get": {"operationId": name, "summary": summary}}}).specs
+    assert bool(spec.hints.read_only) is reads
+
+
+def test_a_mistyped_disabled_tool_is_still_left_out(api):
+    paths = {f"/{name}": {"post": {"operationId": name}} for name in ("addUser", "addUsers", "ban")}
+    assert api(paths, {"disabled_tools": ["addUser", "bann"]}).names == ["addUsers"]
+
+
 @pytest.mark.parametrize(("value", "reads"), [("delete", None), ("approve", None), ("count", True)])
 def test_a_get_whose_action_may_write_is_not_read_only(api, value, reads):
     action = {"name": "action", "in": "query", "schema": {"enum": ["show", value]}}

@@ -40,13 +40,54 @@ def test_a_303_is_followed(one, call, server):
     assert [seen.method for seen in server.seen] == ["POST", "GET"]
 
 
+def test_a_write_is_not_repeated_because_the_page_after_it_failed(one, server):
+    server.answer("/v1/x", status=303, Location="/v1/y")
+    server.answer("/v1/y", status=503)
+    [result] = Executor(one("PUT /x"), [Retry(3, delay=0.001)]).run([ToolCall("1", "op")])
+    assert "may have taken effect" in result.text
+    assert [seen.method for seen in server.seen] == ["PUT", "GET"]
+
+
+def test_a_retried_write_that_fails_says_that_the_first_may_have_worked(one, server):
+    async def then_gone(invocation, proceed):
+        server.answer("/v1/x", status=404 if server.seen else 504)
+        return await proceed(invocation)
+
+    executor = Executor(one("DELETE /x"), [Retry(2, delay=0.001), then_gone])
+    [result] = executor.run([ToolCall("1", "op")])
+    assert result.text == "HTTP 404 Not Found\nAn earlier attempt may have taken effect."
+
+
+def test_a_required_list_is_not_left_out_when_it_is_empty(one, call, server):
+    ids = {"name": "ids", "in": "query", "required": True, "schema": {"type": "array"}}
+    result = call(one("DELETE /x", {"parameters": [ids]}), ids=[])
+    assert result.failure == "invalid_arguments" and not server.seen
+
+
+def test_null_removes_a_field_wherever_a_merge_patch_is_taken(one, call, server):
+    call(
+        one("PATCH /x", body(of(a=TEXT), "application/json", "application/merge-patch+json")),
+        a=None,
+    )
+    assert server.last.body == b'{"a":null}'
+
+
+def test_a_reply_keeps_its_accents_and_its_next_key(one, call, server):
+    server.answer(
+        "/v1/x", "Muñoz;3 €".encode("cp1252"), kind="text/csv", X_Next_Key="7", Api_Key="k"
+    )
+    result = call(one("GET /x", {"responses": {"200": {"headers": {"Api-Key": {}}}}}))
+    assert result.text == "Muñoz;3 €\n\nReply headers:\nX-Next-Key: 7"
+
+
 @pytest.mark.parametrize(
     ("method", "status", "wait", "sent", "cautions"),
     [
         ("GET", 503, "0", 2, False),
         ("GET", 429, "3600", 1, False),
         ("GET", 404, "0", 1, False),
-        ("POST", 503, "0", 1, False),
+        ("POST", 429, "0", 1, False),
+        ("POST", 503, "0", 1, True),
         ("POST", 504, "0", 1, True),
         ("POST", 500, "0", 1, True),
     ],
@@ -55,7 +96,8 @@ def test_a_busy_api_is_retried_where_that_is_safe(
     one, server, method, status, wait, sent, cautions
 ):
     server.answer("/v1/x", status=status, Retry_After=wait)
-    [result] = Executor(one(f"{method} /x"), [Retry(2, delay=0.001)]).run([ToolCall("1", "op")])
+    catalog = one(f"{method} /x", {"summary": "Get x"})
+    [result] = Executor(catalog, [Retry(2, delay=0.001)]).run([ToolCall("1", "op")])
     assert (len(server.seen), "may have taken effect" in result.text) == (sent, cautions)
 
 

@@ -15,6 +15,7 @@ from mcp.client.subscriptions import SubscriptionLost, listen
 from mcp.shared.exceptions import ConnectionClosedError
 from pydantic import ValidationError
 
+from toolhone.core.errors import nearest
 from toolhone.core.version import __version__
 from toolhone.mcp.client.exchange import Deadline, Exchange, Host
 from toolhone.mcp.client.process import ServerProcess
@@ -161,6 +162,11 @@ class Connection:
                 raise
             tools = []
         self.tools = {tool["name"]: tool for tool in tools if self._config.offers(tool["name"])}
+        # A client's config may name a tool that the server has dropped, so nothing is withheld.
+        for rule in set(self._config.disabled_tools) - {tool["name"] for tool in tools}:
+            for name in nearest(rule, self.tools, 1, cutoff=0.9):
+                text = "%s: '%s' is switched off and is no tool. '%s' is still on."
+                logger.warning(text, self._config.name, rule, name)
 
     async def offers(self) -> dict[str, bool]:
         """Of prompts and resources, the kinds that it declares, and whether it may list any."""

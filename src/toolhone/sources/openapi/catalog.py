@@ -4,9 +4,10 @@ import logging
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from glob import escape
 from urllib.parse import urljoin, urlsplit
 
-from toolhone.core.catalog import Catalog, fits
+from toolhone.core.catalog import Catalog, fits, nearly_named
 from toolhone.core.errors import InputError, did_you_mean
 from toolhone.core.names import portable
 from toolhone.core.secrets import redact
@@ -30,8 +31,11 @@ def catalog_of(documents: Documents, entry: SourceEntry) -> Catalog:
     credentials = Credentials(documents, entry.name, entry.auth)
     api = Api(entry.name, credentials, entry.headers, entry.call_timeout)
     reader = Reader(documents, credentials.places | {("header", n.lower()) for n in entry.headers})
-    tools = []
-    for listed, name in zip(everything, names_of(everything), strict=True):
+    names, tools = names_of(everything), []
+    known = [*names, *map(portable, names)]
+    idle = [rule for rule in entry.disabled_tools if not any(fits(each, rule) for each in known)]
+    entry = entry.restricted(None, list(map(escape, nearly_named(idle, known))))
+    for listed, name in zip(everything, names, strict=True):
         if not _is_selected(listed, name, entry):
             continue
         try:

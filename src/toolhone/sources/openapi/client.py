@@ -22,6 +22,7 @@ from toolhone.core.jsontext import Json, to_json
 from toolhone.core.loops import background_loop, run_on
 from toolhone.core.secrets import redact
 from toolhone.core.tool import host_timeout
+from toolhone.files.text import AS_WINDOWS_1252
 from toolhone.schema.validate import SchemaTool
 from toolhone.sources.openapi.credentials import Credential, Credentials
 from toolhone.sources.openapi.operations import Operation, essence
@@ -34,9 +35,10 @@ _CALL_TIMEOUT = 60.0
 _MOST_REDIRECTS = 5
 _LONGEST_ERROR = 2_000
 _BUSY = (429, 502, 503, 504)
-_PAGING = re.compile(r"^link$|^content-range$|total|pagina|-page|cursor|continuation|has-?more")
+_PAGING = re.compile(r"^link$|^content-range$|total|pagina|-page|cursor|continu|has-?more|next")
 _NOT_FOR_A_MODEL = re.compile(
-    r"cookie|auth|session|secret|csrf|xsrf|key|jwt|(?:access|refresh|id|^x|^)-?token|rate-?limit"
+    r"cookie|auth|session|secret|csrf|xsrf|jwt|(?:access|refresh|id|^x|^)-?token|rate-?limit"
+    r"|^(?!.*(?:next|last|start|continuation)).*key"
     r"|^(?:access-control|cache|content-(?:type|length|encoding)|date$|vary$)"
 )
 _NOT_FOLLOWED = "A redirect is not followed to another host, in a circle, or by a write as a GET."
@@ -66,17 +68,26 @@ class Api:
         if (loop := asyncio.get_running_loop()) not in self._clients:
             logging.getLogger("httpx2").addFilter(_without_secrets)
             self._clients[loop] = httpx2.AsyncClient(limits=httpx2.Limits(max_connections=None))
-        client = self._clients[loop]
+        client, done = self._clients[loop], None
         async with asyncio.timeout(seconds):
             for hop in range(_MOST_REDIRECTS + 1):
-                response = await client.send(request, stream=True)
+                try:
+                    response = await client.send(request, stream=True)
+                except httpx2.HTTPError:
+                    if done is None:
+                        raise
+                    return done, b""
                 try:
                     client.cookies.clear()  # one caller's session must not become another's
+                    if done is not None and response.is_error:
+                        return done, b""  # it is the page that failed, and not the write
                     following = response.next_request
                     if not following or hop == _MOST_REDIRECTS or not _follows(response, following):
                         return response, await _read(response)
                 finally:
                     await response.aclose()
+                if following.method != request.method:
+                    done = response
                 following.headers.pop("Cookie", None)
                 if cookie := request.headers.get("Cookie"):
                     following.headers["Cookie"] = cookie
@@ -121,7 +132,9 @@ class ApiTool(SchemaTool):
     def __init__(self, operation: Operation, base_url: str, api: Api, server: str) -> None:
         super().__init__(operation.spec, api.name)
         self._operation, self._base_url, self._api = operation, base_url, api
-        self.endpoint, self.server = operation.listed.route, server
+        carried = api.credentials.asked_for(operation.listed.node)
+        self.endpoint = operation.listed.route + (carried and f" with {carried}")
+        self.server, self.sends = server, operation.places
 
     def prepare(self, arguments: Json) -> Json:
         checked = super().prepare(arguments)
@@ -150,13 +163,14 @@ class ApiTool(SchemaTool):
             return self._with_headers(_success(response, body), response)
         notes = [self._meaning(response), _detail(response, body)]
         if response.has_redirect_location:
-            notes = [f"It points to {response.headers['location']}", _NOT_FOLLOWED + caution]
+            why = "That page was not read." if response.status_code == 303 else _NOT_FOLLOWED
+            notes = [f"It points to {response.headers['location']}", why + caution]
         if wait := response.headers.get("retry-after"):
             notes.append(f"Retry after: {wait}{' s' * wait.isdecimal()}.")
         if response.status_code in (401, 403) and not credentials and not api.headers:
             notes.append(api.credentials.advice(operation.listed.node))
         status = response.status_code
-        notes += [caution.strip()] * (status >= 500 and status not in (501, 503))
+        notes += [caution.strip()] * (status >= 500 and status != 501)
         text = redact("\n".join([_status(response), *filter(None, notes)]))
         if status not in _BUSY:
             return ToolResult(text=text, failure="tool_error")
@@ -243,8 +257,9 @@ def _success(response: httpx2.Response, body: bytes) -> ToolResult:
         return ToolResult(text=_status(response) + (f"\nLocation: {place}" if place else ""))
     kind = essence(response.headers.get("content-type", ""))
     is_text = kind.startswith("text/") or "json" in kind or kind.endswith("xml")
+    errors = "replace" if response.charset_encoding else AS_WINDOWS_1252
     try:
-        text = body.decode(response.encoding or "utf-8", "replace" if is_text else "strict")
+        text = body.decode(response.encoding or "utf-8", errors if is_text else "strict")
     except UnicodeDecodeError:
         return _binary(body, kind, response)
     if "\0" in text and not is_text:

@@ -53,6 +53,17 @@ class Credentials:
         met = (names for names in options if names and all(name in self._held for name in names))
         return [self._held[name] for name in next(met, [])]
 
+    def asked_for(self, operation: Node) -> str:
+        """Which credentials the document has it carry, and where, whichever the user holds."""
+        places = {
+            name: f"{name} ({each.text('in')} {each.text('name')})"
+            for name, each in self._schemes.items()
+            if each.text("name")
+        }
+        if (options := self._options(operation)) is None:
+            options = [list(self._schemes)]
+        return " or ".join(" and ".join(places.get(n, n) for n in each) for each in options if each)
+
     def advice(self, operation: Node) -> str:
         """What to set for a request that was refused and had no credentials."""
         options = self._options(operation) or [[name] for name in self._schemes]

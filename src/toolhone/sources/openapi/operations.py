@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 from toolhone.core.jsontext import Json
 from toolhone.core.names import split_words
 from toolhone.core.spec import UNPROMISED, ToolSpec
-from toolhone.families.selectors import selector_values
 from toolhone.schema import slim
 from toolhone.schema.admit import over_limit, standard_keywords
 from toolhone.schema.faults import without_faults
@@ -99,6 +98,16 @@ class Operation:
     reply_headers: list[str]
     """Those that the document declares for a success."""
 
+    @property
+    def places(self) -> str:
+        """Where and how each argument is sent, which the spec does not show."""
+        places = [
+            f"{name}: {each.location} {each.media_type or each.style}{'*' * each.explode}"
+            for name, each in sorted(self.parameters.items())
+            if each.location not in ("field", "body")
+        ]
+        return ", ".join([*places, f"body: {self.body.media_type}"] if self.body else places)
+
 
 def is_json(media_type: str) -> bool:
     return essence(media_type).endswith(("/json", "+json"))
@@ -122,7 +131,8 @@ def listed_in(documents: Documents, left_out: dict[str, str]) -> Iterator[Listed
 
 def names_of(operations: Collection[Listed]) -> list[str]:
     """Each `operationId`. One that is missing, or that an earlier has, is made from the route."""
-    given = [listed.node.text("operationId") for listed in operations]
+    # Half of a surrogate pair could not be written in a lock.
+    given = [each.node.text("operationId").encode(errors="replace").decode() for each in operations]
     names: dict[str, None] = {}
     taken = set(given)
     for listed, name in zip(operations, given, strict=True):
@@ -160,8 +170,7 @@ class Reader:
         description = _joined([_description(listed), body.note if body else ""])
         schema = self._input_schema(parameters, body)
         spec = ToolSpec(name, description, schema, output)
-        hints = hints_of(listed.method, listed.path, listed.node, selector_values(spec))
-        spec = replace(spec, hints=hints)
+        spec = replace(spec, hints=hints_of(listed.method, listed.path, listed.node, spec))
         return Operation(listed, spec, parameters, body, accept, statuses, headers)
 
     def _input_schema(self, parameters: dict[str, Parameter], body: Body | None) -> Json:
@@ -281,7 +290,7 @@ class Reader:
             return (
                 3 if self._documents.resolved(content.get("schema")).text("type") == "array" else 9
             )
-        order = ["application/json", MERGE_PATCH, "", "", FORM, MULTIPART]
+        order = [MERGE_PATCH, "application/json", "", "", FORM, MULTIPART]
         return order.index(kind) if kind in order else 2 if _may_be_json(kind) else 8
 
     def _replies_of(self, listed: Listed) -> tuple[Json | None, str, dict[str, str], list[str]]:

@@ -108,7 +108,9 @@ def _add(request: Request, parameter: Parameter, value: Any) -> None:
         request.headers[parameter.name] = text.strip()
     else:
         pairs = request.query if parameter.location == "query" else request.cookies
-        pairs += _pairs(parameter, value)
+        if not (own := _pairs(parameter, value)) and parameter.required:
+            raise _Unsendable("it is required, and an empty one cannot be sent")
+        pairs += own
 
 
 def _serialised(parameter: Parameter, value: Any) -> Any:
