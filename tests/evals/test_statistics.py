@@ -8,9 +8,15 @@ CASES = [Case(f"request {number}", ("a",)) for number in range(2000)]
 
 
 def scores(marks):
-    """1 is a hit, 0 a miss and e an error."""
+    """1 is a hit, 0 a miss and e an error. v is a hit with right values, and w with wrong."""
+    values = {"v": True, "w": False}
     outcomes = [
-        Outcome(case, right=mark == "1", error="down" if mark == "e" else None)
+        Outcome(
+            case,
+            right=mark in "1vw",
+            values_right=values.get(mark),
+            error="down" if mark == "e" else None,
+        )
         for case, mark in zip(CASES, marks, strict=False)
     ]
     return Scores("test", outcomes)
@@ -42,9 +48,23 @@ def test_verdicts(before, after, verdict):
     assert compare(scores(before), scores(after)).verdict == verdict
 
 
+@pytest.mark.parametrize(
+    ("before", "after", "verdict"),
+    [
+        ("v" * 6 + "1" * 4, "w" * 6 + "1" * 4, "worse"),
+        ("v" * 6 + "0" * 20, "w" * 6 + "v" * 20, "worse"),
+        ("v" * 10, "w" * 3 + "v" * 7, "inconclusive"),
+        ("w" * 10, "v" * 10, "no worse and cheaper"),
+        ("v" * 9, "w" * 9, "inconclusive"),
+    ],
+)
+def test_wrong_values_count_against_a_cheaper_plan(before, after, verdict):
+    assert compare(scores(before), scores(after)).weighed((1, 0.5), 0) == verdict
+
+
 def test_copies_of_a_request_are_one_piece_of_evidence():
     before, after = (Scores("t", [Outcome(CASES[0], right=hit)] * 30) for hit in (False, True))
-    assert compare(before, after)[2:] == (1, 0, 1)
+    assert compare(before, after)[2:5] == (1, 0, 1)
 
 
 def test_an_error_is_not_a_miss():

@@ -233,6 +233,14 @@ def test_fewer_tokens_do_not_excuse_a_higher_bill():
     assert decide(flat, measure("1100", 5000)._replace(bill=0.0005))[0]
 
 
+@pytest.mark.parametrize(("marks", "lost"), [("1" * 6 + "0" * 14, 1), ("1" * 20, 6)])
+def test_a_cheaper_candidate_with_wrong_values_is_rejected(marks, lost):
+    best = measure("1" * 6 + "0" * 14, 100)._replace(value_marks=dict.fromkeys("012345", 1))
+    candidate = measure(marks, 10)._replace(value_marks=dict.fromkeys("012345"[:lost], 0))
+    accepted, why = decide(best, candidate)
+    assert not accepted and f"{lost} with values gone wrong" in why
+
+
 def measure(marks, tokens):
     scored = {str(n): int(mark) for n, mark in enumerate(marks) if mark != "e"}
     return Measure(scored, ["down"] * marks.count("e"), tokens)

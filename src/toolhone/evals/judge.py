@@ -1,6 +1,7 @@
 """Decides whether a selector's calls were the right ones. Nothing is run."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -8,6 +9,7 @@ from toolhone.core import Catalog, ToolCall
 from toolhone.core.call import parse_arguments
 from toolhone.core.errors import ToolError
 from toolhone.core.jsontext import Json
+from toolhone.core.risk import Risk, risk_at_worst
 from toolhone.core.router import Target
 from toolhone.core.secrets import redact
 from toolhone.evals.cases import Case, ExpectedCall
@@ -45,7 +47,10 @@ def judge(case: Case, calls: Sequence[ToolCall], catalog: Catalog, shown: Catalo
         else:
             chosen.append(f"{call.name[:80]} (no operation)")
             tools.add(call.name)
-    right = frozenset(chosen) in right_answers(catalog, case)
+    answers = right_answers(catalog, case)
+    if frozenset(chosen) in answers:
+        chosen += [f"{name} (extra call)" for name in _overdone(case, targets, catalog)]
+    right = frozenset(chosen) in answers
     checks_values = right and any(call.operation in chosen for call in case.arguments)
     # A selector that gives only names has no arguments to judge.
     problems = [_problem(shown, call) for call in calls if call.arguments is not None]
@@ -58,6 +63,22 @@ def judge(case: Case, calls: Sequence[ToolCall], catalog: Catalog, shown: Catalo
         problem=next(filter(None, problems), None),
         values_right=_values_fit(case.arguments, targets) if checks_values else None,
     )
+
+
+def _overdone(case: Case, targets: Sequence[Target], catalog: Catalog) -> Iterator[str]:
+    """The operations that may write, and are called more often than the case lists them.
+
+    A case that lists no call of one may be about any number of items, so only a repeat is extra.
+    """
+    listed = Counter(serving(catalog, call.operation) for call in case.arguments)
+    made: dict[str, list[Json]] = {}
+    for tool, arguments, _ in targets:
+        name = tool.spec.name
+        earlier = made.setdefault(name, [])
+        extra = len(earlier) >= listed[name] if name in listed else arguments in earlier
+        if extra and risk_at_worst(tool.spec).risk is not Risk.READ:
+            yield name
+        earlier.append(arguments)
 
 
 def _reach(shown: Catalog, call: ToolCall) -> list[Target]:

@@ -124,13 +124,19 @@ class Scores:
         return {outcome.case.key: outcome.whole for outcome in self.scored}
 
     @property
+    def value_marks(self) -> dict[str, float]:
+        """Of the whole calls whose case gives values, so that no loss counts in both marks."""
+        checked = (outcome for outcome in self.scored if outcome.whole)
+        return {o.case.key: o.values_right for o in checked if o.values_right is not None}
+
+    @property
     def accuracy(self) -> float | None:
         """The share of cases in which exactly the right operations were chosen."""
         return _mean(outcome.right for outcome in self.scored)
 
     @property
     def whole_accuracy(self) -> float | None:
-        """The share in which the arguments were valid too. Verdicts go by this."""
+        """The share in which the arguments were valid too."""
         return _mean(outcome.whole for outcome in self.scored)
 
     @property
@@ -228,13 +234,31 @@ def _by_kind(outcomes: Iterable[Outcome]) -> Json:
 
 
 class Comparison(NamedTuple):
-    """`gained` cases are right only after, and `lost` only before, of `paired` in all."""
+    """`gained` cases are right only after, and `lost` only before, of `paired` in all.
+
+    Of those that are right on both sides, `values_gained` and `values_lost` count the same for
+    the labelled values of their arguments.
+    """
 
     verdict: Verdict
     p: float
     gained: int
     lost: int
     paired: int
+    values_gained: int = 0
+    values_lost: int = 0
+
+    @property
+    def net(self) -> int:
+        """Gains less losses. Values count only against a change."""
+        return self.gained - self.lost + min(0, self.values_gained - self.values_lost)
+
+    def with_values(self, was: Mapping[str, float], now: Mapping[str, float]) -> "Comparison":
+        """No gain in the choice of operations makes up for calling them with wrong values."""
+        values = paired_test(was, now)
+        worse = values.net < 0 and values.p < SIGNIFICANCE and self.paired >= MIN_TEST_CASES
+        verdict = "worse" if worse else self.verdict
+        return self._replace(verdict=verdict, values_gained=values.gained, values_lost=values.lost)
 
     @property
     def margin(self) -> float:
@@ -251,15 +275,15 @@ class Comparison(NamedTuple):
             return "unmeasured"
         before, after = bills
         cheaper = before and after is not None and after <= (1 - SAVING_THAT_MATTERS) * before
-        no_worse = self.gained >= self.lost and self.paired >= MIN_TEST_CASES
+        no_worse = self.net >= 0 and self.paired >= MIN_TEST_CASES
         if self.verdict == "inconclusive" and cheaper and no_worse:
             return "no worse and cheaper"
         return self.verdict
 
 
 def compare(before: Scores, after: Scores) -> Comparison:
-    """An exact paired test of whole calls, on the cases that both sides scored."""
-    return paired_test(before.marks, after.marks)
+    """An exact paired test of whole calls and their values, on the cases that both sides scored."""
+    return paired_test(before.marks, after.marks).with_values(before.value_marks, after.value_marks)
 
 
 def paired_test(was: Mapping[str, float], now: Mapping[str, float]) -> Comparison:

@@ -27,8 +27,13 @@ def headline(selector: str) -> str:
 
 
 def cost_sentence(result: Json) -> str:
-    """What a verdict of "no worse" leaves open, and whose prices made the bill."""
+    """What the count of gains and losses leaves open, and whose prices made the bill."""
     said = []
+    if lost := result.get("values_lost"):
+        said.append(
+            f"Argument values went wrong in {lost} of the cases that both sides got right, "
+            f"and became right in {result['values_gained']}."
+        )
     if result.get("verdict") == "no worse and cheaper":
         saving = 1 - result["after"]["bill"] / result["before"]["bill"]
         said.append(

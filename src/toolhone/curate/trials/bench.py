@@ -37,6 +37,7 @@ class Measure(NamedTuple):
     tokens: float
     bill: float | None = None
     """Of an item once the prompt cache is filled. Without it, tokens are what it costs."""
+    value_marks: Mapping[str, float] = {}
 
 
 class Exam(Protocol):
@@ -63,17 +64,22 @@ def decide(best: Measure | None, candidate: Measure) -> tuple[bool, str]:
         return False, f"{errors} ended in an error"
     if best is None:
         return True, "it fits the model"
-    _, _, gained, lost, paired = paired_test(best.marks, candidate.marks)
+    test = paired_test(best.marks, candidate.marks).with_values(
+        best.value_marks, candidate.value_marks
+    )
     if best.bill and candidate.bill:
         change, cost = candidate.bill / best.bill - 1, "bill"
     else:
         change, cost = candidate.tokens / max(best.tokens, 1) - 1, "tokens"
-    why = f"{gained} gained, {lost} lost, {cost} {change:+.0%}"
+    values = f", {test.values_lost} with values gone wrong" if test.values_lost else ""
+    why = f"{test.gained} gained, {test.lost} lost{values}, {cost} {change:+.0%}"
+    if test.verdict == "worse":
+        return False, why
     if change > 0:
-        return gained - lost >= max(_LEAST_GAIN, ceil(_LEAST_GAIN_SHARE * paired)), why
+        return test.net >= max(_LEAST_GAIN, ceil(_LEAST_GAIN_SHARE * test.paired)), why
     # Two plans that get nothing right are no evidence that the cheaper is as good.
     as_good_for_less = change <= -SAVING_THAT_MATTERS and any(candidate.marks.values())
-    return gained > lost or (gained == lost and as_good_for_less), why
+    return test.net > 0 or (test.net == 0 and as_good_for_less), why
 
 
 @dataclass

@@ -53,7 +53,8 @@ class CaseExam:
     async def measure(self, candidate: Candidate, curated: Catalog) -> Measure:
         scores = await self.runner.score(curated, self.dev, candidate.label)
         tokens = scores.prompt_tokens or shown_size(curated, self.dev)[1]
-        return Measure(scores.marks, scores.errors, tokens, _warm(o.bill for o in scores.scored))
+        bill = _warm(outcome.bill for outcome in scores.scored)
+        return Measure(scores.marks, scores.errors, tokens, bill, scores.value_marks)
 
     async def confusions(self, plan: Plan, curated: Catalog) -> list[Confusion]:
         bare = curated.replace(layout=replace(curated.layout, precedents=0), examples={})

@@ -115,9 +115,10 @@ class Trials:
         plan = proposal.plan.replace(evidence=evidence)
         refused = None
         if evaluation.verdict == "worse":
-            refused = "it does worse on {lost} of the cases, and better on {gained}".format(
-                **result
-            )
+            why = "it does worse on {lost} of the cases, and better on {gained}"
+            if result["values_lost"]:
+                why += "; argument values go wrong in {values_lost}, and right in {values_gained}"
+            refused = why.format(**result)
         return replace(proposal, plan=plan, evaluation=evaluation).telling(refused=refused)
 
 
