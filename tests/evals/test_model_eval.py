@@ -90,9 +90,10 @@ def test_the_search_layout_is_followed_from_search_to_call(catalog):
     assert (scores.accuracy, scores.prompt_tokens) == (1, 200)
 
 
-def test_a_model_that_only_searches_misses(catalog):
+@pytest.mark.parametrize("case", [WEATHER, Case("hello")])
+def test_a_model_that_only_searches_misses(catalog, case):
     searching = [call("search_tools", query="rain")] * 3
-    result = outcome(catalog.replace(layout=Layout("search")), WEATHER, *searching)
+    result = outcome(catalog.replace(layout=Layout("search")), case, *searching)
     assert (result.right, result.error) == (False, None)
 
 
@@ -152,10 +153,52 @@ def test_a_dead_server_is_given_up_on(catalog):
     assert (len(model.requests), len(scores.errors), scores.accuracy) == (5, 12, None)
 
 
-def test_a_reply_cut_off_before_it_says_anything_is_a_miss(catalog):
-    cut = Reply(Message.assistant(), stop="max_tokens")
-    result = outcome(catalog, Case("hello"), cut)
-    assert (result.whole, result.error) == (False, None) and "--max-tokens" in result.problem
+@pytest.mark.parametrize(
+    ("text", "stop", "problem"),
+    [
+        ("", "max_tokens", "--max-tokens"),
+        ("I will ca", "max_tokens", "cut off"),
+        ("", "refusal", "refused"),
+        (" ", "end", "no text"),
+    ],
+)
+def test_an_unfinished_reply_is_a_miss_and_is_paid_for(catalog, text, stop, problem):
+    result = outcome(catalog, Case("hello"), Reply(Message.assistant(text), Usage(900, 1), stop))
+    assert (result.whole, result.error, result.input_tokens) == (False, None, 900)
+    assert problem in result.problem
+
+
+@pytest.mark.parametrize(
+    ("operation", "listed", "made", "right"),
+    [
+        ("send_mail", "a", "ab", False),
+        ("send_mail", "a", "aa", False),
+        ("send_mail", "ab", "ba", True),
+        ("send_mail", "aa", "aa", True),
+        ("send_mail", "ab", "abc", False),
+        ("send_mail", "", "ab", True),
+        ("send_mail", "", "aa", False),
+        ("get_price", "a", "ab", True),
+    ],
+)
+def test_an_extra_write_is_a_miss(merged, operation, listed, made, right):
+    key = "to" if operation == "send_mail" else "ticker"
+    values = tuple(ExpectedCall(operation, {key: [each]}) for each in listed)
+    turn = [call(operation, **{key: each}) for each in made]
+    result = outcome(merged, Case("q", (operation,), arguments=values), turn)
+    assert (result.whole, f"{operation} (extra call)" not in result.chosen) == (right, right)
+
+
+def test_a_plan_that_pins_a_wrong_value_is_worse(cli, tools_file, server):
+    plan, cases, page = map(tools_file.with_name, ("pin.yaml", "cases.jsonl", "page.html"))
+    plan.write_text("sources: [tools.py]\nedits: [{pin: get_weather, arguments: {days: 9}}]")
+    line = '{"query": "weather %d", "expected": "get_weather", "arguments": [%s]}\n'
+    cases.write_text("".join(line % (n, '{"get_weather": {"days": ["", 1]}}') for n in range(60)))
+    done = cli("eval", plan, "--cases", cases, *server.options, "--html", page)
+    assert done.code == 1 and "Verdict: worse" in done.out
+    assert all("values went wrong in 60" in text for text in (done.out, page.read_text()))
+    done = cli("curate", plan, "-o", plan, "--cases", cases, *server.options, "--json")
+    assert done.code == 1 and "argument values go wrong" in done.json["refused"]
 
 
 def test_the_verdict_goes_by_whole_calls_and_the_old_figure_keeps_its_key(merged):

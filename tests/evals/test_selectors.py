@@ -7,7 +7,8 @@ from toolhone.core.errors import InputError
 from toolhone.core.loops import run_blocking
 from toolhone.evals import Case, Runner, score_retrieval
 from toolhone.evals.selectors import FunctionSelector
-from toolhone.models import ScriptedModel
+from toolhone.models import Message, Reply, ScriptedModel
+from toolhone.models.wire import stop_for
 
 WEATHER = Case("rain in Oslo", ("get_weather",))
 CALL = {"name": "look_up", "args": {"action": "weather", "city": "Oslo"}, "id": "1"}
@@ -64,6 +65,51 @@ def test_a_langgraph_agent(merged):
 def test_a_function_that_raises_has_missed(catalog):
     outcome = scored(catalog, lambda query: 1 / 0)
     assert "ZeroDivisionError" in outcome.problem and not (outcome.error or outcome.whole)
+
+
+def test_only_a_models_client_can_report_an_outage(catalog, server):
+    import httpx
+    import openai
+    from langchain_core.language_models import GenericFakeChatModel
+    from pydantic_ai.exceptions import ModelHTTPError
+
+    def raising(error):
+        raise error
+
+    def is_left_out(function):
+        outcome = scored(catalog, lambda query: function())
+        assert not outcome.whole
+        return outcome.error is not None
+
+    server.answer = lambda request: 503
+    with openai.OpenAI(base_url=server.url, api_key="k", max_retries=0) as client:
+        assert is_left_out(lambda: client.chat.completions.create(model="m", messages=[]))
+    chat = GenericFakeChatModel(messages=map(raising, [ConnectionResetError()]))
+    assert is_left_out(lambda: chat.invoke("hi"))
+    assert is_left_out(lambda: raising(ModelHTTPError(429, "m")))
+    assert not is_left_out(lambda: raising(ModelHTTPError(400, "m")))
+    assert not is_left_out(lambda: raising(BrokenPipeError()))
+    assert not is_left_out(lambda: raising(httpx.ConnectError("my own database")))
+    assert not is_left_out(lambda: raising(type("Busy", (Exception,), {"status": 503})()))
+
+
+@pytest.mark.parametrize(
+    ("text", "reason", "right"),
+    [("Hi.", "stop", True), ("I wi", "length", False), ("", "stop", False)],
+)
+def test_an_agents_unfinished_reply_is_no_choice_of_no_tool(catalog, text, reason, right):
+    from langchain_core.messages import AIMessage
+
+    def graph(query):
+        return {"messages": [AIMessage(text, response_metadata={"finish_reason": reason})]}
+
+    def ours(query, tools):
+        reply = Reply(Message.assistant(text), stop=stop_for(reason))
+        return Agent(ScriptedModel([reply]), tools).run(query)
+
+    for agent in (graph, ours):
+        scores = run_blocking(Runner(FunctionSelector(agent)).score(catalog, [Case("hello")]))
+        assert scores.whole_accuracy == right
 
 
 def test_a_function_that_exits_has_missed(catalog):

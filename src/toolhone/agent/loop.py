@@ -128,7 +128,7 @@ class Loop:
             return await self._act(reply)
         if reply.stop == "pause":
             return None
-        return _early_stop(reply) or (_ANSWERED if reply.text.strip() else _NO_ANSWER)
+        return unanswered(reply) or _ANSWERED
 
     async def _act(self, reply: Reply) -> Stop | None:
         calls = reply.calls
@@ -224,6 +224,11 @@ class Loop:
         self.scopes.record(run)
         self.scopes.emit(RunFinished(self._name, run))
         return run
+
+
+def unanswered(reply: Reply) -> Stop | None:
+    """Why a reply is no answer, if it is none."""
+    return _early_stop(reply) or (None if reply.text.strip() else _NO_ANSWER)
 
 
 def _early_stop(reply: Reply) -> Stop | None:

@@ -153,7 +153,7 @@ class _Run:
             return Outcome(case, error=redact(str(self.failure)))
         shown = shown_for(self.catalog, case)
         try:
-            calls, seconds, usage, sent = await self._select(case, shown)
+            calls, seconds, usage, sent, failure = await self._select(case, shown)
         except Crash as crash:
             self.answered = True
             return Outcome(case, chosen=(_NO_ANSWER,), problem=redact(str(crash)))
@@ -162,6 +162,8 @@ class _Run:
             return Outcome(case, error=redact(str(error)))
         self.answered = True
         outcome = replace(judge(case, calls, self.catalog, shown), seconds=seconds)
+        if failure:
+            outcome = Outcome(case, (_NO_ANSWER,), seconds=seconds, problem=redact(failure))
         if usage is None or not usage.total_tokens:
             return outcome
         dollars, cached = charged(self.bill, sent) if sent else reported(self.bill, usage)

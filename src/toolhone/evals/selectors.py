@@ -1,12 +1,15 @@
 """What picks the tools for a request: a model, or a user's own agent or graph."""
 
 import inspect
+import re
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from traceback import walk_tb
 from typing import Any, Literal, NamedTuple, Protocol
 
+from toolhone.agent.loop import unanswered
 from toolhone.core import Catalog, Tool, ToolCall, ToolSpec, rent
 from toolhone.core.catalog import Layout, Precedent
 from toolhone.core.errors import InputError
@@ -14,6 +17,7 @@ from toolhone.core.jsontext import Json
 from toolhone.core.loops import in_thread, stops_the_caller
 from toolhone.core.spec import count_tokens
 from toolhone.evals.model_cache import CapReached, MeteredModel
+from toolhone.evals.returned import field_of, is_message, why_unfinished
 from toolhone.execution import Executor
 from toolhone.execution.call_shapes import read_call
 from toolhone.files.python import import_object
@@ -28,6 +32,10 @@ _MOST_CAUSES = 10
 _OUTAGES = (401, 402, 403, 408, 429)
 # By name, since each provider's library has its own and few of them are installed.
 _UNREACHABLE = ("ConnectionError", "APIConnectionError", "TransportError")
+_MODEL_CLIENTS = re.compile(
+    r"(openai|anthropic|ollama|litellm|groq|mistralai|cohere|google\.genai|pydantic_ai\.models"
+    r"|langchain_core\.language_models)\b"
+)
 ToolChoice = Literal["auto", "required"]
 
 
@@ -52,6 +60,8 @@ class Decision(NamedTuple):
     usage: Usage | None = None
     sent: Sequence[Sent] = ()
     """Its model calls, where they are known."""
+    failure: str | None = None
+    """Why it neither called a tool nor answered."""
 
 
 class Question(NamedTuple):
@@ -116,11 +126,15 @@ class ModelSelector:
                 for call in reply.calls
                 if not is_tool_search(call, shown)
             ]
-            if calls or not reply.calls:
+            if calls and reply.stop != "refusal":
                 return Decision(calls, seconds, usage, sent)
+            if calls or not reply.calls:
+                stop = unanswered(reply)
+                remedy = " Raise --max-tokens." if reply.stop == "max_tokens" else ""
+                return Decision([], seconds, usage, sent, stop.reason + remedy if stop else None)
             results = await Executor(shown).arun(reply.calls)
             messages = [*messages, reply.message, Message.results(results)]
-        return Decision([], seconds, usage, sent)
+        return Decision([], seconds, usage, sent, f"It only searched, {MOST_TURNS} times.")
 
     def _model_for(self, question: Question) -> MeteredModel:
         forced = self.tool_choice == "required" and not question.needs_no_tool
@@ -142,8 +156,6 @@ class ModelSelector:
                 raise DoesNotFit(str(error), status=error.status) from error
             raise
         check_whole(self.name, specs, text, self.context, reply)
-        if reply.stop == "max_tokens" and not (reply.calls or reply.text):
-            raise Crash("The reply was cut off before any decision. Raise --max-tokens.")
         return reply, seconds
 
 
@@ -217,26 +229,40 @@ class FunctionSelector:
             raise self.failure(error) from error
         decisions = ([call for call in turn if not is_tool_search(call, shown)] for turn in turns)
         usage = getattr(answer, "usage", None)
+        calls = next(filter(None, decisions), recorded)
         return Decision(
-            next(filter(None, decisions), recorded),
+            calls,
             time.perf_counter() - started,
             usage if isinstance(usage, Usage) else None,
+            failure=None if calls else why_unfinished(answer, needs_words=True),
         )
 
 
 def _is_outage(error: BaseException | None) -> bool:
-    """Whether a provider was down, busy or not set up, by the error or one that led to it."""
+    """Whether a provider was down, busy or not set up, by the error or one that led to it.
+
+    The agent's own code and its tools lose connections too, so only a model's client is believed.
+    """
+    of_a_model = False
     for _ in range(_MOST_CAUSES):
         if error is None:
             break
-        status = getattr(error, "status_code", None) or getattr(error, "status", None)
-        if isinstance(status, int):
-            return status in _OUTAGES or status >= 500
         names = {kind.__name__ for kind in type(error).__mro__}
-        if isinstance(error, SetupError | CapReached) or not names.isdisjoint(_UNREACHABLE):
-            return True
+        if of_a_model := of_a_model or "ModelAPIError" in names or _is_a_models(error):
+            status = getattr(error, "status_code", None) or getattr(error, "status", None)
+            if isinstance(status, int):
+                return status in _OUTAGES or status >= 500
+            if isinstance(error, SetupError | CapReached) or not names.isdisjoint(_UNREACHABLE):
+                return True
         error = error.__cause__
     return False
+
+
+def _is_a_models(error: BaseException) -> bool:
+    """Some clients let their transport's errors through, so where it was raised counts too."""
+    passed = (str(frame.f_globals.get("__name__")) for frame, _ in walk_tb(error.__traceback__))
+    modules = (type(error).__module__, *passed)
+    return isinstance(error, ModelError) or any(map(_MODEL_CLIENTS.match, modules))
 
 
 def _names_history(function: Callable[..., Any]) -> bool:
@@ -282,8 +308,15 @@ def _turns(answer: Any) -> Iterator[list[ToolCall]]:
     transcript = field_of(getattr(answer, "conversation", answer), "messages")
     if transcript is None and isinstance(answer, list) and any(map(is_message, answer)):
         transcript = answer
-    if transcript is not None or is_message(answer):
+    if hasattr(answer, "new_messages"):  # of Pydantic AI
+        for message in answer.new_messages():
+            calls = getattr(message, "tool_calls", ())
+            yield [ToolCall("", call.tool_name, call.args or {}) for call in calls]
+    elif transcript is not None or is_message(answer):
         yield from map(_calls_of, [answer] if transcript is None else transcript)
+    elif hasattr(answer, "raw_responses"):  # of the OpenAI Agents SDK
+        for reply in answer.raw_responses:
+            yield [read_call(item)[0] for item in reply.output if item.type == "function_call"]
     elif isinstance(answer, str):
         if len(answer.split()) == 1:
             yield [ToolCall("", answer.strip())]
@@ -294,16 +327,8 @@ def _turns(answer: Any) -> Iterator[list[ToolCall]]:
         ]
 
 
-def is_message(value: Any) -> bool:
-    return any(field_of(value, name) is not None for name in ("role", "tool_calls", "calls"))
-
-
 def _calls_of(message: Any) -> list[ToolCall]:
     calls = field_of(message, "tool_calls") or field_of(message, "calls")
     if not calls and isinstance(blocks := field_of(message, "content"), list):
         calls = [block for block in blocks if field_of(block, "type") == "tool_use"]
     return [read_call(call)[0] for call in calls or ()]
-
-
-def field_of(value: Any, name: str) -> Any:
-    return value.get(name) if isinstance(value, Mapping) else getattr(value, name, None)

@@ -24,12 +24,10 @@ from toolhone.models.wire import (
     later_reason,
     make_reply,
     read_calls,
+    reason_of,
     replayed_arguments,
     replayed_name,
-    responses_reason,
 )
-
-_STOP_KEYS = ("finish_reason", "stop_reason", "stopReason", "done_reason")
 
 
 class LangChainChat:
@@ -58,7 +56,7 @@ class LangChainChat:
                 answer, reason = await _stream(chat, history, on_text)
             else:
                 answer = await chat.ainvoke(history)
-                reason = _reason(answer)
+                reason = reason_of(answer)
         except Exception as error:  # Each integration raises its own provider's errors.
             raise ModelError(
                 redact(f"{self.name} failed: {type(error).__name__}: {error}"),
@@ -111,17 +109,12 @@ class LangChainChat:
         return make_reply(str(answer.text), calls, Native(self.name, echo), usage, reason)
 
 
-def _reason(answer: Any) -> Any:
-    metadata = getattr(answer, "response_metadata", None) or {}
-    return next(filter(None, map(metadata.get, _STOP_KEYS)), None) or responses_reason(metadata)
-
-
 async def _stream(chat: Any, history: list[BaseMessage], on_text: OnText) -> tuple[Any, Any]:
     """The whole answer and why it stopped. Joined chunks would give a repeat as "stopstop"."""
     whole = reason = None
     async for chunk in chat.astream(history):
         whole = chunk if whole is None else whole + chunk
-        if (given := _reason(chunk)) not in ("queued", "in_progress"):
+        if (given := reason_of(chunk)) not in ("queued", "in_progress"):
             reason = later_reason(reason, given)
         if text := str(getattr(chunk, "text", "")):
             on_text(text)

@@ -26,6 +26,7 @@ _REASONS: dict[Stop, str] = {
     "context_window": "model_context_window_exceeded model_length",
 }
 _STOPS = {reason: stop for stop, reasons in _REASONS.items() for reason in reasons.split()}
+_STOP_KEYS = ("finish_reason", "stop_reason", "stopReason", "done_reason")
 
 
 def new_call_id() -> str:
@@ -100,6 +101,12 @@ def later_reason(held: Any, new: Any) -> Any:
 def responses_reason(fields: Json) -> Any:
     """The Responses API gives a status, and a reason only for some statuses."""
     return (fields.get("incomplete_details") or {}).get("reason") or fields.get("status")
+
+
+def reason_of(message: Any) -> Any:
+    """Why a LangChain message ended, in its provider's word."""
+    metadata = getattr(message, "response_metadata", None) or {}
+    return next(filter(None, map(metadata.get, _STOP_KEYS)), None) or responses_reason(metadata)
 
 
 def make_reply(

@@ -1,32 +1,26 @@
 """One attempt at one task, by a model in our loop or by the user's own agent."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from time import perf_counter
 from typing import Any
 
-from toolhone.agent import Agent, AgentRun, Limits, Scope
+from toolhone.agent import Agent, Limits, Scope
 from toolhone.core import Catalog, Invocation, Proceed, ToolResult, ToolSpec, rent
 from toolhone.core.jsontext import Json, to_text
 from toolhone.core.names import portable
 from toolhone.core.secrets import redact
 from toolhone.core.tool import Stage
+from toolhone.evals.returned import field_of, replies_of, why_unfinished, words_of
 from toolhone.evals.runner import charged, reported
-from toolhone.evals.selectors import (
-    Crash,
-    FunctionSelector,
-    ModelSelector,
-    Sent,
-    field_of,
-    is_message,
-)
+from toolhone.evals.selectors import FunctionSelector, ModelSelector, Sent
 from toolhone.evals.tasks.task import Task
 from toolhone.layouts.code import RUN_SCRIPT
 from toolhone.models import Message, ModelError, Reply, Usage
 from toolhone.models.prompt_fit import DoesNotFit
 from toolhone.models.protocol import OnText
 from toolhone.teams import Supervisor, planned_team
-from toolhone.teams.team import Team, TeamRun
+from toolhone.teams.team import Team
 from toolhone.usage.bill import Bill
 
 MEASURES = ("model_calls", "tool_calls", "tool_errors", "tokens", "bill", "seconds")
@@ -134,10 +128,10 @@ async def by_model(
         _note_ending(attempt, run.runs[-1] if tools.team is None else run)
 
 
-def _note_ending(attempt: Attempt, run: AgentRun | TeamRun) -> None:
-    attempt.answers.append(run.text if run.value is None else to_text(run.value))
-    if not run.ok:
-        attempt.stops.append(redact(run.reason))
+def _note_ending(attempt: Attempt, answer: Any) -> None:
+    attempt.answers.append(words_of(answer))
+    if why := why_unfinished(answer):
+        attempt.stops.append(redact(why))
 
 
 class _Asked:
@@ -166,8 +160,6 @@ class _Asked:
             reply, seconds = await replace(self._selector, system=system).ask(
                 model, messages, tools
             )
-        except Crash as crash:
-            raise ModelError(str(crash)) from None
         except ModelError as error:
             # To outgrow the context on the way is a layout's own doing, and so is judged.
             if not (isinstance(error, DoesNotFit) and attempt.model_calls):
@@ -200,10 +192,7 @@ async def by_function(
         calls, used = (scope.model_calls, scope.usage) if scope.model_calls else _spent_on(answer)
         if calls:
             attempt.spend(calls, used, reported(bill, used, calls))
-        if isinstance(answer, AgentRun | TeamRun):
-            _note_ending(attempt, answer)
-        else:
-            attempt.answers.append(_words_of(answer))
+        _note_ending(attempt, answer)
         attempt.note("assistant", attempt.answers[-1])
         history += [("user", turn.query), ("assistant", attempt.answers[-1])]
 
@@ -228,19 +217,6 @@ class _Watch:
         return result
 
 
-def _replies(answer: Any) -> list[Any]:
-    """The model's messages since the last request, in a graph's state or a list of messages."""
-    messages = answer if isinstance(answer, list) else field_of(answer, "messages")
-    replies: list[Any] = []
-    for message in messages if isinstance(messages, list) else [answer]:
-        role = field_of(message, "role") or field_of(message, "type")
-        if role in ("user", "human"):
-            replies.clear()
-        elif role in ("assistant", "ai"):
-            replies.append(message)
-    return replies
-
-
 def _spent_on(answer: Any) -> tuple[int, Usage]:
     """Model calls and tokens, as Pydantic AI, the OpenAI Agents SDK or LangChain report them."""
     usage = getattr(getattr(answer, "context_wrapper", answer), "usage", None)
@@ -248,7 +224,7 @@ def _spent_on(answer: Any) -> tuple[int, Usage]:
         usage = usage()
     if isinstance(requests := getattr(usage, "requests", None), int):
         return requests, _usage(usage)
-    replies = _replies(answer)
+    replies = replies_of(answer)
     # A lone message is the last of who knows how many.
     if not replies or replies[0] is answer:
         return 0, Usage()
@@ -263,22 +239,3 @@ def _usage(counts: Any) -> Usage:
         or field_of(field_of(counts, "input_token_details"), "cache_read")
     )
     return Usage(total - written, written, cached or 0)
-
-
-def _words_of(answer: Any) -> str:
-    """What the user would read, and nothing else that the run holds, such as a tool's result."""
-    for name in ("final_output", "output", "structured_response", "answer"):
-        if (output := field_of(answer, name)) is not None:
-            return to_text(output)
-    if replies := _replies(answer):
-        return "".join(_texts(field_of(replies[-1], "content") or ""))
-    is_run = any(hasattr(answer, name) for name in ("final_output", "output"))
-    is_history = isinstance(answer, list) and any(map(is_message, answer))
-    if answer is None or is_run or is_history or field_of(answer, "messages") is not None:
-        return ""
-    return text if isinstance(text := getattr(answer, "text", None), str) else to_text(answer)
-
-
-def _texts(content: Iterable[Any]) -> Iterator[str]:
-    for block in [content] if isinstance(content, str) else content:
-        yield block if isinstance(block, str) else field_of(block, "text") or ""
