@@ -299,7 +299,27 @@ def crashing(query, tools):
 
 
 def cut_off(query, tools):
-    raise RuntimeError("no model") from ConnectionRefusedError()
+    from toolhone.models import ModelError
+
+    raise RuntimeError("no model") from ModelError("busy", status=503)
+
+
+def broken_pipe(query, tools):
+    raise RuntimeError("no helper") from BrokenPipeError()
+
+
+def graph_at_its_limit(query, tools):
+    from langchain_core.messages import AIMessage
+
+    return {"messages": [AIMessage("5", response_metadata={"stop_reason": "max_tokens"})]}
+
+
+async def pydantic_at_its_limit(query, tools):
+    from pydantic_ai import Agent, messages
+    from pydantic_ai.models.function import FunctionModel
+
+    reply = messages.ModelResponse([messages.TextPart("5")], finish_reason="length")
+    return await Agent(FunctionModel(lambda *given: reply)).run(query)
 
 
 def blind(query):
@@ -324,16 +344,44 @@ def test_the_users_own_agent(cli, folder, name, model_calls, tokens):
     result = cli("eval", folder.path / "real.py", *tasks, "--agent", agent, "--json").json
     assert (result["success"], result["tool_calls"]) == (1, 2), result
     assert (result["model_calls"], result["tokens"]) == (model_calls, tokens)
+    cases = folder.write("c.csv", "query,expected\nadd 1 tea,add_stock")
+    result = cli("eval", folder.path / "real.py", "--cases", cases, "--agent", agent, "--json").json
+    assert result["whole_accuracy"] == 1, result["misses"]
     assert not (folder.path / "ran").exists()
 
 
 @pytest.mark.parametrize(
-    ("name", "success"), [("team", 0), ("unanswered", 0), ("crashing", 0), ("cut_off", None)]
+    ("name", "success"),
+    [
+        ("team", 0),
+        ("unanswered", 0),
+        ("crashing", 0),
+        ("cut_off", None),
+        ("broken_pipe", 0),
+        ("graph_at_its_limit", 0),
+        ("pydantic_at_its_limit", 0),
+    ],
 )
 def test_only_an_answer_counts_and_only_an_outage_is_left_out(cli, folder, name, success):
     tasks = folder.tasks({"id": "a", "turns": [turn("How much tea?", answer="5")]})
     done = cli("eval", *tasks, "--agent", f"{folder.write('own.py', AGENTS)}:{name}", "--json")
     assert (done.json["success"], done.code) == (success, int(success is None))
+
+
+@pytest.mark.parametrize(
+    ("of_task", "of_turn", "success", "told"),
+    [
+        ({}, {"answr": "9"}, None, "Did you mean 'answer'?"),
+        ({}, {"Respuesta": "9"}, None, "Did you mean 'answer'?"),
+        ({"anwser": "9"}, {}, None, "Did you mean 'answer'?"),
+        ({}, {"answers": ["yes"], "answer": []}, 1, "and not 'answers'"),
+        ({"owner": "Ana"}, {"note": "easy"}, 1, "and not 'note'"),
+    ],
+)
+def test_a_mistyped_key_passes_no_task(cli, folder, clerk, of_task, of_turn, success, told):
+    task = {"turns": [folder.delivery(1)["turns"][0] | of_turn], **of_task}
+    result = cli("eval", *folder.tasks(task), *clerk.options, "--json").json
+    assert result["success"] == success and told in " ".join(result["warnings"])
 
 
 def test_an_agent_that_runs_out_of_steps_has_failed_whatever_it_left(cli, folder, server):

@@ -267,6 +267,8 @@ def _cautions(job: _Job, catalog: Catalog, lacking: Sequence[str]) -> Iterator[s
             f"Doing nothing passes {len(idle)} of {len(tasks)} tasks, such as '{idle[0]}'. "
             "Give a task that only reads an 'answer'."
         )
+    if keys := dict.fromkeys(f"'{key:.80}'" for task in tasks for key in task.unread_keys):
+        yield f"Only a turn's 'calls' and 'answer' are checked, and not {', '.join(keys):.300}."
     if failed := [(t.id, said) for t in tasks if (said := job.goals[t].complaint)]:
         name, complaint = failed[0]
         yield (

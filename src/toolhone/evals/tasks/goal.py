@@ -36,6 +36,8 @@ class Goal:
 async def replay(environment: Environment, subject: Subject) -> Goal:
     """Run the task's own calls, on the tools as they are before any plan."""
     task, own = environment.task, environment.catalog.uncurated
+    if slip := task.slip:
+        return Goal(None, unjudged=slip)
     runnable = Subject().bound(own, within=environment)
     start, complaint, results = await environment.state(), None, []
     for name, arguments in (call for turn in task.turns for call in turn.calls):

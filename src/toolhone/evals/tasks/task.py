@@ -10,23 +10,32 @@ from typing import Any, NamedTuple
 
 from toolhone.core import Catalog
 from toolhone.core.call import parse_arguments
-from toolhone.core.errors import ArgumentError, InputError
+from toolhone.core.errors import ArgumentError, InputError, nearest
 from toolhone.core.jsontext import Json
 from toolhone.core.names import without_accents
 from toolhone.evals.case_files import Row, check_version, operation_named, split_named
 from toolhone.evals.cases import FROM_A_TASK, Case, ExpectedCall, Split, chosen_cases, split_cases
-from toolhone.files.document import find_key, read_document
+from toolhone.files.document import find_key, fold_key, read_document
 from toolhone.text.words import key_words
 
 _SHAPE = '{"id": "...", "turns": [{"query": "...", "calls": [{"name": "...", "arguments": {}}]}]}'
 _WORDS_THAT_STAND_ALONE = 4
-_STRAIGHT = str.maketrans("‘’“”‑–−", "''\"\"---")
-# Not within a longer number, a fraction or a time, and not after a minus sign.
-_NUMBER_STARTS = r"(?<!\w)(?<!\d[.,/:])(?<!(?<!\w)[-.])(?<!(?<!\w)-[$€£])"
-_NUMBER_ENDS = (
-    r"(?!\d|[.,]\d*[1-9]|[., ]\d{3}(?!\d)|[/:e]\d"
-    r"|k\b| (?:thousand|million|billion|mil|millon|millones)\b)"
+_STRAIGHT = str.maketrans("‘’´“”‑–−", "'''\"\"---")
+# Not within a longer number, a fraction or a time.
+_APART = r"(?<!\w)(?<!\d[.,'/:])"
+_NUMBER = re.compile(
+    _APART + r"(?P<whole>[1-9]\d{0,2}(?P<mark>[.,' ])\d{3}(?:(?P=mark)\d{3})*|\d+)"
+    r"(?:(?!(?P=mark))[.,'](?P<decimals>\d+))?(?![.,']?\d)"
 )
+# Nor after a minus sign.
+_NUMBER_STARTS = _APART + r"(?<!(?<!\w)[-.])(?<!(?<!\w)-[$€£])"
+_NUMBER_ENDS = r"(?![.,'/:e]?\d|k\b| (?:thousand|million|billion|mil|millon|millones)\b)"
+# The keys that decide whether an attempt passes, and what else people write for them.
+_LOOKALIKES = {
+    "answer": "answer outputs expectedanswer respuesta",
+    "calls": "calls toolcalls llamadas",
+    "arguments": "arguments args parameters argumentos",
+}
 
 
 class Turn(NamedTuple):
@@ -54,6 +63,29 @@ class Task:
         """Its first request, by which it is split and sampled as a case would be."""
         return Case(self.turns[0].query, split=self.split)
 
+    @property
+    def slip(self) -> str | None:
+        """A key that seems meant as one that is missing. It may also be the environment's."""
+        turns = _get(self.row.fields, "turns") or []
+        places: list[tuple[Json, tuple[str, ...]]] = [(self.row.fields, ("answer", "outputs"))]
+        for turn in turns:
+            places += [(turn, ("answer",)), (turn, ("calls",))]
+            places += [(call, ("arguments", "args")) for call in _get(turn, "calls") or []]
+        for fields, (meant, *others) in places:
+            for key in () if find_key(fields, meant, *others) else fields:
+                if nearest(fold_key(key), _LOOKALIKES[meant].split(), 1, cutoff=0.8):
+                    return (
+                        f"Its key '{key:.80}' is not checked. Did you mean '{meant}'? "
+                        f"If it is for the environment, put an empty '{meant}' beside it."
+                    )
+        return None
+
+    @property
+    def unread_keys(self) -> list[str]:
+        """Those of its turns that only an environment could use."""
+        turns = _get(self.row.fields, "turns") or []
+        return [key for turn in turns for key in turn if fold_key(key) not in Turn._fields]
+
     def unsaid(self, answers: Sequence[str]) -> list[str]:
         """The required texts that these answers, one for each turn, do not hold."""
         owed = [(self.answer, "\n".join(answers))]
@@ -69,13 +101,19 @@ def _holds(answer: str, text: str) -> bool:
         pattern = (_NUMBER_STARTS if wanted[0].isdigit() else r"(?<![a-z0-9])") + pattern
     if wanted[-1].isalnum():
         pattern += _NUMBER_ENDS if wanted[-1].isdigit() else r"(?![a-z0-9])"
-    # 1,250, 1.250 and 1 250 are also 1250.
-    joined = (re.sub(rf"(?<=\d)[{sign}](?=\d{{3}}(?!\d))", "", said) for sign in ",. ")
-    return any(re.search(pattern, each) for each in (said, *joined))
+    return bool(re.search(pattern, said))
 
 
 def _plain(text: str) -> str:
-    return " ".join(without_accents(text.casefold().translate(_STRAIGHT)).split()) or text
+    bare = without_accents(text.casefold().translate(_STRAIGHT))
+    # Numbers first, so that those on separate lines stay apart.
+    return " ".join(_NUMBER.sub(_plain_number, bare).split()) or text
+
+
+def _plain_number(found: re.Match[str]) -> str:
+    """2.500,50, 2,500.5 and 2 500'5 are all 2500.5."""
+    whole, decimals = re.sub(r"\D", "", found["whole"]), (found["decimals"] or "").rstrip("0")
+    return f"{whole}.{decimals}" if decimals else whole
 
 
 def read_tasks(path: str | Path) -> list[Task]:
