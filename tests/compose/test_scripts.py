@@ -10,9 +10,9 @@ from typing import Literal
 
 import pytest
 
-from toolhone import Agent, Catalog, ToolCall, ToolError, load, tool
+from toolhone import Agent, Catalog, ToolCall, ToolError, ToolResult, load, tool
 from toolhone.agent import Conversation, Limits
-from toolhone.compose.result_types import is_familiar, learn_types, written
+from toolhone.compose.result_types import data_in, is_familiar, learn_types, written
 from toolhone.compose.scripts import sandbox
 from toolhone.compose.scripts.play import Rehearsal
 from toolhone.compose.scripts.source import Source
@@ -82,7 +82,10 @@ class Shop:
 
     def run(self, *scripts, **options):
         calls = [
-            ToolCall(f"c{n}", "run_script", {"code": dedent(s)}) for n, s in enumerate(scripts)
+            ToolCall(f"c{n}", "run_script", {"code": dedent(s)})
+            if isinstance(s, str)
+            else ToolCall(f"c{n}", "call_tool", s)
+            for n, s in enumerate(scripts)
         ]
         run = Agent(ScriptedModel([*calls, "Asked again."]), self.catalog, **options).run("Go")
         self.told = [m.tool_results[0] for m in run.conversation.messages if m.tool_results]
@@ -144,6 +147,12 @@ def test_no_read_is_guessed_past_a_condition(shop):
         ("def later():\n  refund(id='seven', amount=2)", "id: "),
         ("import requests", "there is no module requests"),
         ("if True print(1)", "invalid syntax"),
+        ("next(refund(id=n, amount=1) for n in [1, 2])", "Use a for loop"),
+        ("def pay(n): return refund(n, 1)\nany(pay(n) for n in [1, 2])", "Use a for loop"),
+        ("max([1, 2], key=lambda n: get_order(id=n)['total'])", "in a comprehension"),
+        ("list(map(get_order, [1]))", "in a comprehension"),
+        ("d = {1: 2}\ndel d[1]", "Use pop()"),
+        ("def f():\n  yield 1", "Return a list"),
     ],
 )
 def test_a_mistake_anywhere_fails_before_the_first_call(shop, mistake, told):
@@ -158,6 +167,9 @@ def test_a_mistake_anywhere_fails_before_the_first_call(shop, mistake, told):
     [
         "import re\nrefund(id=int(re.search(r'\\d', 'a2').group(0)), amount=20)",
         "await refund(2, 20)",
+        "```\n    n = 2\n    refund(n, 20)\n```",
+        "sum(refund(n, 20)['amount'] for n in [2])",
+        "refund(next(n for n in [1, 2] if get_order(id=n)['days_late']), max([20], key=abs))",
         "refund(next(n for n in [1, 2] if n > 1), next((n for n in []), 20))",
         "class Shop:\n  def pay(self): refund(2, 20)\nShop().pay()",
         "```python\nrefund(**{'id': 2, 'amount': 20})\n```",
@@ -215,6 +227,89 @@ def test_a_write_made_of_an_earlier_answer_is_shown_with_its_real_arguments(shop
     assert asked == [{"id": 2, "amount": 20}, {"text": "Receipt R2"}]
 
 
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "if r['receipt'] == 'R2': notify('right')\nelse: notify('wrong')",
+        "notify('wrong' if r['receipt'] is None else 'right')",
+        "word = 'wrong'\nif r['amount'] > 1: word = 'right'\nnotify(word)",
+        "bad = []\nif r['receipt'] != 'R2': bad.append(2)\nnotify('wrong' if bad else 'right')",
+        "for word in ['right', 'wrong']:\n  if notify(word) is None: break",
+        "while not get_order(id=4)['refunded']: refund(4, 1)",
+    ],
+)
+def test_no_write_is_shown_that_rests_on_a_guess(shop, rest):
+    asked = []
+    script = f"r = refund(2, 20)\n{rest}"
+    shop.run(script, approve=lambda r: asked.append(tuple(r.arguments.values())) or True)
+    assert asked == [write[1:] for write in shop.writes] and len(asked) == 2
+
+
+def test_checking_each_answer_costs_no_further_question(shop):
+    sizes = []
+    script = """
+        odd = []
+        for id in [2, 4]:
+            r = refund(id, 1)
+            if r["amount"] != 1:
+                odd.append(id)
+            if not r["receipt"]:
+                raise ValueError(id)
+    """
+    shop.run(script, approve=lambda request: sizes.append(len(request.together)) or True)
+    assert sizes == [2, 2]
+
+
+@pytest.mark.parametrize(
+    "again",
+    [
+        "refund(2, 5, to='card')",
+        "refund(2, 5, to=None)",
+        "refund('2', '5')",
+        "refund(2, 4.5)",
+        {"name": "refund", "arguments": {"id": 2, "amount": 5.0}},
+    ],
+)
+def test_a_write_in_other_words_is_repeated_only_if_the_model_insists(shop, again):
+    shop.run("refund(2, 5)\nrefund(13, 5)", again)
+    assert len(shop.writes) == 1 and "R2" in shop.told[1].text
+    shop.run("refund(2, 5)\nrefund(13, 5)", again, again)
+    assert len(shop.writes) == 3
+
+
+def test_a_repair_may_go_on_where_the_script_failed(shop):
+    shop.run(*(f"for id in {ids}: refund(id, 5)" for ids in ([1, 13, 2, 3], [2, 3])))
+    assert [call[1] for call in shop.writes] == [1, 2, 3]
+
+
+def test_a_skipped_write_that_another_may_have_undone_is_left_to_the_model(shop):
+    repair = "refund(2, 5)\nnotify('closed')\nfinish('Closed.')"
+    run = shop.run("notify('closed')\nrefund(13, 5)", repair, repair)
+    assert "Not run again: notify(text='closed')" in shop.told[1].text
+    assert [call[0] for call in shop.writes] == ["notify", "refund", "notify"]
+    assert run.model_calls > 2
+
+
+@pytest.mark.parametrize("amount", [50, 7])
+def test_an_edited_write_is_recorded_as_it_was_made(shop, amount):
+    def approve(request):
+        edit = {"type": "edit", "edited_action": {"args": {"id": 2, "amount": 7}}}
+        return edit if request.arguments["id"] == 2 else True
+
+    repair = f"refund(2, {amount})\nfinish('Paid.')"
+    run = shop.run("refund(2, 50)\nrefund(13, 5)", repair, approve=approve)
+    assert (run.text, shop.writes) == ("Asked again.", [("refund", 2, 7.0)])
+    assert all('refund(id=2, amount=7) -> {"receipt"' in each.text for each in shop.told)
+
+
+@pytest.mark.parametrize("answer", ["It could not be paid.", {"receipt": "R2"}])
+def test_a_repair_after_a_void_finish_repeats_no_write(shop, answer):
+    shop.answer = answer
+    shop.run(*(f"notify('hi')\nrefund({id}, 5)\nfinish('Paid.')" for id in (2, 4)))
+    assert [call[1] for call in shop.writes] == ["hi", 2, 4]
+    assert "notify(text='hi')" in shop.told[0].text
+
+
 def test_a_repair_repeats_no_write(shop, snapshot):
     script = "for id in {}:\n    print(refund(id=id, amount=5)['receipt'])"
     shop.run(script.format([1, 13, 2]), "print(get_order(id=13))", script.format([1, 2]))
@@ -234,8 +329,12 @@ def test_a_stored_conversation_repeats_no_write_when_the_user_says_try_again(sho
     assert (again(second.conversation).text, len(shop.writes)) == ("R1", 2)
 
 
-def test_a_write_that_may_have_happened_is_not_sent_again(shop):
-    shop.run(*["refund(id=99, amount=5)"] * 2)
+@pytest.mark.parametrize(
+    "script",
+    ["refund(99, 5)", "for _ in range(3):\n  try: refund(99, 5)\n  except Exception: pass"],
+)
+def test_a_write_that_may_have_happened_is_not_sent_again(shop, script):
+    shop.run(script, script)
     assert len(shop.writes) == 1
     assert all("may have taken effect" in each.text for each in shop.told)
 
@@ -380,6 +479,7 @@ def test_learnt_types_hold_shapes_and_no_value():
         ("search", "Nobody called Zoe has events."),
         ("balances", '{"ana@example.com": 1.5, "4111111111111111": 2}'),
         ("quote", '{"price": 1.5, "MA(5)": 2.5}'),
+        ("debts", '{"zoe": 1.5, "de_la_fuente": 2}'),
         ("users", '{"Zoe": "U1"}'),
         ("owners", '{"zoe": {"age": 3}, "bo": {"age": 4}}'),
     ]
@@ -392,6 +492,7 @@ def test_learnt_types_hold_shapes_and_no_value():
         "(never more than 5 so far) | str",
         "balances": "dict[str, float]",
         "quote": "{price: float, MA(5): float}",
+        "debts": "dict[str, float]",
         "users": "dict[str, str]",
         "owners": "dict[str, {age: int}]",
         "owed": "{currency: str, owed: dict[str, int]}",
@@ -399,9 +500,47 @@ def test_learnt_types_hold_shapes_and_no_value():
     assert not [v for v in ("ana", "zoe", "4111", "e1") if v in json.dumps(types).lower()]
 
 
+PAID = {"id": "C7", "status": "paid", "note": "On its way", "sent": 3, "bounced": [], "live": True}
+
+
+@pytest.mark.parametrize(
+    ("change", "is_success"),
+    [
+        ({"id": "C99", "sent": 8, "who": "Zed"}, True),
+        ({"status": "pending"}, False),
+        ({"status": "overdrawn"}, False),
+        ({"note": "The mailbox is full"}, False),
+        ({"sent": 0}, False),
+        ({"bounced": ["a@b.c"]}, False),
+        ({"live": False}, False),
+    ],
+)
+def test_a_field_that_was_stock_must_be_as_usual(change, is_success):
+    logged = [PAID | {"who": who} for who in "ABCDEFGH"]
+    logged += [PAID | {"who": "I", "status": "overdrawn"}] * 2
+    shape = learn_types(("pay", {}, json.dumps(each)) for each in logged)["pay"]
+    assert is_familiar(PAID | {"who": "A"} | change, {}, shape, None) == is_success
+    assert "paid" not in json.dumps(shape)
+
+
+def test_a_declared_result_is_familiar_only_without_words_of_its_own():
+    declared = {"type": "object", "properties": {"id": {}, "to": {}, "status": {}}}
+    assert is_familiar({"id": "C7", "to": "Zoe"}, {"name": "Zoe"}, None, declared)
+    assert not is_familiar({"id": "C7", "status": "expired"}, {}, None, declared)
+
+
+@pytest.mark.parametrize("rows", [0, 1, 2])
+def test_a_list_that_a_server_wraps_has_one_shape(rows):
+    structured = {"result": [{"id": 1}] * rows}
+    result = ToolResult(text="\n".join(['{"id": 1}'] * rows), structured=structured)
+    assert data_in(result) == structured
+
+
 def test_only_a_stock_answer_that_reads_as_a_success_is_familiar():
     answers = ["Sent to a@b.c.", "Sent to d@e.f.", "Queued.", "User not found.", "User not found."]
     shape = learn_types(("send", {}, text) for text in answers)["send"]
-    seen = [is_familiar(t, shape, None) for t in ("Sent to g@h.i.", "Queued.", "User not found.")]
+    seen = [
+        is_familiar(t, {}, shape, None) for t in ("Sent to g@h.i.", "Queued.", "User not found.")
+    ]
     assert seen == [True, False, False]
-    assert not is_familiar("Sent.", None, {"type": "string"})
+    assert not is_familiar("Sent.", {}, None, {"type": "string"})

@@ -15,7 +15,9 @@ def serve(bench, repo):
     return lambda **options: bench.serve(plan, **options)
 
 
-@pytest.mark.parametrize(("action", "refunded"), [("accept", ALL), ("decline", NONE)])
+@pytest.mark.parametrize(
+    ("action", "refunded"), [("accept", ALL), ("decline", NONE), ("cancel", NONE)]
+)
 def test_the_person_is_asked_once_about_a_scripts_writes(serve, action, refunded):
     gateway = serve(revision="2026-07-28", capabilities={"elicitation": {}})
     assert list(gateway.tools()) == ["run_script", "refund_order"]
@@ -31,7 +33,8 @@ def test_the_person_is_asked_once_about_a_scripts_writes(serve, action, refunded
     answer = {"inputResponses": {key: {"action": action}}, "requestState": asked["requestState"]}
     done = gateway.result("tools/call", name="run_script", arguments={"code": LATE}, **answer)
 
-    assert done["isError"] == (action == "decline")
+    assert done["isError"] == (action != "accept")
+    assert "yourself" not in str(done)
     assert gateway.text("run_script", code=REFUNDED) == refunded
 
 
@@ -40,6 +43,12 @@ def test_without_elicitation_the_writes_go_back_to_be_called_by_name(serve):
     assert 'refund_order {"order_id":105,"amount":3.0}' in gateway.failure("run_script", code=LATE)
     assert gateway.text("run_script", code=REFUNDED) == NONE
     assert "4.25" in gateway.text("refund_order", order_id=102, amount=4.25)
+
+
+def test_no_write_goes_back_that_rests_on_a_stale_read(serve):
+    code = "refund_order(102, 1)\nrefund_order(103, list_orders()[1]['refunded'])"
+    told = serve().failure("run_script", code=code)
+    assert '"order_id":102' in told and '"order_id":103' not in told
 
 
 def test_a_repair_in_a_later_call_repeats_no_write(serve):

@@ -38,7 +38,7 @@ from toolhone.core.tool import (
 )
 from toolhone.execution import Executor
 from toolhone.execution.approval import Approval, ApprovalRequest
-from toolhone.execution.journal import FINISHED, Program
+from toolhone.execution.journal import FINISHED, Program, ProgramHost, program_host
 from toolhone.execution.middleware import chained, in_stages
 from toolhone.execution.tracing.tracer import answering
 from toolhone.runtime import gather_tools, ranks
@@ -247,8 +247,15 @@ class Adapter(Naming):
         dispatch = partial(
             _dispatch, name, call, parent=handed.outer, called_as=view.own_name(called_as)
         )
-        if not (self._at_edge and self._program_of(handed.call)):
+        if not self._at_edge:
             return await dispatch(executor)
+        if not self._program_of(handed.call):
+            written = await self._programs.unrepaired(handed.history, handed.call)
+            token = program_host.set(ProgramHost(written) if written else program_host.get())
+            try:
+                return await dispatch(executor)
+            finally:
+                program_host.reset(token)
         # It is traced when it ends, which is now only if it cannot start.
         conversation_id.set(uuid4().hex)  # so that no cache answers in its place
         opened = await dispatch(view.untraced)

@@ -30,13 +30,13 @@ from toolhone.core.errors import ToolError
 from toolhone.core.jsontext import Json, to_json
 from toolhone.execution.approval import asked_ahead
 from toolhone.execution.journal import (
-    EDITED,
     REMARK,
     STEP,
     Journal,
     Program,
     Unanswered,
     Written,
+    as_edited,
     carried,
 )
 
@@ -116,7 +116,7 @@ class Programs:
 
     async def replay(
         self, runs: Sequence[Run], end: Callable[[Run, ToolResult], Awaitable[ToolResult]]
-    ) -> None:
+    ) -> Sequence[Written]:
         """Give each its `result`, or else its next calls. `end` is told once of each result."""
         unrepaired: Sequence[Written] = ()
         for before, run in zip([None, *runs], runs, strict=False):
@@ -126,7 +126,7 @@ class Programs:
                 run.name,
                 run.arguments,
                 [*run.steps.items()],
-                [(*w[:2], w.is_old) for w in unrepaired],
+                [(*w[:2], *w[3:]) for w in unrepaired],
             ]
             key = sha256(ascii(known).encode()).digest()
             with self._lock:
@@ -142,6 +142,20 @@ class Programs:
                     with self._lock:
                         self._ended[key] = ended
             run.result, unrepaired = ended
+        return unrepaired
+
+    async def unrepaired(self, history: Sequence[Heard], call: ToolCall) -> Sequence[Written]:
+        """What a plain call must not repeat. Nothing, if the model has been told so already."""
+        if not (runs := self.in_history(history)):
+            return ()
+        since = history[runs[-1].at :]
+        calls = (each for message in since for each in message.calls if not step_of(each.id))
+        if any(each.id != call.id and each == replace(call, id=each.id) for each in calls):
+            return ()
+        unrepaired = await self.replay(runs, _as_it_is)
+        for _ in (message for message in since if message.role == "user"):
+            unrepaired = carried(unrepaired)
+        return unrepaired
 
     def _journal(self, run: Run, unrepaired: Sequence[Written]) -> Journal:
         journal = Journal(run.started, unrepaired=unrepaired, rehearses=run.is_open)
@@ -246,8 +260,10 @@ class Programs:
         finally:
             asked_ahead.reset(token)
         wanted = (each for each in (run.journal.wanted if run else ()) if each.place == step.place)
+        remark = (result.meta or {}).get(REMARK)
+        result = replace(result, meta={REMARK: remark} if remark else None)
         edited = any(_plain(each.arguments) != call.arguments for each in wanted)
-        return replace(result, meta={REMARK: EDITED} if edited or batch.ahead.edited else None)
+        return as_edited(result, call.arguments) if edited and not remark else result
 
 
 def is_models(message: Heard) -> bool:

@@ -117,11 +117,13 @@ class _Written(_Stored):
     arguments: Json
     result: _Result
     is_old: bool = False
+    asked: Json | None = None
+    is_told: bool = False
 
     def restore(self) -> Written:
         result = ToolResult(**dict(self.result))
         result.value = parse_data(result.text) or result.text
-        return Written(self.name, self.arguments, result, self.is_old)
+        return Written(self.name, self.arguments, result, self.is_old, self.asked, self.is_told)
 
 
 class _Document(_Stored):

@@ -182,7 +182,7 @@ class _Writes:
 
     def earlier(self, tool: Tool, arguments: Json) -> ToolResult | None:
         known = self._request.unrepaired
-        found = next((each for each in known if each[:2] == (tool.spec.name, arguments)), None)
+        found = next((each for each in known if each.is_call(tool, arguments)), None)
         self._request.unrepaired = [each for each in known if each is not found]
         self.reused += [found.name] if found else []
         return found and found.result

@@ -15,6 +15,7 @@ from toolhone.core.loops import in_thread
 from toolhone.core.risk import Risk, risk_at_worst
 from toolhone.core.router import Router, Target
 from toolhone.core.tool import Dispatcher, Invocation, Middleware, Proceed, Stage, Tool, stage_of
+from toolhone.execution.journal import as_edited
 from toolhone.execution.policy import Policy
 
 
@@ -32,6 +33,8 @@ class ApprovalRequest:
     call_id: str
     together: "tuple[ApprovalRequest, ...]" = ()
     """The writes of a script that are asked about before any runs, this one included."""
+    tentative: bool = False
+    """A script reads something between an earlier write and this one, so it may yet differ."""
 
 
 Answer = bool | str | Mapping[str, Any]
@@ -66,7 +69,9 @@ class Approval:
         if decision.get("type") == "approve":
             return await proceed(invocation)
         if decision.get("type") == "edit":
-            return await proceed(_edited(invocation, decision.get("edited_action")))
+            result = await proceed(edited := _edited(invocation, decision.get("edited_action")))
+            is_changed = ahead and edited.arguments != invocation.arguments
+            return as_edited(result, edited.arguments) if is_changed else result
         raise _refusal(invocation.name, decision.get("message"))
 
     async def ask(self, request: ApprovalRequest) -> object:
@@ -80,24 +85,33 @@ class Approval:
 class AskedAhead:
     """The answers for a script's writes, given before the first runs. Each is good for one call."""
 
-    edited: bool = False
     _given: list[tuple[Approval, str, Json, Mapping[str, Any]]] = field(default_factory=list)
 
     async def ask(
-        self, layers: Sequence[Middleware], writes: Sequence[Target], tool: str, call_id: str
+        self,
+        layers: Sequence[Middleware],
+        writes: Sequence[Target],
+        tool: str,
+        call_id: str,
+        sure: int | None = None,
     ) -> None:
-        """Ask about those that have no answer yet. Raises ToolError if one is refused."""
+        """Ask about those that have no answer yet. Raises ToolError if one is refused.
+
+        Args:
+            sure: How many come before the first that is tentative.
+        """
         for policy in (each for each in layers if isinstance(each, Policy)):
             for write in writes:
                 policy.require(write.tool)
         for approval in (each for each in layers if isinstance(each, Approval)):
             unused = [(name, given) for by, name, given, _ in self._given if by is approval]
             new = []
-            for write in filter(lambda each: _needs_approval(each.tool), writes):
+            for at, write in enumerate(writes):
                 if (call := (write.tool.spec.name, write.arguments)) in unused:
                     unused.remove(call)
-                else:
-                    new.append(_request(write, tool, call_id))
+                elif _needs_approval(write.tool):
+                    tentative = sure is not None and at >= sure
+                    new.append(replace(_request(write, tool, call_id), tentative=tentative))
             decisions: list[Mapping[str, Any]] = []
             for at, request in enumerate(new):
                 if at == len(decisions):
@@ -115,7 +129,6 @@ class AskedAhead:
     def take(self, approval: Approval, request: ApprovalRequest) -> Mapping[str, Any] | None:
         for at, each in enumerate(self._given):
             if each[:3] == (approval, request.operation, request.arguments):
-                self.edited |= each[3].get("type") == "edit"
                 return self._given.pop(at)[3]
         return None
 

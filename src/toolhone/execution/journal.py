@@ -5,13 +5,16 @@ from there, and stops at the calls that have none. Whoever holds the journal mak
 resumes it, in this process or in another.
 """
 
+import json
+import re
 from abc import abstractmethod
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from hashlib import sha256
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from toolhone.core.call import ToolCall, ToolResult
 from toolhone.core.errors import NotSent, control_flow_in
@@ -19,8 +22,9 @@ from toolhone.core.jsontext import Json, to_json
 from toolhone.core.risk import Risk, risk_of
 from toolhone.core.router import Router, Target
 from toolhone.core.spec import ToolSpec
-from toolhone.core.tool import Tool
-from toolhone.schema.validate import SchemaTool
+from toolhone.core.tool import Invocation, Proceed, Tool
+from toolhone.schema.validate import SchemaTool, repair
+from toolhone.schema.walk import types_of
 
 FINISHED = "toolhone/finished"
 """Set in the `meta` of a program's result, if its text is the answer for the user."""
@@ -29,10 +33,11 @@ PARTIAL = "toolhone/partial"
 REMARK = "toolhone/remark"
 """In a recorded result's `meta`: what someone added to it, such as that they edited the call."""
 
-EDITED = "The user changed its arguments."
 NO_FALLBACK = "Its fallback was not called, since this call may have taken effect. Check first."
 
 STEP, READ, WRITE = "p", "r", "w"
+_EDITED = "The user changed its arguments to "
+_ID = re.compile(r"(?i:(^|_)(id|number))$|I[dD]$")
 
 
 def place_of(kind: str, *identity: object) -> str:
@@ -55,7 +60,59 @@ class Written(NamedTuple):
     arguments: Json
     result: ToolResult
     is_old: bool = False
-    """It was made for the request before this one."""
+    """It is not kept past this request, and a model is told when it is not made again."""
+    asked: Json | None = None
+    """The program's own arguments, if a person changed them."""
+    is_told: bool = False
+    """A call that resembled it was stopped, so the next such call is meant."""
+
+    @classmethod
+    def of(cls, call: Wanted, result: ToolResult) -> "Written":
+        remark = (result.meta or {}).get(REMARK, "")
+        with suppress(ValueError):  # there was no edit, or a guard has masked it
+            made, _ = json.JSONDecoder().raw_decode(remark.partition(_EDITED)[2])
+            return cls(call.tool.spec.name, made, result, asked=call.arguments)
+        return cls(call.tool.spec.name, call.arguments, result)
+
+    def is_call(self, tool: Tool, arguments: Json) -> bool:
+        """Whether it is this call, however either is spelt."""
+        return self.name == tool.spec.name and any(
+            each == arguments or _meant(tool, each) == _meant(tool, arguments)
+            for each in (self.arguments, self.asked)
+            if each is not None
+        )
+
+    def resembles(self, spec: ToolSpec, arguments: Json) -> bool:
+        """Whether nothing shows that a call to the same operation is about another thing.
+
+        An amount or a text does not: a script may work out another each time that it runs.
+        """
+
+        def differs(name: str) -> bool:
+            pair = [str(each.get(name)) for each in (self.arguments, arguments)]
+            kinds = {*types_of(spec.parameters[name], spec.input_schema)}
+            return "number" not in kinds and pair[0] != pair[1] and " " not in "".join(pair)
+
+        required = [name for name in spec.parameters if name in spec.required]
+        return not any(map(differs, [*required[:1], *filter(_ID.search, required)]))
+
+
+def _meant(tool: Tool, arguments: Json) -> Any:
+    schema, parameters = tool.spec.input_schema, tool.spec.parameters
+    defaults = [
+        (name, each["default"])
+        for name, each in parameters.items()
+        if isinstance(each, dict) and "default" in each
+    ]
+    given = dict(each for each in repair(arguments, schema, schema).items() if each not in defaults)
+    with suppress(Exception):  # a person's edit may be invalid
+        if isinstance(prepared := tool.prepare(given), dict):
+            return prepared
+    return given
+
+
+def as_edited(result: ToolResult, arguments: object) -> ToolResult:
+    return replace(result, meta={**(result.meta or {}), REMARK: _EDITED + to_json(arguments)})
 
 
 def carried(unrepaired: Sequence[Written]) -> list[Written]:
@@ -114,6 +171,21 @@ class ProgramHost:
 
 
 program_host: ContextVar[ProgramHost | None] = ContextVar("toolhone_scripts", default=None)
+
+
+async def without_repeats(invocation: Invocation, proceed: Proceed) -> ToolResult:
+    """Middleware for a model's plain call, which may be its repair of a script."""
+    host, tool = program_host.get(), invocation.tool
+    if host and host.unrepaired and invocation.parent is None and seems_to_write(tool.spec):
+        for at, each in enumerate(known := [*host.unrepaired]):
+            if not each.is_told and each.is_call(tool, invocation.arguments):
+                known[at], host.unrepaired = each._replace(is_told=True), known
+                text = (
+                    "Not run again, since a script has made this call. Ask once more if you mean "
+                    f"to make it twice. Its answer was: {each.result.text}"
+                )
+                return ToolResult(text=text, failure="denied")
+    return await proceed(invocation)
 
 
 class Program(SchemaTool):

@@ -9,6 +9,7 @@ from toolhone.core.errors import require_extra
 from toolhone.core.jsontext import Json
 from toolhone.core.risk import Risk
 from toolhone.core.spec import count_tokens
+from toolhone.execution.journal import without_repeats
 from toolhone.layouts.call_tool import CallTool
 from toolhone.layouts.kind import LayoutKind
 from toolhone.layouts.own_tools import SEARCH_HINTS, object_schema, showing
@@ -47,6 +48,7 @@ class Code(LayoutKind):
     def show(self, catalog: Catalog, query: str, in_use: Iterable[str]) -> Catalog:
         require_extra("pydantic_monty", "code")
         functions = functions_of(catalog)
+        catalog = catalog.replace(middleware=(*catalog.middleware, without_repeats))
         scripted = [each.tool for each in functions.values()]
         plain = [tool for tool in catalog if tool not in scripted]
         if catalog.layout.target == "mcp":  # the client has each write under its own name

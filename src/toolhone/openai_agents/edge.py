@@ -124,14 +124,20 @@ class _Edge:
         kept, step = dict(self._ids), step_of(call.id)
         if step is not None and step.turn == 0:
             # A tool is not told the run's history, and after a restart the journal is nowhere else.
-            kept["items"] = [_bare(item) for item in self._items[self._start :]]
+            kept["items"] = self._history()
         blank = responses.ResponseFunctionToolCall(
             type="function_call", call_id="", name="", arguments=""
         )
         return _as_item(blank, call, kept)
 
+    def _history(self) -> list[Any]:
+        return [_bare(item) for item in self._items[self._start :]]
+
     def for_host(self, output: Sequence[Any]) -> list[Any]:
-        items = []
+        items, kept = [], dict(self._ids)
+        last = next((each.calls for each in reversed(self._heard) if each.calls), ())
+        if any(step_of(call.id) for call in last):  # the next call may repeat one of its writes
+            kept["items"] = self._history()
         for item in output:
             if self._turn is None or item.type != "function_call":
                 items.append(item)
@@ -143,7 +149,7 @@ class _Edge:
             if all(
                 each.name in adapter.operations or each.name in adapter.others for each in calls
             ):
-                items += [_as_item(item, call, self._ids | {"made": made}) for call in calls]
+                items += [_as_item(item, call, kept | {"made": made}) for call in calls]
             else:
                 items.append(item)
         return items

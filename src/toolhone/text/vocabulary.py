@@ -88,6 +88,15 @@ CONTAINER_WORDS = _words("""
 """)
 """A field named with these holds things without saying what they are."""
 
+FIELD_WORDS = _words("""
+    ok success error status state type kind total amount price cost balance currency quantity sum
+    average mean min rate score date time created updated deleted sent end email phone address city
+    country user owner author label link lat latitude width height length weight version enabled
+    exito estado tipo importe precio coste saldo moneda cantidad media fecha hora creado enviado
+    correo telefono direccion ciudad pais usuario
+""").union(CONTAINER_WORDS, KEY_WORDS)
+"""A key with one of these names a field, and no person or thing."""
+
 QUERY_WORDS = _words("q query keyword keywords search term name title consulta nombre titulo")
 """A parameter named with one of these finds a thing by what people call it."""
 

@@ -267,7 +267,27 @@ def test_a_reviewers_edit_runs_and_the_model_is_told(hotel, chat, effects, endin
         agent.invoke(Command(resume={"decisions": [edit]}), THREAD)["messages"][-1].text == "Done."
     )
     assert effects == [("pay_back", 2)]
-    assert '"id": 2' in model.read[1][-1].text
+    assert "pay_back(id=2, amount=1) -> " in model.read[1][-1].text
+
+
+def test_an_edit_is_told_of_its_own_write_only(hotel, chat):
+    model = chat(script(BULK.format([1, 2])))
+    layers = [ToolhoneMiddleware(hotel("layout: code"), approve="pause")]
+    agent = create_agent(model, middleware=layers, checkpointer=InMemorySaver())
+    agent.invoke({"messages": [("user", "Go")]}, THREAD)
+    edit = {"type": "edit", "edited_action": {"name": "pay_back", "args": {"id": 1, "amount": 1}}}
+    agent.invoke(Command(resume={"decisions": [edit, {"type": "approve"}]}), THREAD)
+    [line] = [each for each in model.read[1][-1].text.splitlines() if "changed" in each]
+    assert line.startswith("- pay_back(id=1, amount=1)")
+
+
+@pytest.mark.parametrize("times", [1, 2])
+def test_a_plain_call_repeats_a_scripts_write_only_at_the_second_asking(
+    host, hotel, effects, times
+):
+    call = [("call_tool", {"name": "pay_back", "arguments": {"id": 1, "amount": 100.5}})]
+    host(hotel("layout: code"), [script(BULK.format([1, 13])), *[call] * times]).run()
+    assert effects == [("pay_back", 1)] * times
 
 
 class Seat(BaseModel):

@@ -11,7 +11,7 @@ from collections.abc import Generator, Mapping
 from contextlib import closing
 from typing import Any
 
-from toolhone.compose.result_types import data_in
+from toolhone.compose.result_types import data_in, sounds_failed
 from toolhone.compose.scripts import sandbox
 from toolhone.compose.scripts.sandbox import Call, Outcome
 from toolhone.compose.scripts.source import GUESSING, SITE, UNKNOWN, Site, Source, is_unknown
@@ -21,7 +21,17 @@ from toolhone.core.errors import NotSent, ToolError
 from toolhone.core.jsontext import Json, to_json, to_text
 from toolhone.core.risk import Risk, risk_of
 from toolhone.core.router import Router
-from toolhone.execution.journal import READ, WRITE, Journal, Wanted, Written, picks, place_of
+from toolhone.execution.journal import (
+    READ,
+    WRITE,
+    Journal,
+    Wanted,
+    Written,
+    may_have_written,
+    picks,
+    place_of,
+    seems_to_write,
+)
 from toolhone.execution.lean.handles import HANDLES
 
 MOST_CALLS = 200
@@ -40,7 +50,10 @@ class Play:
 
     Attributes:
         made: Each call that it made, with its result.
-        reused: The writes that a failed script had done already.
+        reused: The writes that a failed script had done already, each with its tool.
+        overtaken: Those of them that another write may have undone since.
+        beside: Those that it did not ask for, though it made another call to their operation.
+        resembled: The operation at which it was stopped, since the call may have been a repeat.
         finish: The text for the user, if the script gave one.
     """
 
@@ -48,12 +61,18 @@ class Play:
         self._source, self._functions, self._journal = source, functions, journal
         self.outcome = Outcome()
         self.made: list[tuple[Wanted, ToolResult]] = []
-        self.reused: list[Written] = []
+        self.reused: list[tuple[Tool, Written]] = []
+        self.overtaken: list[Written] = []
+        self.beside: list[Written] = []
+        self.resembled = ""
         self.unused = list(journal.unrepaired)
         self.failures: list[str] = []
         self.finish: str | None = None
         self._times: Counter[str] = Counter()
+        self._unsure: list[Written] = []
+        self._passed: list[Written] = []
         self._writes = self._calls = 0
+        self._has_changed = False
 
     def unanswered(self, code: str | None = None) -> Generator[Wanted, None, None]:
         """Yields each call that the journal lacks. Record its result before going on."""
@@ -112,8 +131,13 @@ class Play:
 
     def _recorded(self, call: Wanted) -> ToolResult:
         self.made.append((call, self._journal.answers[call.place]))
-        self._writes += call.place.startswith(WRITE)
-        return self.made[-1][1]
+        result, spec = self.made[-1][1], call.tool.spec
+        if call.place.startswith(WRITE):
+            self._writes += 1
+            self._has_changed |= changes(call.tool)
+            if result.is_error and may_have_written(spec, result):
+                self._unsure.append(Written.of(call, result))
+        return result
 
     def _placed(self, tool: Tool, arguments: Json, writes: int | None = None) -> Wanted:
         """A read is another call after each write, since its answer may have changed."""
@@ -123,14 +147,39 @@ class Play:
 
     def _done_before(self, tool: Tool, arguments: Json) -> ToolResult | None:
         # What only looks like a read was recorded too, and is stale once something has changed.
-        if self._writes and risk_of(tool.spec).risk is Risk.READ:
+        if tool.spec.hints.read_only or (self._writes and not changes(tool)):
             return None
-        for each in self.unused:
-            if (each.name, each.arguments) == (tool.spec.name, arguments):
-                self.unused.remove(each)
-                self.reused.append(each)
+        for each in self._unsure:
+            if each.is_call(tool, arguments):
                 return each.result
+        for at, each in enumerate(self.unused):
+            if each.is_call(tool, arguments):
+                self.reused.append((tool, self.unused.pop(at)))
+                self._unsure += [each] * each.result.is_error
+                if changes(tool):
+                    self.overtaken += [each] * self._has_changed
+                    # The recorded writes before it come too late if they are asked for now.
+                    self._passed += self.unused[:at]
+                    self.overtaken += [each] * (each in self._passed and not self._has_changed)
+                return each.result
+        self._require_no_likeness(tool, arguments)
         return None
+
+    def _require_no_likeness(self, tool: Tool, arguments: Json) -> None:
+        name = tool.spec.name
+        done = [each for each in self.unused if each.name == name and not each.is_told]
+        done = [e for e in done if e.result.is_error or not sounds_failed(data_in(e.result))]
+        unsure = [each for each in self._unsure if each.name == name and not each.is_told]
+        if not ((done or unsure) and seems_to_write(tool.spec)):
+            return
+        if any(each.resembles(tool.spec, arguments) for each in (*done, *unsure)):
+            self.resembled = name
+            self.outcome.error = (
+                f"{name} {to_json(arguments)} was not run, since it may repeat a write below with "
+                "other arguments. Leave it out, or ask for it again if it is meant as well."
+            )
+            raise _Stop
+        self.beside += done
 
     def _require_no_refusal(self, call: Wanted) -> None:
         for place, result in self._journal.answers.items() if call.place.startswith(WRITE) else ():
@@ -150,6 +199,7 @@ class Rehearsal(Play):
         self._reads: dict[str, Wanted] = {}
         self._steps: list[Wanted] = []
         self._supposed = 0
+        self._first_read: dict[str, int] = {}
         self._is_lost = False
         """It has passed over a call, so it cannot tell what comes next."""
 
@@ -167,6 +217,7 @@ class Rehearsal(Play):
     def _answer(self, call: Call) -> Generator[Wanted, None, Any]:
         is_guessing = bool(self._reads or self._steps)
         if call.name == GUESSING:
+            self._is_lost |= is_guessing and call.positional[0] not in (None, self._site)
             return is_guessing
         self._site = call.named.pop(SITE, -1)
         if is_guessing and call.name != FINISH and is_unknown([call.positional, call.named]):
@@ -186,6 +237,10 @@ class Rehearsal(Play):
             return done
         call = self._placed(tool, arguments, self._writes + self._supposed)
         is_first = not (self._reads or self._steps)
+        if call.place.startswith(READ):
+            # A condition that reads the same thing again is waiting for the writes to change it.
+            then = self._first_read.setdefault(_place(READ, tool, arguments, 0, 0), self._supposed)
+            self._is_lost |= then < self._supposed and not self._here.certain
         if is_first and call.place in self._journal.answers:
             return self._recorded(call)
         if call.place.startswith(READ):
@@ -198,8 +253,12 @@ class Rehearsal(Play):
             self._steps.append(call)
         return _UNKNOWN
 
+    @property
+    def _here(self) -> Site:
+        return self._sites[self._site] if self._site >= 0 else _ANYWHERE
+
     def _read(self, call: Wanted, is_first: bool) -> ToolResult:
-        site = self._sites[self._site] if self._site >= 0 else _ANYWHERE
+        site = self._here
         if self._supposed and not site.before_a_write:
             raise _Stop
         places = [_place(READ, *call[1:], after, 0) for after in range(self._writes, -1, -1)]
@@ -215,6 +274,11 @@ class Rehearsal(Play):
         if not self._reads or site.certain or (site.repeats and self._site == self._first_site):
             self._reads.setdefault(places[0], call._replace(place=places[0]))
         return _UNKNOWN
+
+
+def changes(tool: Tool) -> bool:
+    """As against a write only for want of a hint, whose name says that it reads."""
+    return risk_of(tool.spec).risk is not Risk.READ
 
 
 def _place(kind: str, tool: Tool, arguments: Json, after: int, time: int) -> str:

@@ -16,6 +16,7 @@ SECONDS = 5
 MEGABYTES = 128
 MOST_PRINTED = 20_000
 FIRST = "toolhone_first"
+NO_CALLBACKS = "key=, map and filter cannot call the functions. Call them in a comprehension first."
 _MOST_WORKERS = 256
 _CLOSED = "A script has no files, network or environment, and cannot wait. Use the functions."
 _starting = threading.Lock()
@@ -96,6 +97,8 @@ def _explained(error: Any) -> str:
         text = f"It computed for more than its limit of {SECONDS} s."
     elif text.startswith("MemoryError"):
         text = f"It needed more than its limit of {MEGABYTES} MB."
+    elif "cannot suspend" in text:
+        text = NO_CALLBACKS
     frames = error.traceback() if hasattr(error, "traceback") else ()
     where = f"Line {frames[-1].line}: " if frames else ""
     return where + text.removeprefix("RuntimeError: ")[:MOST_PRINTED]

@@ -8,13 +8,14 @@ import builtins
 import re
 import threading
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from copy import deepcopy
 from functools import cached_property
+from textwrap import dedent
 from typing import Any, NamedTuple
 
-from toolhone.compose.scripts.sandbox import FIRST, has_module
+from toolhone.compose.scripts.sandbox import FIRST, NO_CALLBACKS, has_module
 from toolhone.compose.scripts.stubs import FINISH, Function
 from toolhone.core.errors import ArgumentError, ToolError, nearest
 from toolhone.core.jsontext import Json, to_json
@@ -26,8 +27,10 @@ GUESSING = "toolhone_guessing"
 UNKNOWN = "\ue000unknown"
 """Stands for a result that a rehearsal does not have, and shows in whatever is made from it."""
 
+_SIGNS = (UNKNOWN[0], "\\ue000", "toolhone_Unknown")
 _MOST_MISTAKES = 8
 _ATTEMPTS = 3
+_NO_SITE = -2
 _parsing = threading.Lock()
 _FENCE = re.compile(r"\A\s*```\w*\n(.*?)\n?```\s*\Z", re.DOTALL)
 _PRELUDE = f"""
@@ -38,9 +41,24 @@ class toolhone_Unknown:
     def __contains__(self, key): return False
     def __repr__(self): return {UNKNOWN!r}
 toolhone_unknown = toolhone_Unknown()
-def toolhone_result(value):
-    return toolhone_unknown if isinstance(value, str) and value == {UNKNOWN!r} else value
+toolhone_supposed = []
+def toolhone_result(value, writes):
+    if not (isinstance(value, str) and value == {UNKNOWN!r}): return value
+    if not toolhone_supposed: toolhone_supposed.append(writes)
+    return toolhone_unknown
+def toolhone_known(value):
+    if True in toolhone_supposed and any([sign in repr(value) for sign in {_SIGNS!r}]):
+        raise ValueError
+    return value
 """
+_LACKING: dict[type, str] = {
+    ast.AsyncFunctionDef: "write plain functions, without async.",
+    ast.Delete: "there is no del. Use pop().",
+    **dict.fromkeys((ast.Yield, ast.YieldFrom), "there is no yield. Return a list."),
+}
+_LOOPS = (ast.For, ast.While, ast.comprehension)
+_JUDGES = ("bool", "isinstance", "type", "any", "all")
+_TAKE_ALL = ("list", "tuple", "set", "dict", "sorted", "sum", "min", "max", "join", "extend")
 _BRANCHES = (ast.If, ast.IfExp, ast.BoolOp, ast.ExceptHandler, ast.FunctionDef, ast.Lambda)
 _EXITS = (ast.Break, ast.Return, ast.Raise)
 
@@ -59,7 +77,8 @@ class Source:
     """A script that has been checked. Raises ToolError with every mistake that can be seen."""
 
     def __init__(self, code: str, functions: Mapping[str, Function]) -> None:
-        self.code = _for_monty(_FENCE.sub(r"\1", code))
+        code = _FENCE.sub(r"\1", code)
+        self.code = _for_monty(dedent(code) if code.lstrip("\r\n")[:1].isspace() else code)
         self._tree = parsed(self.code)
         self._bound = Counter(bound_names(self._tree))
         self._functions = {n: each for n, each in functions.items() if n not in self._bound}
@@ -75,8 +94,12 @@ class Source:
                 close = nearest(node.id, {*self._functions, *self._bound})
                 hint = f" The nearest are: {', '.join(close)}." if close else ""
                 yield f"{line} '{node.id}' is not defined.{hint}"
-            elif isinstance(node, ast.AsyncFunctionDef):
-                yield f"{line} write plain functions, without async."
+            elif type(node) in _LACKING:
+                yield f"{line} {_LACKING[type(node)]}"
+            elif isinstance(node, ast.GeneratorExp) and self._writes_lazily(node):
+                yield f"{line} a generator runs to its end here, with every write. Use a for loop."
+            elif isinstance(node, ast.Call) and self._calls_back(node):
+                yield f"{line} {NO_CALLBACKS}"
             elif isinstance(node, ast.Import | ast.ImportFrom):
                 listed = [each.name for each in node.names]
                 for module in listed if isinstance(node, ast.Import) else [node.module or "."]:
@@ -87,6 +110,41 @@ class Source:
                     self._check(function, node)
                 except ToolError as error:
                     yield f"{line} {error}"
+
+    def _reached(self, tree: ast.AST) -> list[Function]:
+        """The functions that it names, also through the script's own."""
+        names, left = set[str](), [tree]
+        while left:
+            new = {each.id for each in ast.walk(left.pop()) if isinstance(each, ast.Name)} - names
+            names |= new
+            left += [body for name, body in self._defined if name in new]
+        return [self._functions[name] for name in names & self._functions.keys()]
+
+    @cached_property
+    def _defined(self) -> list[tuple[str, ast.AST]]:
+        return [
+            (node.name if isinstance(node, ast.FunctionDef) else ast.unparse(node.targets[0]), node)
+            for node in ast.walk(self._tree)
+            if isinstance(node, ast.FunctionDef)
+            or (isinstance(node, ast.Assign) and isinstance(node.value, ast.Lambda | ast.Name))
+        ]
+
+    def _writes_lazily(self, generator: ast.GeneratorExp) -> bool:
+        """Whether Python might make fewer writes than Monty, which makes a list of it at once."""
+        first, *others = generator.generators
+        lazy = [generator.elt, *first.ifs, *others]
+        return not all(f.only_reads for part in lazy for f in self._reached(part)) and not any(
+            isinstance(node, ast.Call) and generator in node.args and _name_of(node) in _TAKE_ALL
+            for node in ast.walk(self._tree)
+        )
+
+    def _calls_back(self, call: ast.Call) -> bool:
+        given = [each.value for each in call.keywords if each.arg == "key"]
+        given = given if _name_of(call) in ("sorted", "sort", "min", "max") else []
+        given += call.args[:1] if _name_of(call) in ("map", "filter") else []
+        return _name_of(call) not in {*self._bound, *self._functions} and any(
+            map(self._reached, given)
+        )
 
     def _called(self, node: ast.AST) -> Function | None:
         name = getattr(node.func, "id", "") if isinstance(node, ast.Call) else ""
@@ -179,41 +237,102 @@ class Source:
                 site = site._replace(certain=False)
             for child in ast.iter_child_nodes(node):
                 mark(child, site)
-            if isinstance(node, ast.Call) and self._called(node):
+            if isinstance(node, ast.Call) and (function := self._called(node)):
                 tag = ast.keyword(SITE, ast.Constant(len(sites)))
                 sites.append(site)
                 inner = ast.Call(node.func, node.args, [*node.keywords, tag])
-                node.func, node.args, node.keywords = ast.Name("toolhone_result"), [inner], []
+                node.func, node.keywords = ast.Name("toolhone_result", ast.Load()), []
+                node.args = [inner, ast.Constant(not function.only_reads)]
 
         for at, statement in enumerate(tree.body):
             mark(statement, Site(True, True, anywhere or at <= max(writing, default=-1)))
-        return _PRELUDE + ast.unparse(_Forgiving().visit(tree)), sites
+        return _PRELUDE + ast.unparse(_Forgiving(self._reached).visit(tree)), sites
 
 
 class _Forgiving(ast.NodeTransformer):
-    """Once results are being guessed, a statement that fails is passed over."""
+    """Once results are being guessed, a statement that fails is passed over.
+
+    So is one that decides by a write's answer, and whatever it would have set is unknown.
+    """
+
+    def __init__(self, reached: Callable[[ast.AST], list[Function]]) -> None:
+        self._reached = reached
+        self._scope: ast.AST | None = None
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
+        outer, self._scope = self._scope, node
+        super().generic_visit(node)
+        self._scope = outer
+        return node
 
     def generic_visit(self, node: ast.AST) -> ast.AST:
         if isinstance(node, ast.ClassDef):  # its body may hold nothing but definitions
             for method in node.body:
-                super().generic_visit(method)
+                if isinstance(method, ast.FunctionDef):
+                    self.visit(method)
             return node
-        super().generic_visit(node)
         if not isinstance(node, ast.stmt) or isinstance(node, ast.Global | ast.Nonlocal):
-            return node
-        targets = getattr(node, "targets", None) or [getattr(node, "target", None) or ast.Pass()]
-        names = [name for target in targets for name in bound_names(target)]
-        lost = "".join(f"\n  {name} = toolhone_unknown" for name in names)
-        guard: Any = parsed(f"try: pass\nexcept Exception:\n  if not {GUESSING}(): raise{lost}")
+            return _deciding(super().generic_visit(node))
+        names = {*_changed(node)}
+        # Setting a name in a function would make it that function's own.
+        outer = names - {*bound_names(self._scope)} if self._scope else set()
+        lost = "".join(f"\n  {name} = toolhone_unknown" for name in sorted(names - outer))
+        site = _NO_SITE if outer else self._last_site(node)
+        handler = f"if not {GUESSING}({site}): raise{lost}"
+        guard: Any = parsed(f"try: pass\nexcept Exception:\n  {handler}")
+        _deciding(super().generic_visit(node))
         guard.body[0].body = [node]
         wrapped: ast.AST = guard.body[0]
         return wrapped
+
+    def _last_site(self, node: ast.stmt) -> int | None:
+        """The call that it must have made, for the calls after it to be known. None needs none."""
+        calls = bool(self._reached(node))
+        leaves = any(getattr(each, "id", "") == FINISH for each in ast.walk(node))
+        if leaves or _has(node, (ast.Break, ast.Continue, ast.Return)):
+            return _NO_SITE
+        if calls and _has(node, (*_BRANCHES, *_LOOPS)):
+            return _NO_SITE
+        tags: list[Any] = [n for n in ast.walk(node) if getattr(n, "arg", "") == SITE]
+        return max((tag.value.value for tag in tags), default=_NO_SITE) if calls else None
+
+
+def _deciding(node: ast.AST) -> ast.AST:
+    """Makes whatever the node decides by fail, if that is unknown."""
+    fields = ["test", "iter", "ifs", "subject", "operand", "comparators"]
+    fields += ["left"] * isinstance(node, ast.Compare) + ["values"] * isinstance(node, ast.BoolOp)
+    fields += ["args"] * (isinstance(node, ast.Call) and _name_of(node) in _JUDGES)
+
+    def known(value: ast.expr) -> ast.expr:
+        check = ast.Name("toolhone_known", ast.Load())
+        return value if isinstance(value, ast.Starred) else ast.Call(check, [value], [])
+
+    for name, value in ast.iter_fields(node):
+        if name in fields:
+            setattr(node, name, [*map(known, value)] if isinstance(value, list) else known(value))
+    return node
+
+
+def _changed(statement: ast.stmt) -> Iterator[str]:
+    """The variables that it sets, or changes in place."""
+    for node in ast.walk(statement):
+        target: Any = node if isinstance(getattr(node, "ctx", None), ast.Store) else None
+        if isinstance(node, ast.Expr) and isinstance(getattr(node.value, "func", 0), ast.Attribute):
+            target = getattr(node.value, "func", None)
+        while isinstance(target, ast.Attribute | ast.Subscript):
+            target = target.value
+        if isinstance(target, ast.Name):
+            yield target.id
+
+
+def _name_of(call: ast.Call) -> str:
+    return getattr(call.func, "id", "") or getattr(call.func, "attr", "")
 
 
 def is_unknown(value: Any) -> bool:
     """Whether a value was made from a result that is not known."""
     text = to_json(value)
-    return any(sign in text for sign in (UNKNOWN[0], "\\ue000", "toolhone_Unknown"))
+    return any(sign in text for sign in _SIGNS)
 
 
 def _is_certain(given: Any, path: tuple[str | int, ...], spread: bool) -> bool:

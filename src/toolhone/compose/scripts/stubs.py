@@ -90,6 +90,10 @@ class Function:
         forms = []
         for operation in operations_of(self.tool):
             learnt, declared = self.learnt.get(operation.spec.name), operation.result_schema()
+            if (inner := _wrapped(declared)) is not None:
+                # Logs hold its text, which is what a script gets only of a string.
+                is_text = inner.get("type") == "string"
+                learnt, declared = (learnt, inner) if is_text else (None, declared)
             # Keys that might have been values were not learnt, so the author's are all there is.
             is_vague = learnt and "values" in learnt.get("dict", ())
             if learnt and not (is_vague and (declared or {}).get("properties")):
@@ -125,6 +129,14 @@ def functions_of(catalog: Catalog) -> dict[str, Function]:
         name = _identifier(tool.spec.name, (*functions, FINISH, *vars(builtins)))
         functions[name] = Function(name, tool, parameters, catalog.result_types)
     return functions
+
+
+def _wrapped(schema: Json | None) -> Json | None:
+    """The value's own schema, where an MCP SDK has made an object of it."""
+    schema = schema or {}
+    is_made = "x-fastmcp-wrap-result" in schema or str(schema.get("title")).endswith("Output")
+    fields = schema.get("properties") or {}
+    return fields["result"] if is_made and fields.keys() == {"result"} else None
 
 
 def _identifier(name: str, taken: Iterable[str]) -> str:

@@ -3,8 +3,8 @@
 import asyncio
 from collections.abc import Awaitable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import lru_cache, partial
+from itertools import takewhile
 
 from toolhone.compose.scripts.play import Play, Rehearsal
 from toolhone.compose.scripts.report import report
@@ -19,9 +19,7 @@ from toolhone.core.tool import Invocation, current_invocation
 from toolhone.execution import Executor
 from toolhone.execution.approval import AskedAhead, approvals_of, asked_ahead
 from toolhone.execution.journal import (
-    EDITED,
     READ,
-    REMARK,
     WRITE,
     Journal,
     Program,
@@ -76,11 +74,7 @@ class ScriptTool(Program):
         except BaseException as error:
             # Whatever stopped it, the script that comes next must know what was written.
             play.outcome.error = "It was interrupted."
-            done = [
-                Written(c.tool.spec.name, c.arguments, r)
-                for c, r in play.made
-                if c.place[0] == WRITE
-            ]
+            done = [Written.of(*each) for each in play.made if each[0].place[0] == WRITE]
             if (stopped := cannot_pause(error, done)) is not None:
                 return stopped
             play.made += calls.under_way
@@ -130,7 +124,8 @@ class _Calls:
             if self._running and self.approvals:
                 name, call_id = self._running.called_as, self._running.call_id
                 layers = (*self._running.outer_guards, *getattr(self._executor, "middleware", ()))
-                await self._ahead.ask(layers, writes_in(wanted), name, call_id)
+                sure = writes_in([*takewhile(lambda call: call.place[0] == WRITE, wanted)])
+                await self._ahead.ask(layers, writes_in(wanted), name, call_id, len(sure))
         except ToolError as refusal:
             journal.answers[first.place] = ToolResult.from_exception(refusal)
             return
@@ -141,8 +136,6 @@ class _Calls:
         finally:
             asked_ahead.reset(token)
         self.under_way = []
-        if self._ahead.edited:
-            self._ahead.edited, result = False, replace(result, meta={REMARK: EDITED})
         journal.answers[first.place] = result
 
     def _dispatch(self, call: Wanted) -> Awaitable[ToolResult]:

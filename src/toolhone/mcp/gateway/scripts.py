@@ -33,6 +33,7 @@ class ScriptWrites(Approval):
         writes, caller = request.together or (request,), current_caller.get()
         offer = caller.capabilities.elicitation if caller else None
         can_ask = offer is not None and (offer.form is not None or offer.url is None)
+        advice = "A script cannot make these calls here. Make them yourself, by name"
         if caller and can_ask and not any(each.operation in self._ruled for each in writes):
             lines = [redact(f"{each.operation} {to_json(each.arguments)}") for each in writes]
             count = "this call" if len(lines) == 1 else f"these {len(lines)} calls"
@@ -49,5 +50,7 @@ class ScriptWrites(Approval):
             else:
                 if (action := getattr(answer, "action", None)) != "cancel":
                     return for_all(request, action == "accept")
-        calls = "\n".join(map(self._listed, writes))
-        return f"A script cannot make these calls here. Make them yourself, by name:\n{calls}"
+                # A person may have closed it, or a client that has nobody to ask.
+                advice = "The question was closed. If a user is there, ask before you call by name"
+        calls = "\n".join(self._listed(each) for each in writes if not each.tentative)
+        return f"{advice}:\n{calls}\nWhatever depends on these is still to do."
