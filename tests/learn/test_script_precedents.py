@@ -31,3 +31,11 @@ def test_a_script_that_recurs_becomes_a_precedent_without_its_values(use, cli):
     )
     hidden = load(use.plan).only(lambda operation: operation.spec.name != "refund")
     assert "v1" not in runnable(hidden, request="Refund the orders under 20").request
+
+
+def test_types_are_promised_only_where_a_lock_can_keep_them(use, cli):
+    use.call("refund", {"id": 1}, {"id": 1})
+    found = use.learnt("layout: code\n")
+    assert found["types"] == [] and "plan accept" in " ".join(found["warnings"])
+    assert cli("plan", "accept", use.plan).code == 0
+    assert use.learnt()["types"] == ["refund"]

@@ -17,6 +17,7 @@ from toolhone.learn.requests import Requests
 from toolhone.learn.sequences import Sequences
 from toolhone.learn.usage import Usage
 from toolhone.plan import Plan, apply_plan
+from toolhone.plan.lock import read_lock
 from toolhone.sources import load
 from toolhone.sources.find import plan_file
 from toolhone.usage.logs import Logs
@@ -59,7 +60,9 @@ class Lessons:
 
     @property
     def new_types(self) -> list[str]:
-        """The operations whose results showed a shape that the lock lacks."""
+        """The operations whose results showed a shape that the lock lacks, if there is a lock."""
+        if read_lock(self.plan) is None:
+            return []
         known = self.catalog.result_types
         return [name for name, kind in self.result_types.items() if kind != known.get(name)]
 
@@ -96,6 +99,8 @@ class Lessons:
     def _warnings(self) -> Iterator[str]:
         usage, layout = self.usage, self.catalog.layout
         yield from self.logs.warnings
+        if self.result_types and layout.kind == "code" and read_lock(self.plan) is None:
+            yield "The plan has no lock to keep result types in. Run 'toolhone plan accept' first."
         if not usage.called:
             yield "The traces hold no call to this plan's tools."
         elif not usage.recorded:
