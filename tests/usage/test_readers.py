@@ -1,5 +1,6 @@
 """One conversation, as each format writes it: two calls at once, of which one fails."""
 
+import gzip
 import json
 import sqlite3
 import tracemalloc
@@ -315,6 +316,53 @@ def test_every_format_gives_the_same_conversation(tmp_path, written, saved, enco
     assert (logs.unreadable, logs.conversations) == (0, 1)
 
 
+def requests_of(who, turns=6, window=99, clock=False):
+    """One line for each call to the model, of which a request takes two."""
+    said, lines = [], []
+    for turn in range(turns):
+        call = {"id": f"{who}{turn}", "function": {"name": "get_order", "arguments": "{}"}}
+        for given, reply in (
+            ({"role": "user", "content": "Next"}, {"tool_calls": [call]}),
+            ({"role": "tool", "content": "ok"}, {"content": "Done."}),
+        ):
+            system = {"role": "system", "content": f"It is 10:{len(lines) * clock:02}."}
+            said += [given, {"role": "assistant"} | reply]
+            request = {"messages": [system, *said[4 * max(turn + 1 - window, 0) : -1]]}
+            response = {"id": f"{who}{len(lines)}", "choices": [{"message": said[-1]}]}
+            lines.append({"request": request, "response": response})
+    return lines
+
+
+@pytest.mark.parametrize("shape", [{}, {"clock": True}, {"window": 2}])
+@pytest.mark.parametrize(
+    "order", [list, reversed, lambda lines: lines * 2, lambda lines: lines[::2] + lines[1::2]]
+)
+def test_requests_that_repeat_their_history_are_counted_once(tmp_path, shape, order):
+    lines = [*requests_of("a", **shape), *requests_of("b", **shape)]
+    (tmp_path / "log.jsonl").write_text(as_lines(order(lines)))
+    found = [[call.call_id for call in each.calls] for each in Logs([tmp_path])]
+    assert sorted(found) == [[f"{who}{turn}" for turn in range(6)] for who in "ab"]
+
+
+@pytest.mark.parametrize("room", [reader.MOST_WEIGHT, 5_000])
+def test_a_request_that_joins_no_line_does_not_repeat_their_calls(tmp_path, monkeypatch, room):
+    monkeypatch.setattr(reader, "MOST_WEIGHT", room)
+    lines = requests_of("a")
+    retry = lines[-1] | {"response": lines[-1]["response"] | {"id": "again"}}
+    (tmp_path / "log.jsonl").write_text(as_lines([*lines, retry]))
+    assert sum(len(e.turns) for each in Logs([tmp_path]) for e in each.exchanges) == 13
+
+
+@pytest.mark.parametrize("saved", [as_lines, as_a_document])
+def test_rotated_and_gzipped_files_are_read(tmp_path, saved):
+    (tmp_path / "log.jsonl.1").write_text(saved(langfuse()), "utf-8")
+    (tmp_path / "log.jsonl.2.gz").write_bytes(packed := gzip.compress(saved(atif()).encode()))
+    assert len([check(each) for each in Logs([tmp_path], shop())]) == 2
+    (tmp_path / "cut.gz").write_bytes(packed[:-20])
+    with pytest.raises(InputError, match="damaged gzip"):
+        list(Logs([tmp_path]))
+
+
 def test_opencodes_database(tmp_path):
     with sqlite3.connect(tmp_path / "opencode.db") as database:
         database.execute("CREATE TABLE message (id, session_id, time_created, data)")
@@ -437,6 +485,8 @@ def test_langchains_dumps_keep_their_calls_usage_and_model(tmp_path, way, indent
         ("Operación cancelada por el usuario", "denied"),
         ("No se pudo cancelar el pedido", "tool_error"),
         ('{"success": false}', "tool_error"),
+        ('{"status": 403}', "tool_error"),
+        ("Error invoking tool 'get_order'", "tool_error"),
         ("El cliente canceló el pedido el lunes", None),
         ("Pedido cancelado por el usuario", None),
     ],

@@ -200,3 +200,34 @@ def test_precedents_that_would_raise_the_bill_stay_off_until_they_are_asked_for(
 
     assert (left["precedents"], asked["precedents"]) == (0, 5)
     assert left["after"]["bill"] <= left["before"]["bill"] < asked["after"]["bill"]
+
+
+def audited(cli, source):
+    return cli("audit", source, "--traces", "log.jsonl", "--json").json["spending"]
+
+
+def test_the_order_of_a_log_does_not_change_its_bill(cli):
+    write_log(skewed(30), prefix="mcp__shop__", minutes=4.9)
+    in_order, rows = audited(cli, "shop.json"), Path("log.jsonl").read_text().splitlines(True)
+    talks = ["".join(rows[at : at + 4]) for at in range(0, len(rows), 4)]
+    Path("log.jsonl").write_text("".join(talks[::2] + talks[1::2]))
+    mixed = audited(cli, "shop.json")
+    assert mixed["bill"] == pytest.approx(in_order["bill"])
+    assert mixed["cached_tokens"] == in_order["cached_tokens"]
+
+
+@pytest.mark.parametrize("counts", [True, False])
+def test_a_plans_audit_of_older_logs_is_the_bill_that_curate_promised(cli, counts):
+    write_log(NAMES[:9])
+    prompt = audited(cli, "shop.json")["tokens"] // 18
+    lines = [json.loads(row)["messages"] for row in Path("log.jsonl").read_text().splitlines()]
+    usage = {"input_tokens": prompt} if counts else None
+    rows = (
+        {"request": {"messages": said[:at]}, "response": said[at] | {"usage": usage}}
+        for said in lines
+        for at in (1, 3)
+    )
+    Path("log.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    promised = curated(cli, "--layout", "search")["after"]["bill"]
+    spent = audited(cli, "toolhone.yaml")
+    assert (spent["bill"], spent["before_the_plan"]) == (pytest.approx(promised), 9)

@@ -1,11 +1,13 @@
 """Reads and writes text files."""
 
 import codecs
+import gzip
 import io
 import json
 import logging
 import os
 import re
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -40,12 +42,17 @@ def read_text(path: str | Path) -> str:
 
 @contextmanager
 def open_text(path: str | Path) -> Iterator[io.TextIOWrapper]:
-    """A file of any size as text, in the encoding that its start is in."""
+    """A file of any size as text, in the encoding that its start is in. It may be gzipped."""
     try:
-        with io.BufferedReader(io.FileIO(path), _SAMPLE) as raw:
+        with io.BufferedReader(io.FileIO(path), _SAMPLE) as stored:
+            is_packed = stored.peek().startswith(b"\x1f\x8b")
+            raw = io.BufferedReader(gzip.GzipFile(fileobj=stored), _SAMPLE) if is_packed else stored
             encoding = _encoding_of(raw.peek(), str(path))
             with io.TextIOWrapper(raw, encoding, AS_WINDOWS_1252) as file:
                 yield file
+    except (EOFError, zlib.error, gzip.BadGzipFile):
+        remedy = "Compress it again, or move it away."
+        raise InputError("is a damaged gzip file", path=path, remedy=remedy) from None
     except OSError as error:
         raise _unreadable(path, error) from None
 

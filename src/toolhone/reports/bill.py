@@ -35,6 +35,8 @@ def basis(bill: Json) -> str:
     text = f"The bill is an estimate for {count}{host}, {prices}."
     if chosen := bill.get("chosen_on"):
         text += f" They are the latest; the plan was chosen on the {chosen:,} before them."
+    if earlier := bill.get("before_the_plan"):
+        text += f" Of those, {earlier:,} ran without this plan, and are priced as if they had it."
     if recorded := bill["recorded"]:
         calls = counted(recorded["model_calls"], "model call")
         uncached = "" if recorded["cached_tokens"] else ", with nothing read from a cache"

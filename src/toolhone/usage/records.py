@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import re
 from collections.abc import Iterable, Iterator
 from itertools import islice, repeat
 from pathlib import Path
@@ -13,7 +14,8 @@ from toolhone.files.text import open_text, read_lines
 from toolhone.usage.readers.dialects import is_message
 from toolhone.usage.readers.opencode import database_records
 
-_SUFFIXES = (".json", ".jsonl", ".ndjson", ".db")
+# Rotation adds a number or a date.
+_NAME = re.compile(r"\.(?:jsonl?|ndjson)(?:[._-]\d[\d._-]*)?$|\.(?:db|gz)$", re.I)
 _LINES_THAT_TELL = 5
 # The lists that exports wrap their records in, by the document's first key.
 _LISTS = {key: f"{key}.item" for key in ("data", "runs", "spans", "traces", "conversations")} | {
@@ -22,7 +24,7 @@ _LISTS = {key: f"{key}.item" for key in ("data", "runs", "spans", "traces", "con
 
 
 def files_in(folder: Path) -> list[Path]:
-    found = (path for path in folder.rglob("*") if path.suffix.lower() in _SUFFIXES)
+    found = (path for path in folder.rglob("*") if _NAME.search(path.name))
     return sorted(path for path in found if path.is_file())
 
 

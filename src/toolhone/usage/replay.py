@@ -5,7 +5,7 @@ The model makes the same calls as in the log, after each search that the offer w
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator
-from math import ceil
+from math import ceil, inf
 from typing import Literal, NamedTuple
 
 from toolhone.core.jsontext import Json
@@ -21,7 +21,6 @@ Item = tuple[Part, str]
 _QUERY_TOKENS = CALL_FRAME + 12
 _CALL_TOOL_TOKENS = 8
 _PAGE_NOTE_TOKENS = 60
-_SLOT_SECONDS = 60
 _SEARCHES: Item = ("searches", "")
 _MESSAGES: Item = ("messages", "")
 
@@ -57,7 +56,7 @@ class Replay:
         self.model_calls = self.tokens = self.cached_tokens = 0
         self.requests = self.requests_that_search = 0
         self._recorded: dict[str, float] = defaultdict(int)
-        self._busy: dict[Hashable, set[int]] = defaultdict(set)
+        self._busy: dict[Hashable, dict[int, tuple[float, float]]] = defaultdict(dict)
 
     @property
     def dollars(self) -> float:
@@ -68,9 +67,14 @@ class Replay:
             self.add(outline)
         return self
 
-    def add(self, outline: Outline) -> None:
+    def add(self, outline: Outline, logged: Offer | None = None) -> None:
+        """`logged` is for this conversation alone."""
+        logged = logged or self._logged
         listing = self._offer.listing(outline.steps[0].request or "")
-        self._price(self._calls(outline, listing), listing, self._system(outline))
+        system = max(
+            _stated_system(outline, self._offer), _counted_system(outline, logged or self._offer)
+        )
+        self._price(self._calls(outline, listing, logged), listing, system)
         for used, calls in outline.used:
             self._recorded["bill"] += self._prices.of(used, calls)
             self._recorded["model_calls"] += calls
@@ -90,17 +94,10 @@ class Replay:
             "cached_tokens": self.cached_tokens,
         }
 
-    def _system(self, outline: Outline) -> int:
-        client, first = self._offer.client, outline.steps[0]
-        listed = (self._logged or self._offer).listing(first.request or "").tokens
-        # A client's own tools count here, and its log may hold some of its prompt as messages.
-        own = client.prompt_tokens - first.given if client else 0
-        return max(outline.system, own, outline.first_prompt - listed - first.given)
-
-    def _calls(self, outline: Outline, listing: Listing) -> Iterator[_Call]:
+    def _calls(self, outline: Outline, listing: Listing, logged: Offer | None) -> Iterator[_Call]:
         offer, known = self._offer, set(listing.tools)
         # A log of this very set-up has all the searches that were needed.
-        as_logged = self._logged is None or (
+        as_logged = logged is None or (
             offer.defers and offer.client is not None and offer.client.name == outline.client
         )
         given: list[tuple[Item, int]] = []
@@ -182,8 +179,10 @@ class Replay:
             fresh = rates.write if prompt >= LEAST_CACHED else rates.input
             follows = last is not None and (not last or call.start - last <= CACHE_SECONDS)
             is_cached = follows and head + old >= LEAST_CACHED
-            shares_head = self._is_warm(listing.key, call.start) and head >= LEAST_CACHED
-            head_rate = rates.read if is_cached or shares_head else fresh
+            cold = self._cold_starts(listing.key, call.start)
+            cold = 1 if head < LEAST_CACHED else cold
+            cold = min(cold, 0) if is_cached else cold
+            head_rate = rates.read + cold * (fresh - rates.read)
             old_rate = rates.read if is_cached else fresh
             # What a wasted call wrote to the cache, the next would have had to.
             rereading = rates.read if prompt >= LEAST_CACHED else rates.input
@@ -200,19 +199,40 @@ class Replay:
                 spent[item] += tokens * rates.output
             self.model_calls += 1
             self.tokens += prompt + call.thought + sum(tokens for _, tokens in call.wrote)
-            self.cached_tokens += head + old if is_cached else head * shares_head
+            self.cached_tokens += head * (1 - cold) + old * is_cached
             joining, last = list(call.wrote), call.start
 
-    def _is_warm(self, key: Hashable, at: float) -> bool:
-        """Whether another call used this tool list lately. With no times, whether any did.
+    def _cold_starts(self, key: Hashable, at: float) -> int:
+        """How many more times this tool list has to be cached, for a call at this time.
 
-        Calls just after count too: of two that are read out of order, one pays either way.
+        It is -1 for a call that is read late, and that kept the cache warm between two others.
         """
-        slots, slot = self._busy[key], int(at // _SLOT_SECONDS)
-        reach = CACHE_SECONDS // _SLOT_SECONDS
-        is_warm = slot in slots or not slots.isdisjoint(range(slot - reach + 1, slot + reach))
-        slots.add(slot)
-        return is_warm
+        slots, slot = self._busy[key], int(at // CACHE_SECONDS)
+        first, last = slots.get(slot, (inf, -inf))
+        slots[slot] = (min(first, at), max(last, at))
+        if first <= at <= last:
+            return 0
+        before = last if -inf < last < at else slots.get(slot - 1, (-inf, -inf))[1]
+        after = first if at < first < inf else slots.get(slot + 1, (inf, inf))[0]
+        gaps = [gap > CACHE_SECONDS for gap in (at - before, after - at, after - before)]
+        return gaps[0] + gaps[1] - gaps[2]
+
+
+def _stated_system(outline: Outline, offer: Offer) -> int:
+    # A client's own tools count here, and its log may hold some of its prompt as messages.
+    own = offer.client.prompt_tokens - outline.steps[0].given if offer.client else 0
+    return max(outline.system, own)
+
+
+def _counted_system(outline: Outline, offer: Offer) -> int:
+    """What is left of the provider's count for the first prompt, if it had this offer's tools."""
+    first = outline.steps[0]
+    return outline.first_prompt - offer.listing(first.request or "").tokens - first.given
+
+
+def misfit(outline: Outline, offer: Offer) -> int:
+    """By how many tokens the first prompt was not that of this offer."""
+    return abs(_counted_system(outline, offer) - _stated_system(outline, offer))
 
 
 def _item(use: Use) -> Item:

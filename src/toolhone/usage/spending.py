@@ -10,11 +10,12 @@ from toolhone.clients.client import Client
 from toolhone.core import Catalog
 from toolhone.core.jsontext import Json
 from toolhone.usage.bill import definition_tokens
+from toolhone.usage.naming import CALL_TOOL
 from toolhone.usage.offer import Offer
 from toolhone.usage.outline import Outline, outline_of
 from toolhone.usage.prices import Prices, prices_for
-from toolhone.usage.replay import Part, Replay
-from toolhone.usage.transcript import Transcript
+from toolhone.usage.replay import Part, Replay, misfit
+from toolhone.usage.transcript import Transcript, is_search
 
 # Claude Code warns of a result from this size.
 OVERSIZED = 10_000
@@ -37,7 +38,7 @@ def spending(
     first = list(islice(rest, _CONVERSATIONS_THAT_TELL))
     client, priced = host_and_prices(first, client, prices)
     offer = Offer(catalog, client)
-    replay = Replay(offer, priced)
+    replay, original, earlier = Replay(offer, priced), Offer(catalog.uncurated, client), 0
     calls, failed, repeats, tokens, oversized, largest = (Counter[str]() for _ in range(6))
     used, searches, conversations = set[str](), 0, 0
     for transcript in chain(first, rest):
@@ -45,7 +46,9 @@ def spending(
         if not (outline := outline_of(transcript)).steps:
             continue
         conversations += 1
-        replay.add(outline)
+        is_earlier = _predates(transcript, outline, offer, original)
+        earlier += is_earlier
+        replay.add(outline, original if is_earlier else None)
         for use in (use for step in outline.steps for use in step.uses):
             searches += use.found is not None
             calls[use.name] += use.found is None
@@ -79,12 +82,24 @@ def spending(
         "prices": priced.to_json(),
         "client": client and client.name,
         "conversations": conversations,
+        "before_the_plan": earlier,
         "recorded": replay.recorded,
         "parts": parts,
         "searches": searches,
         "tools": sorted(tools, key=lambda row: -row["results_bill"] - row["failures_bill"]),
         "unused": _unused(offer, used, parts["definitions"]),
     }
+
+
+def _predates(transcript: Transcript, outline: Outline, offer: Offer, original: Offer) -> bool:
+    """Whether the model was shown the original tools, and not the plan's."""
+    calls = transcript.calls
+    if any(is_search(call) or CALL_TOOL.search(call.called_as or "") for call in calls):
+        return False
+    if outline.first_prompt:
+        return misfit(outline, original) < misfit(outline, offer)
+    needed = {offer.tool_for(use.name) for step in outline.steps for use in step.uses} - {None}
+    return not (offer.defers or offer.per_request or needed <= offer.listing().tools)
 
 
 def _unused(offer: Offer, used: set[str], definitions: float) -> Json:

@@ -37,8 +37,10 @@ _REFUSAL = re.compile(
     re.I,
 )
 _SAYS_ERROR = re.compile(
-    r"\s*(?:error\b(?: ?[:!]| al )|failed to |no se (?:pudo|ha podido) "
-    r'|\{\s*"(?:error"\s*:\s*(?!null|false|""|\s)|(?:ok|success|[eé]xito)"\s*:\s*false))',
+    r"\s*(?:error\b(?: ?[:!]| al | (?:invok|execut|call)ing )|tool call limit exceeded|"
+    r"failed to |no se (?:pudo|ha podido) "
+    r'|\{\s*"(?:error"\s*:\s*(?!null|false|""|\s)|(?:ok|success|[eé]xito)"\s*:\s*false'
+    r'|(?:status|estado)"\s*:\s*(?:"error"|[45]\d\d\b)))',
     re.I,
 )
 _NO_SUCH_TOOL = re.compile(r".{0,60}(?:no such tool|is not a valid tool|unknown tool)", re.I)
