@@ -131,7 +131,7 @@ def test_traces_become_cases(cli, tools_file, tmp_path):
     }.items():
         tracer = Tracer(trace, record=True)
         Agent(ScriptedModel(script), tools=[get_weather], middleware=[tracer]).run(query)
-    cli("cases", tools_file, "--traces", trace, "-o", tmp_path / "out.jsonl")
+    cli("cases", tools_file, "--traces", trace, "-o", tmp_path / "out.jsonl", "--min-times", 1)
     labels = "model-labelled, from a trace"
     assert read_cases(tmp_path / "out.jsonl") == [
         Case("Rain?", ("get_weather",), labels=labels),

@@ -191,6 +191,17 @@ def test_one_stop_for_the_same_request_is_a_condition_and_for_another_is_not(use
     assert len(use.learnt()["composites"]) == learnt
 
 
+@pytest.mark.parametrize("stop", [0, 400])
+def test_one_stop_among_many_runs_of_other_kinds_is_seen(use, stop):
+    for n in range(401):
+        order = {"id": f"ORD-{n}", "held": n == stop}
+        refund = [("refund", {"order": f"ORD-{n}"})] * (n % 2)
+        found = ("find_order", {"email": f"c{n}@example.com"}, order)
+        use.run("Money back" if refund else "Where is it now", found, *refund)
+    result = use.learnt()
+    assert result["composites"] == [] and "find_order's 'held'" in result["rejected"][0]["why"]
+
+
 def test_reads_may_take_the_first_hit_and_stop_before_a_choice(use):
     for number, name in PEOPLE:
         use.run(

@@ -5,6 +5,9 @@ import tracemalloc
 import pytest
 
 from toolhone import Executor, ToolCall, load
+from toolhone.core.jsontext import to_text
+from toolhone.evals import Case
+from toolhone.evals.runner import score_retrieval
 from toolhone.execution.tracing import Tracer
 from toolhone.execution.tracing.span import Span
 from toolhone.learn import sequences
@@ -49,6 +52,7 @@ def test_a_search_is_learnt_with_the_call_that_answered_it(use):
 
 
 def test_a_search_that_missed_is_learnt_with_the_tool_that_was_found_in_the_end(use):
+    use.declare("hset", description="Save a fact.")
     for _ in range(3):
         use.search("save a fact", "hset")
         use.search("", "create_entities")
@@ -57,7 +61,7 @@ def test_a_search_that_missed_is_learnt_with_the_tool_that_was_found_in_the_end(
 
 
 def test_only_words_that_recur_are_learnt_and_an_argument_is_masked(use):
-    for number in range(3):
+    for number in range(9):
         use.run(f"Where is parcel P{number}?", ("get_order", {"id": f"P{number}"}))
     use.run("Where is the order?", ORDER)
     use.run("Where is the parcel of ana ruiz?", ORDER)
@@ -245,8 +249,8 @@ def test_memory_does_not_grow_with_unfinished_runs_or_new_sequences(use, monkeyp
 
 def test_eval_judges_a_proposal_against_the_plan(cli, use, tmp_path):
     use.declare("get_user", description="Look someone up.")
-    for thing in ("parcel", "box", "package") * 3:
-        use.run(f"Track my {thing}", ("get_x1", {}))
+    for number, thing in enumerate(("parcel", "box", "package") * 9):
+        use.run(f"Track my {thing}", ("get_x1", {"user": f"user{number}"}))
     copy, cases = tmp_path / "copy.yaml", tmp_path / "cases.csv"
     assert "--against" in cli(*use.save("examples: {get_user: [who is this]}\n"), "-o", copy).out
     cases.write_text("query,expected\n" + "".join(f"track box {n},get_x1\n" for n in range(12)))
@@ -302,15 +306,115 @@ def test_a_pinned_first_step_brings_its_composite(cli, use):
     words = use.save("layout: search\n")
     assert "get_user_by_email" not in cli(*words, "--only", "pins", "--json").json["diff"]
     cli(*words, "--accept")
-    assert load(use.plan).layout.pinned == ("get_user_by_email", "find_user", "get_user")
+    # The composite does the work of get_user, whose pin would only raise the bill.
+    assert load(use.plan).layout.pinned == ("get_user_by_email", "find_user")
 
 
 def test_one_customer_who_insists_or_comes_back_leaves_no_name(use):
+    use.declare("get_order", description="Busca un pedido.")
     for _ in range(3):
         use.run("soy maripaz y quiero mi factura", ("get_invoice", {}), conversation="one")
         use.run("Soy Eustaquio Zubizarreta, quiero mi pedido", ("get_order", {}))
 
     assert use.learnt()["examples"] == {"get_order": ["Soy <name>, quiero mi pedido"]}
+
+
+WORDINGS = ["my order, {}", "show the order, {}", "{}, find the order"] * 3
+
+
+@pytest.mark.parametrize(
+    ("given", "result", "is_learnt"),
+    [
+        (lambda n: {"user": f"user{n}"}, "ok", True),
+        (lambda n: {"user": "user1", "id": f"id{n}"}, "ok", False),
+        (lambda n: {}, "ok", False),
+        (lambda n: {"user": f"user{n}"}, {"note": "Lumbago"}, False),
+    ],
+)
+def test_a_word_must_come_from_several_people_and_be_no_value(cli, use, given, result, is_learnt):
+    for number, wording in enumerate(WORDINGS):
+        use.run(wording.format("lumbago"), ("get_order", given(number), result))
+    assert ("lumbago" in str(use.learnt()["examples"])) == is_learnt
+    assert ("lumbago" in cli("cases", use.plan, "--traces", use.trace).out) == is_learnt
+
+
+def test_cases_keep_no_word_of_one_person_and_say_what_they_left_out(cli, use):
+    asked = [["assistant", "What is your password?"], ["user", "order"]]
+    said = [*asked, ["assistant", "Uxue, your order is for insulin."]]
+    use.run("show my order again, tulip", ORDER, history=said)
+    use.run("order", ORDER, history=asked[:1])
+    use.run("zubiri needs insulin", ORDER)
+    use.run("show my order", ORDER, failure="turn_limit")
+    use.save()
+
+    done = cli("cases", use.plan, "--traces", use.trace, "--json")
+
+    (case,) = done.json["cases"]
+    assert case["query"] == "show my order again, <word>"
+    assert [each["content"] for each in case["history"][1:]] == [
+        "<secret>",
+        "<word>, your order is for <word>.",
+    ]
+    assert "2 requests made mostly of words" in done.err and "1 request with a failure" in done.err
+
+
+@pytest.mark.parametrize(
+    ("result", "answer", "reaction", "is_learnt"),
+    [
+        ({"ok": True}, "Hecho.", None, True),
+        ("Refunded", "Hecho.", "vale, gracias", True),
+        ({"status": "paid"}, "Hecho. ¿Algo más?", "no, gracias", True),
+        ("ok", "Hecho.", ("show the order", "get_order", "B"), True),
+        *(("ok", "Hecho.", each, False) for each in ("no no no", "madre mía", "gracias, pero mal")),
+        ("ok", "Hecho.", ("show the order", "get_order", "A"), False),
+        ("ok", "Hecho.", ("refund the order", "refund", "B"), False),
+        *((each, "Hecho.", None, False) for each in ("Permiso denegado", "Fuera de plazo")),
+        ({"estado": "en revisión"}, "Hecho.", None, False),
+        ({"code": 7}, "I couldn't do it.", None, False),
+    ],
+)
+def test_a_write_teaches_only_if_all_went_well(use, result, answer, reaction, is_learnt):
+    def exchange(request, name, key, result="ok", answer="Done."):
+        call = {"id": name, "function": {"name": name, "arguments": {"id": key}}}
+        said = [{"role": "user", "content": request}, {"role": "assistant", "tool_calls": [call]}]
+        said += [{"role": "tool", "content": to_text(result)}]
+        return [*said, {"role": "assistant", "content": answer}]
+
+    use.declare("refund")
+    use.declare("get_order")
+    use.save()
+    said = exchange("refund it today", "refund", "A", result, answer)
+    if isinstance(reaction, tuple):
+        said += exchange(*reaction)
+    elif reaction:
+        said += [{"role": "user", "content": reaction}, {"role": "assistant", "content": "Ah."}]
+    use.trace.write_text(f"{json.dumps(said)}\n" * 3)
+
+    examples = learn(use.plan, [use.trace]).to_json()["examples"]
+
+    assert ("refund it today" in examples.get("refund", ())) == is_learnt
+
+
+def test_what_would_raise_the_bill_is_taken_only_by_name(cli, use):
+    for _ in range(3):
+        use.run("Refund the order", ORDER, ("refund", {"id": 2}))
+    words = [*use.save("layout: {precedents: 3}\n"), "--without", "composites", "--json"]
+    result = cli(*words).json
+    assert (result["chosen"], result["dearer"]) == ([], ["precedents:get_order+refund"])
+    bill = cli(*words, "--only", "precedents").json["bill"]
+    assert bill["after"] > bill["before"] == result["bill"]["after"]
+
+
+def test_a_learnt_pipeline_saves_calls_is_not_unused_and_stands_for_its_first_step(cli, use):
+    for number in range(100, 104):
+        found = ("find_user", {"email": f"{number}@example.com"}, {"id": f"u{number}"})
+        use.run("Show me", found, ("get_plan", {"id": f"u{number}"}))
+    bill = cli(*use.save(), "--only", "composites", "--accept", "--json").json["bill"]
+    assert bill["after"] < bill["before"]
+    spent = cli("audit", use.plan, "--traces", use.trace, "--json").json["spending"]
+    assert spent["unused"] == {"tools": [], "of": 2, "bill": 0}
+    case = Case("get plan by email", ("find_user",))
+    assert score_retrieval(load(use.plan), [case]).accuracy == 1
 
 
 @pytest.mark.parametrize(("quoted", "rules"), [(3, {"get_log": {"max_tokens": 2000}}), (2999, {})])

@@ -21,7 +21,8 @@ def test_a_script_that_recurs_becomes_a_precedent_without_its_values(use, cli):
         use.run(request, ("run_script", {"code": SCRIPT.format(who=who, most=most)}))
     del use.specs["run_script"]
 
-    assert cli(*use.save("layout: {kind: code, precedents: 1}\n"), "--accept").code == 0
+    words = use.save("layout: {kind: code, precedents: 1}\n")
+    assert cli(*words, "--accept", "--only", "precedents").code == 0
 
     shown = runnable(load(use.plan), request="Refund the orders under 20").request
     assert shown.splitlines()[1] == (

@@ -67,3 +67,20 @@ def test_a_logs_proper_nouns_go_unless_the_tools_use_them():
     said = mask("Hola, soy Íñigo de la O'Neill-Ruiz. Avisa por Slack a «Maripaz» del IVA de Ped-12")
 
     assert said == "Hola, soy <name>. Avisa por Slack a «<name>» del IVA de Ped-12"
+
+
+@pytest.mark.parametrize(
+    ("said", "kept"),
+    [
+        ("soy marcos de la peña y quiero cita", "soy <name> y quiero cita"),
+        ("me llamo uxue, soy paciente", "me llamo <name>, soy paciente"),
+        ("contraseña girasol, la cita", "contraseña <secret>, la cita"),
+        ("mi contra es sol", "mi contra es <secret>"),
+        ("el código sms es 1234", "el código sms es <secret>"),
+        ("cambiar la contraseña de la cita", "cambiar la contraseña de la cita"),
+        ("la cita de íñigo muñoz", "la cita de <nombre>"),
+    ],
+)
+def test_what_follows_a_cue_in_a_log_goes_unless_it_is_harmless(said, kept):
+    mask = LogMasker(Catalog([SchemaTool(ToolSpec("marca", "Marca la cita de un paciente.", {}))]))
+    assert mask(said, [("marca", {"nombre": "Inigo Munoz"})]) == kept

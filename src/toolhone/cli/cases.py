@@ -17,6 +17,13 @@ def configure(parser: ArgumentParser) -> None:
     add_draft_options(parser)
     options.add_traces(parser, "with content, to take cases from")
     parser.add_argument(
+        "--min-times",
+        type=options.positive,
+        default=3,
+        metavar="N",
+        help="how many people must have said a word of the logs for it to stay (default 3)",
+    )
+    parser.add_argument(
         "-o", "--output", metavar="FILE", help="a new JSON Lines file (default: stdout)"
     )
     parser.add_argument("--force", action="store_true", help="replace the file if it exists")
@@ -76,7 +83,7 @@ def run(args: Namespace) -> int:
         raise InputError("exists", path=args.output, remedy="Choose another name, or add --force.")
     output = OutputFile(args.output) if args.output else None
     with options.load_sources(args) as catalog:
-        cases = _traced(args.traces, catalog) if args.traces else []
+        cases = _traced(args.traces, catalog, args.min_times) if args.traces else []
         if args.model:
             cases += drafted(args, catalog, args.model, Meter(args.max_requests))
     if output:
@@ -89,18 +96,23 @@ def run(args: Namespace) -> int:
     return 0
 
 
-def _traced(paths: list[str], catalog: "Catalog") -> "list[Case]":
+def _traced(paths: list[str], catalog: "Catalog", people: int) -> "list[Case]":
+    from toolhone.audit.findings import counted
     from toolhone.core.errors import InputError
     from toolhone.learn.cases import cases_in
     from toolhone.reports.terminal import note
     from toolhone.usage.logs import Logs
 
-    cases = cases_in(logs := Logs(paths, catalog), catalog)
+    cases, left_out = cases_in(logs := Logs(paths, catalog), catalog, people)
+    for why, count in left_out.most_common():
+        note(f"Left out {counted(count, 'request')} {why}.")
     if not any(case.expected for case in cases):
         problem = "holds no finished request that these tools answered"
         remedy = "A trace has requests only with --trace-content, or Tracer(record=True)."
+        remedy = "If the logs are all your own, add --min-times 1." if left_out else remedy
         raise InputError(problem, path=", ".join(paths), remedy=remedy)
     for warning in logs.warnings:
         note(f"warning: {warning}")
     note("warning: A trace shows what the agent did, not what was right. Review the labels.")
+    note("warning: Masking can miss something. Read the cases for personal text before sharing.")
     return cases

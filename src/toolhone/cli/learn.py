@@ -22,7 +22,7 @@ def configure(parser: ArgumentParser) -> None:
     )
     writing.add_argument("--accept", action="store_true", help="change the plan itself")
     for flag, explanation in (
-        ("--only", "take these proposals, by kind or id (default: all but rename and hide)"),
+        ("--only", "take these proposals, by kind or id, even if they rename, hide or cost more"),
         ("--without", "leave these out"),
     ):
         parser.add_argument(
@@ -33,7 +33,7 @@ def configure(parser: ArgumentParser) -> None:
         type=options.positive,
         default=3,
         metavar="N",
-        help="how often a sequence, a wrong name or a call to pin must recur (default 3)",
+        help="how often a thing must recur, and how many people must say a word (default 3)",
     )
     options.add_skip(parser)
     options.add_locked(parser)
@@ -48,6 +48,7 @@ def run(args: Namespace) -> int:
     from toolhone.files.stdout import stdout_to_stderr
     from toolhone.learn.change import PlanChange
     from toolhone.learn.job import learn
+    from toolhone.learn.proposal import KINDS, ONLY_WHEN_NAMED
     from toolhone.reports.learn import print_lessons
     from toolhone.reports.terminal import note, print_json
 
@@ -57,6 +58,8 @@ def run(args: Namespace) -> int:
         lessons = learn(args.plan, args.traces, min_times=args.min_times, **loading)
         chosen = lessons.chosen(args.only, args.without)
         plan = lessons.applied(chosen)
+        wanted = lessons.chosen(args.only or set(KINDS) - set(ONLY_WHEN_NAMED), args.without)
+        bill = lessons.estimate(plan)
         diff = change.diff(plan) if chosen else ""
         written = args.output or (
             args.plan if args.accept and (chosen or lessons.new_types) else None
@@ -66,6 +69,9 @@ def run(args: Namespace) -> int:
     result: dict[str, Any] = lessons.to_json() | {
         "plan": args.plan,
         "chosen": [each.id for each in chosen],
+        "dearer": [each.id for each in wanted if each not in chosen],
+        "bill": bill,
+        "shows_precedents": bool(plan.layout.precedents),
         "diff": diff,
         "written": written,
     }

@@ -36,6 +36,7 @@ from toolhone.runtime import ranks, runnable
 from toolhone.search import SearchIndex
 from toolhone.search.finder import finder_of
 from toolhone.usage.bill import Bill
+from toolhone.usage.offer import pipelines_of
 from toolhone.usage.prices import Tokens, prices_for
 
 Progress = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]
@@ -207,10 +208,14 @@ def score_retrieval(catalog: Catalog, cases: Sequence[Case], *, examples: bool =
     depth = max([RANKS, *(len(case.expected) for case in cases)])
     searched = catalog.replace(layout=replace(catalog.layout, kind="search"))
     rankings = index.search_many([_last_request(searched, case) for case in cases], depth)
+    starts = {name: steps[0] for name, steps in pipelines_of(catalog).items()}
     outcomes = []
     for case, hits in zip(cases, rankings, strict=True):
         if case.expected or case.any_of:
-            outcomes.append(_ranked(case, [hit.name for hit in hits], catalog))
+            # A case names the first call, and a pipeline that starts with that call makes it.
+            named = set().union(*case.answers)
+            found = (h.name if h.name in named else starts.get(h.name, h.name) for h in hits)
+            outcomes.append(_ranked(case, list(dict.fromkeys(found)), catalog))
         elif case.offered is None:
             outcomes.append(_declined(case, index))
         else:

@@ -1,9 +1,10 @@
 """Turns the sequences that recur with one data flow into pipelines, or says why not."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import pairwise
+from itertools import chain, pairwise
 from statistics import fmean
 
 from toolhone.adapter.tools import FrameworkTool
@@ -11,7 +12,7 @@ from toolhone.core import Catalog
 from toolhone.core.errors import InputError
 from toolhone.core.jsontext import Json, to_json
 from toolhone.core.risk import Risk, risk_of
-from toolhone.learn.conditions import check_unconditional
+from toolhone.learn.conditions import Guard
 from toolhone.learn.flows import (
     Flow,
     Item,
@@ -28,6 +29,7 @@ from toolhone.learn.sequences import Sequences, Steps
 from toolhone.plan import Plan
 from toolhone.plan.edits import Annotate
 from toolhone.plan.sections import PipelineSettings
+from toolhone.usage.logs import Logs
 
 _MOST_TRIED = 300
 _MOST_COMPOSITES = 8
@@ -42,6 +44,7 @@ class _Candidate:
     times: int
     runs: Sequence[Run]
     flow: Flow
+    guards: Sequence[Guard] = ()
 
     @property
     def turns(self) -> float:
@@ -51,9 +54,54 @@ class _Candidate:
 
 
 async def find_composites(
-    sequences: Sequences, plan: Plan, catalog: Catalog, min_times: int
+    sequences: Sequences, plan: Plan, catalog: Catalog, min_times: int, logs: Logs
 ) -> tuple[list[Proposal], list[Json]]:
     """The proposals, which save most first, and the sequences that were turned down."""
+    checked: dict[Steps, str] = {}
+    while True:
+        proposals, rejected, guards = await _found(sequences, plan, catalog, min_times, checked)
+        if not guards:
+            return proposals, rejected
+        checked |= _conditions(guards, sequences, Logs(logs.paths, catalog))
+        if not any(checked[steps] for steps in guards):
+            return proposals, rejected
+
+
+def _conditions(
+    guards: dict[Steps, Sequence[Guard]], sequences: Sequences, logs: Logs
+) -> dict[Steps, str]:
+    """Why each must stay apart, if it must. It reads all again: a sample loses a rare stop."""
+    if not all(path.is_file() or path.is_dir() for path in logs.paths):
+        return dict.fromkeys(guards, "a pipe cannot be read again, to look for a write's condition")
+    found, after = dict.fromkeys(guards, ""), defaultdict(list)
+    for steps, guard in ((steps, each) for steps, own in guards.items() for each in own):
+        after[steps[: guard.write]].append((steps, guard))
+
+    def check(steps: Steps, action: Callable[[], None]) -> None:
+        try:
+            if not found[steps]:
+                action()
+        except Unfit as reason:
+            found[steps] = str(reason)
+
+    for exchange in (each for transcript in logs for each in transcript.exchanges):
+        for before, occurrence in sequences.found_in(exchange):
+            for steps, guard in after.get(before, ()):
+                stop = occurrence()
+                if stop.following is not None and steps[guard.write] not in stop.following:
+                    check(steps, partial(guard.add, Run(stop, guard.specs)))
+        if all(found.values()):
+            break
+    for steps, guard in chain(*after.values()):
+        check(steps, guard.close)
+    return found
+
+
+async def _found(
+    sequences: Sequences, plan: Plan, catalog: Catalog, min_times: int, checked: dict[Steps, str]
+) -> tuple[list[Proposal], list[Json], dict[Steps, Sequence[Guard]]]:
+    """With the guards of those that write and have not been `checked`."""
+    guards: dict[Steps, Sequence[Guard]] = {}
     have = [tuple(s.tool for s in each.steps if s.tool) for each in plan.pipelines.values()]
     covered = [(steps, sequences.times(steps)) for steps in have]
     proposals: list[Proposal] = []
@@ -65,10 +113,14 @@ async def find_composites(
         if own < min_times or len(sequences.sample(steps)) < min(min_times, 3):
             continue
         try:
+            if checked.get(steps):
+                raise Unfit(checked[steps])
             if (candidate := _candidate(steps, own, sequences, catalog)) is not None:
                 taken = [each.subject for each in proposals]
                 proposals.append(await _proposal(candidate, plan, catalog, taken))
                 covered.append((steps, own))
+                if candidate.guards and steps not in checked:
+                    guards[steps] = candidate.guards
         except Unfit as reason:
             rejected[steps] = str(reason)
     proposals.sort(key=lambda each: -each.evidence["model_calls_saved"])
@@ -78,7 +130,7 @@ async def find_composites(
         for steps in recurring
         if steps in rejected and steps[1:] not in rejected and steps[:-1] not in rejected
     ]
-    return proposals[:_MOST_COMPOSITES], told[:_MOST_REJECTED]
+    return proposals[:_MOST_COMPOSITES], told[:_MOST_REJECTED], guards
 
 
 def _candidate(steps: Steps, times: int, seen: Sequences, catalog: Catalog) -> _Candidate | None:
@@ -97,11 +149,7 @@ def _candidate(steps: Steps, times: int, seen: Sequences, catalog: Catalog) -> _
     for name in steps:
         if isinstance(tool := catalog.uncurated[name].base, FrameworkTool) and tool.lost_in_a_step:
             raise Unfit(f"as a step, {name} would lose {tool.lost_in_a_step}")
-    for at in range(1, len(steps)):
-        if writes(specs[at]):
-            ended = (each for each in seen.sample(steps[:at]) if each.following is not None)
-            stops = [Run(each, specs) for each in ended if steps[at] not in (each.following or ())]
-            check_unconditional(runs, candidate.flow, at, stops)
+    guards = [Guard(runs, candidate.flow, at) for at in range(1, len(steps)) if writes(specs[at])]
     takes_first = any(
         Item(0, False) in each.path
         for each in candidate.flow[-1].values()
@@ -110,7 +158,7 @@ def _candidate(steps: Steps, times: int, seen: Sequences, catalog: Catalog) -> _
     again = sum((run.occurrence.following or ())[:1] == steps[-1:] for run in runs)
     if takes_first and again > (1 - _SHARE_OF_A_HABIT) * len(runs):
         raise Unfit(f"the model went on to call {steps[-1]} for other items of the list")
-    return candidate
+    return replace(candidate, guards=guards)
 
 
 def _repeats_a_call(run: Run) -> bool:

@@ -1,76 +1,101 @@
 """Finds whether a model decided from a result to write at all. A pipeline would not."""
 
-from collections.abc import Iterator, Sequence
-from math import comb
-from typing import Any
+from collections.abc import Sequence
+from math import prod
+from typing import Any, NoReturn
 
 from toolhone.core.jsontext import to_json
-from toolhone.learn.flows import Flow, Item, Produced, Run, Unfit, writes
+from toolhone.learn.flows import Flow, Path, Produced, Run, Unfit, writes
 from toolhone.text.words import key_words, stem, terms
 from toolhone.usage.masking import PLACEHOLDER, masked
 
 _SAME_REQUEST = 0.8
 _BY_CHANCE = 0.01
+_Field = tuple[int, Path]
 
 
-def check_unconditional(runs: Sequence[Run], flow: Flow, write: int, stops: Sequence[Run]) -> None:
-    """Raises Unfit if the write had a condition, or if that cannot be ruled out.
+class Guard:
+    """Is shown every run of the steps before a write after which the model did not try it.
 
-    Args:
-        stops: Runs of the steps before the write, after which the model did not try it.
+    Each method raises Unfit if the write had a condition, or if that cannot be ruled out.
     """
-    specs, name = runs[0].specs, runs[0].specs[write].name
-    taken = [each for step in flow for each in step.values() if isinstance(each, Produced)]
-    for step in range(write):
-        feeds = writes(specs[step]) or any(each.step == step for each in taken)
-        if not feeds and any(step in run.seen_before(write) for run in runs):
-            raise Unfit(f"the model read {specs[step].name} only to decide whether to call {name}")
-    # Where a value that it needs is missing, the pipeline stops by itself.
-    needed = [each for each in taken if each.step < write]
-    stops = [s for s in stops if all(dict(s.nodes[n.step]).get(n.path) is not None for n in needed)]
-    for step in range(write) if stops else ():
-        for field, how in _telling_fields(runs, stops, step):
-            raise Unfit(
-                f"the model went on to {name} only for {how} of {specs[step].name}'s '{field}'"
-            )
-    asked = [_words(run) for run in runs]
-    verbs = set(terms(name)).difference(*(terms(spec.name) for spec in specs[:write]))
-    for words in map(_words, stops):
-        is_alike = any(len(words & each) >= _SAME_REQUEST * len(each) for each in asked)
-        if not words or is_alike or words & verbs:
-            why = "for a like request" if words else "and no request was recorded to say why"
-            raise Unfit(f"the model did not always go on to {name}, {why}")
+
+    def __init__(self, runs: Sequence[Run], flow: Flow, write: int) -> None:
+        self.specs, self.write, self._name = runs[0].specs, write, runs[0].specs[write].name
+        taken = [each for step in flow for each in step.values() if isinstance(each, Produced)]
+        for step, spec in enumerate(self.specs[:write]):
+            feeds = writes(spec) or any(each.step == step for each in taken)
+            if not feeds and any(step in run.seen_before(write) for run in runs):
+                raise Unfit(
+                    f"the model read {spec.name} only to decide whether to call {self._name}"
+                )
+        self._needed = [each for each in taken if each.step < write]
+        self._asked = set(map(_words, runs))
+        earlier = (terms(spec.name) for spec in self.specs[:write])
+        self._verbs = set(terms(self._name)).difference(*earlier)
+        self._runs, self._unexplained = len(runs), ""
+        went = [self._fields(run) for run in runs]
+        self._went = {
+            field: _Values([each.get(field) for each in went])
+            for field in dict.fromkeys(field for each in went for field in each)
+        }
+
+    def add(self, stop: Run) -> None:
+        # Where a value that it needs is missing, the pipeline stops by itself.
+        if any(dict(stop.nodes[each.step]).get(each.path) is None for each in self._needed):
+            return
+        fields = self._fields(stop)
+        for field in self._went | fields:
+            values = self._went.get(field) or _Values([None])
+            if not values.admits(fields.get(field)):
+                self._refuse(field, "one value" if len(values.seen) == 1 else "some values")
+        if not (words := _words(stop)):
+            self._unexplained = "and no request was recorded to say why"
+        elif words & self._verbs or any(
+            len(words & each) >= _SAME_REQUEST * len(each) for each in self._asked
+        ):
+            self._unexplained = "for a like request"
+
+    def close(self) -> None:
+        for field, values in self._went.items():
+            # The chance that the largest few of all the values would be those of the stops.
+            count = max(values.above, values.below)
+            ranks = (values.numbers - each for each in range(count))
+            if prod(rank / (rank + self._runs) for rank in ranks) < _BY_CHANCE:
+                self._refuse(field, "small values" if count > values.below else "large values")
+        if self._unexplained:
+            raise Unfit(f"the model did not always go on to {self._name}, {self._unexplained}")
+
+    def _refuse(self, field: _Field, how: str) -> NoReturn:
+        step, path = field
+        name = ".".join(part for part in path if isinstance(part, str)) or "result"
+        whose = f"{self.specs[step].name}'s '{name}'"
+        raise Unfit(f"the model went on to {self._name} only for {how} of {whose}")
+
+    def _fields(self, run: Run) -> dict[_Field, Any]:
+        nodes = ((step, *node) for step in range(self.write) for node in run.nodes[step])
+        return {(step, path): v for step, path, v in nodes if not isinstance(v, dict | list)}
 
 
-def _words(run: Run) -> set[str]:
+class _Values:
+    """Those of one field when the model went on, and where the stops' numbers lie beside them."""
+
+    def __init__(self, values: Sequence[Any]) -> None:
+        self.seen = set(map(to_json, values))
+        is_number = len(self.seen) > 1 and all(type(each) in (int, float) for each in values)
+        self._range = (min(values), max(values)) if is_number else None
+        self._are_few = len(self.seen) == 1 or 3 * len(self.seen) <= len(values)
+        self.numbers = self.above = self.below = 0
+
+    def admits(self, value: Any) -> bool:
+        if self._range and isinstance(value, int | float):
+            self.numbers += 1
+            self.below += value < self._range[0]
+            self.above += value > self._range[1]
+        return bool(self._range) or not self._are_few or to_json(value) in self.seen
+
+
+def _words(run: Run) -> frozenset[str]:
     given = ((call.name, call.arguments or {}) for call in run.occurrence.calls)
     text = PLACEHOLDER.sub(" ", masked(run.occurrence.request or "", given))
-    return set(map(stem, key_words(text)))
-
-
-def _telling_fields(
-    runs: Sequence[Run], stops: Sequence[Run], step: int
-) -> Iterator[tuple[str, str]]:
-    """The fields of a result that had other values when the model stopped."""
-    went, stopped = ([_fields(run, step) for run in own] for own in (runs, stops))
-    for path in dict.fromkeys(path for fields in (*went, *stopped) for path in fields):
-        field = ".".join(part for part in path if isinstance(part, str)) or "result"
-        ours: list[Any] = [fields.get(path) for fields in went]
-        others = [fields.get(path) for fields in stopped]
-        seen = set(map(to_json, ours))
-        if len(seen) == 1:
-            if not seen.issuperset(map(to_json, others)):
-                yield field, "one value"
-        elif all(isinstance(each, int | float) for each in ours):
-            numbers = [each for each in others if isinstance(each, int | float)]
-            above, below = sum(n > max(ours) for n in numbers), sum(n < min(ours) for n in numbers)
-            # The chance that the largest few of all the values would be those of the stops.
-            count = max(above, below)
-            if comb(len(numbers), count) < _BY_CHANCE * comb(len(numbers) + len(ours), count):
-                yield field, "small values" if above > below else "large values"
-        elif 3 * len(seen) <= len(ours) and not seen.issuperset(map(to_json, others)):
-            yield field, "some values"
-
-
-def _fields(run: Run, step: int) -> dict[tuple[str | Item, ...], Any]:
-    return {path: value for path, value in run.nodes[step] if not isinstance(value, dict | list)}
+    return frozenset(map(stem, key_words(text)))

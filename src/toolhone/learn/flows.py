@@ -9,7 +9,7 @@ from functools import cached_property
 from itertools import islice
 from typing import Any, NamedTuple
 
-from toolhone.core import ToolSpec
+from toolhone.core import Catalog, ToolSpec
 from toolhone.core.jsontext import Json, to_json, to_text
 from toolhone.core.names import split_words
 from toolhone.core.risk import Risk, risk_of
@@ -190,6 +190,10 @@ class Run:
         said = re.findall(r"[^\W_]+", " ".join(map(to_text, _scalars(value))).casefold())
         asked = set(re.findall(r"[^\W\d_]+|\d+", request.casefold()))
         return not self.was_asked(value) and asked.isdisjoint(said)
+
+
+def writes_in(catalog: Catalog) -> set[str]:
+    return {spec.name for spec in (*catalog.uncurated.specs, *catalog.specs) if writes(spec)}
 
 
 def writes(spec: ToolSpec) -> bool:

@@ -1,21 +1,25 @@
-"""Reads the traces once, and gathers what they suggest for a plan."""
+"""Reads the traces, and gathers what they suggest for a plan."""
 
 import os
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 
 from toolhone.core import Catalog
 from toolhone.core.errors import InputError, did_you_mean
 from toolhone.core.jsontext import Json
 from toolhone.core.loops import run_blocking
+from toolhone.curate.saving import Pricing
 from toolhone.execution.tracing.span import Span
 from toolhone.layouts import kind_named
 from toolhone.learn.composites import find_composites
+from toolhone.learn.flows import writes_in
 from toolhone.learn.proposal import KINDS, ONLY_WHEN_NAMED, Proposal
 from toolhone.learn.requests import Requests
 from toolhone.learn.sequences import Sequences
 from toolhone.learn.usage import Usage
+from toolhone.learn.vocabulary import Vocabulary
 from toolhone.plan import Plan, apply_plan
 from toolhone.plan.lock import read_lock
 from toolhone.sources import load
@@ -23,9 +27,12 @@ from toolhone.sources.find import plan_file
 from toolhone.usage.logs import Logs
 from toolhone.usage.outcomes import accepted
 from toolhone.usage.results import result_types
+from toolhone.usage.sample import Sample
+from toolhone.usage.spending import host_and_prices
 
 PathLike = str | os.PathLike[str]
 MIN_TIMES = 3
+_REQUESTS = ("examples", "precedents")
 
 
 @dataclass(frozen=True)
@@ -39,9 +46,10 @@ class Lessons:
     proposals: Sequence[Proposal]
     rejected: Sequence[Json]
     result_types: dict[str, Json]
+    pricing: Pricing
 
     def chosen(self, only: Collection[str] = (), without: Collection[str] = ()) -> list[Proposal]:
-        """By kind or id. By default, all but those that rename or hide a tool."""
+        """By kind or id. By default, none that renames or hides a tool, or raises the bill."""
         known = [*KINDS, *(each.id for each in self.proposals)]
         for name in (*only, *without):
             if name not in known:
@@ -49,7 +57,31 @@ class Lessons:
                 raise InputError(f"there is no proposal '{name}'", remedy=remedy)
         wanted = set(only) or set(KINDS) - set(ONLY_WHEN_NAMED)
         named = ((each, {each.kind, each.id}) for each in self.proposals)
-        return [each for each, names in named if names & wanted and names.isdisjoint(without)]
+        taken = [each for each, names in named if names & wanted and names.isdisjoint(without)]
+        return taken if only else self._no_dearer(taken)
+
+    def _no_dearer(self, proposals: Sequence[Proposal]) -> list[Proposal]:
+        """Each is priced on top of those before it. Requests are many, and are priced by kind."""
+        kept: list[Proposal] = []
+        least = self.bill(self.plan) if proposals else 0.0
+        for _, group in groupby(proposals, lambda e: e.kind if e.kind in _REQUESTS else e.id):
+            tried = [*kept, *group]
+            if (bill := self.bill(self.applied(tried))) <= least * (1 + 1e-9):
+                kept, least = tried, bill
+        return kept
+
+    def bill(self, plan: Plan) -> float:
+        """For the conversations that `curate` reports on."""
+        curated = apply_plan(plan, self.catalog.uncurated, quiet=True)
+        return self.pricing.after(plan, curated).dollars
+
+    def estimate(self, plan: Plan) -> Json:
+        return {
+            "before": self.bill(self.plan),
+            "after": self.bill(plan),
+            "conversations": len(self.pricing.sample.later),
+            "prices": self.pricing.prices.to_json(),
+        }
 
     def applied(self, proposals: Sequence[Proposal]) -> Plan:
         plan = self.plan
@@ -108,7 +140,7 @@ class Lessons:
                 "The traces hold no requests, arguments or results, so they give no example and no "
                 "composite. Record them with --trace-content, or Tracer(record=True)."
             )
-        solved = any(each.kind in ("examples", "precedents") for each in self.proposals)
+        solved = any(each.kind in _REQUESTS for each in self.proposals)
         if solved and kind_named(layout.kind).shows_all and not layout.precedents:
             yield (
                 "Under a flat layout that shows no precedents, examples and precedents change "
@@ -133,19 +165,23 @@ def learn(
     with load(plan, skip=skip, locked=locked) as catalog:
         pass  # only the specs are needed, so the servers stop before the traces are read
     logs, usage = Logs(traces, catalog), Usage(catalog)
-    requests, sequences = Requests(catalog, min_times), Sequences(catalog)
+    sample = Sample(logs=logs)
+    vocabulary, writes = Vocabulary(catalog, min_times), writes_in(catalog)
+    requests, sequences = Requests(catalog, vocabulary, min_times), Sequences(catalog)
 
     def calls() -> Iterator[Span]:
-        for transcript in logs:
+        for transcript in sample.read(logs, catalog.uncurated):
             usage.add(transcript)
-            taken = set(map(id, accepted(transcript)))
+            vocabulary.hear(transcript)
+            taken = set(map(id, accepted(transcript, writes)))
             for exchange in transcript.exchanges:
                 sequences.add(exchange, is_accepted=id(exchange) in taken)
             requests.add(each for each in transcript.exchanges if id(each) in taken)
             yield from (call for call in transcript.calls if call.name in catalog.routes)
 
     types = result_types(calls(), catalog.result_types)
-    composites, rejected = run_blocking(find_composites(sequences, read, catalog, min_times))
+    composites, rejected = run_blocking(find_composites(sequences, read, catalog, min_times, logs))
     proposals = [*composites, *requests.proposals(read), *usage.proposals(read, min_times)]
     proposals.sort(key=lambda each: KINDS.index(each.kind))
-    return Lessons(read, catalog, logs, usage, proposals, rejected, types)
+    pricing = Pricing(catalog.uncurated, sample, *host_and_prices(sample.later[::-1], None, None))
+    return Lessons(read, catalog, logs, usage, proposals, rejected, types, pricing)

@@ -17,13 +17,14 @@ from toolhone.layouts.code import RUN_SCRIPT
 from toolhone.learn.proposal import Proposal
 from toolhone.learn.scripts import outline
 from toolhone.learn.tally import Tally
+from toolhone.learn.vocabulary import Vocabulary
 from toolhone.plan import Plan
 from toolhone.plan.model import SolvedCall, SolvedRequest
 from toolhone.text.sentences import is_reply
 from toolhone.text.words import terms
-from toolhone.usage.masking import PLACEHOLDER, LogMasker
+from toolhone.usage.masking import PLACEHOLDER
 from toolhone.usage.outcomes import is_fragment
-from toolhone.usage.transcript import Exchange, is_search
+from toolhone.usage.transcript import Exchange, is_search, query_of
 
 Steps = tuple[str, ...]
 
@@ -38,21 +39,16 @@ _NEW_PRECEDENTS = 3
 _MOST_SEQUENCES = 30
 
 
-def query_of(search: Span) -> str:
-    query = (search.arguments or {}).get("query")
-    return query if isinstance(query, str) else ""
-
-
 class Requests:
     """Keeps the most frequent requests of each operation, so that a busy one crowds out none."""
 
-    def __init__(self, catalog: Catalog, min_times: int) -> None:
+    def __init__(self, catalog: Catalog, vocabulary: Vocabulary, min_times: int) -> None:
         self._catalog, self._min_times = catalog, min_times
         self._seen: dict[str, Tally[tuple[str, Steps]]] = defaultdict(
             partial(Tally, _REQUESTS_KEPT)
         )
         self._heard: dict[str, Tally[tuple[str, Steps]]] = defaultdict(partial(Tally, _WORDS_KEPT))
-        self._masked = LogMasker(catalog)
+        self._vocabulary = vocabulary
         self._scripts: Tally[tuple[Steps, str]] = Tally(_SCRIPTS_KEPT)
 
     @cached_property
@@ -79,7 +75,7 @@ class Requests:
         # What a secret parameter was given is often in the request, where nothing marks it.
         is_safe = not any(REDACTED in str(call.arguments) for call in calls)
         if exchange.request and solved and is_safe and not is_fragment(exchange):
-            yield from self._lesson(exchange.request, worked, calls)
+            yield from self._lesson(exchange.request, worked, calls, exchange.answers)
         for query, call in self._answered_searches(exchange.calls):
             yield from self._lesson(query, [call], calls)
 
@@ -106,7 +102,7 @@ class Requests:
             in_a_row = []
 
     def _lesson(
-        self, said: str, worked: Sequence[Span], calls: Sequence[Span]
+        self, said: str, worked: Sequence[Span], calls: Sequence[Span], after: str = ""
     ) -> Iterator[tuple[str, Steps]]:
         steps = tuple(name for name, _ in groupby(call.name for call in worked))
         given = [(call.name, call.arguments or {}) for call in calls[:_MOST_CALLS]]
@@ -118,12 +114,12 @@ class Requests:
             self._scripts.add((steps, script.code))
         known = all(name in self._catalog.routes for name in steps)
         if known and said and len(said) <= _LONGEST_REQUEST and len(steps) <= _MOST_STEPS:
-            yield self._masked(said, given), steps
+            yield self._vocabulary.masked(said, given, after), steps
 
     def _recurring(self) -> Iterator[tuple[str, Steps]]:
         """A request, if each of its words recurred for the same steps or is one of theirs.
 
-        A word of one conversation may be a name, and a request that was made once an accident.
+        A request that was made once may be an accident.
         """
         for last, tally in self._seen.items():
             runs, words = Counter[Steps](), self._heard[last].counts
@@ -133,7 +129,8 @@ class Requests:
                 rare = {word for word in _words(text) if words[word, steps] < self._min_times}
                 specs = (self._catalog.uncurated.get(name) for name in steps if rare)
                 rare.difference_update(*(terms(declaration(t.spec)) for t in specs if t))
-                if runs[steps] >= self._min_times and _words(text) and not rare:
+                recurs = runs[steps] >= self._min_times and _words(text) and not rare
+                if recurs and self._vocabulary.public(text) == text:
                     yield text, steps
 
     def _solved(self, plan: Plan) -> dict[Steps, list[Json]]:

@@ -1,7 +1,8 @@
 """Counts each run of consecutive calls, and keeps an even sample of where it happened."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from random import Random
 from typing import NamedTuple
 
@@ -63,26 +64,31 @@ class Sequences:
                 yield steps
 
     def add(self, exchange: Exchange, *, is_accepted: bool) -> None:
-        """One that was refused or corrected teaches no write, but may show where one stops."""
+        """One that was refused or corrected teaches no sequence."""
+        for steps, occurrence in self.found_in(exchange):
+            is_taken = is_accepted or len(steps) == 1
+            if is_taken and (place := self._place(steps)) is not None:
+                self._keep(self._samples[steps], place, occurrence())
+
+    def found_in(self, exchange: Exchange) -> Iterator[tuple[Steps, Callable[[], Occurrence]]]:
         calls = [each for each in exchange.calls if not (is_search(each) or each.failure in _SLIPS)]
-        names = tuple(call.name for call in calls)
-        usable = [
-            self._is_usable(call) and (is_accepted or not at) for at, call in enumerate(calls)
-        ]
+        names, usable = tuple(call.name for call in calls), list(map(self._is_usable, calls))
+
+        def occurrence(start: int, end: int) -> Occurrence:
+            following = names[end : end + _LONGEST]
+            return Occurrence(
+                tuple(calls[start:end]),
+                exchange.request,
+                exchange.is_one_request,
+                None if exchange.is_cut and len(following) < _LONGEST else following,
+                sum(map(weight_of, calls[start:end])) + len(exchange.request or ""),
+            )
+
         for start in range(len(calls)):
             for end in range(start + 1, min(start + _LONGEST, len(calls)) + 1):
                 if not usable[end - 1]:
                     break
-                if (place := self._place(names[start:end])) is not None:
-                    following = names[end : end + _LONGEST]
-                    occurrence = Occurrence(
-                        tuple(calls[start:end]),
-                        exchange.request,
-                        exchange.is_one_request,
-                        None if exchange.is_cut and len(following) < _LONGEST else following,
-                        sum(map(weight_of, calls[start:end])) + len(exchange.request or ""),
-                    )
-                    self._keep(self._samples[names[start:end]], place, occurrence)
+                yield names[start:end], partial(occurrence, start, end)
 
     def _is_usable(self, call: Span) -> bool:
         is_recorded = call.arguments is not None or call.result is not None

@@ -12,7 +12,6 @@ from toolhone.core.jsontext import Json
 from toolhone.core.names import is_portable
 from toolhone.layouts import kind_named
 from toolhone.learn.proposal import Proposal
-from toolhone.learn.requests import query_of
 from toolhone.learn.tally import Tally
 from toolhone.plan import Hide, Plan
 from toolhone.plan.edits import Edit, Rename
@@ -21,7 +20,7 @@ from toolhone.usage.masking import LogMasker, masked
 from toolhone.usage.naming import CALL_TOOL
 from toolhone.usage.outline import PAGE_TOKENS, tokens_needed
 from toolhone.usage.results import Results
-from toolhone.usage.transcript import Transcript, is_search
+from toolhone.usage.transcript import Transcript, is_search, query_of
 
 _KEYS_KEPT = 2_000
 _MOST_LISTED = 20

@@ -7,6 +7,7 @@ from itertools import groupby
 from toolhone.audit.findings import counted
 from toolhone.core.jsontext import Json
 from toolhone.reports.terminal import excerpt, say, some_of
+from toolhone.usage.prices import dollars
 
 _TITLES = {
     "composites": "Sequences to run as one tool",
@@ -79,8 +80,17 @@ def _empty(found: Json) -> str:
 def _print_outcome(result: Json) -> None:
     if result["diff"]:
         say()
+    if dearer := result["dearer"]:
+        say(f"Left out, as they would raise the bill (--only takes them): {some_of(dearer)}.")
+    if result["chosen"] and (bill := result["bill"])["conversations"]:
+        say(
+            f"The bill would go from {dollars(bill['before'])} to {dollars(bill['after'])} for the "
+            f"latest {counted(bill['conversations'], 'conversation')}, at the prices of "
+            f"{bill['prices']['name']}."
+        )
     if any(name.startswith(("examples:", "precedents:")) for name in result["chosen"]):
-        say("Accepted requests are shown to other users' models. Read each one.", "yellow")
+        shown = ", and are shown to other users' models" if result["shows_precedents"] else ""
+        say(f"Accepted requests go in the plan{shown}. Read each one.", "yellow")
     if result["written"]:
         say(
             f"Wrote {result['written']}, with {counted(len(result['chosen']), 'proposal')}.", "bold"

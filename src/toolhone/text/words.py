@@ -40,6 +40,23 @@ _PADDING = _vocabulary("""
     tambien algun alguna algo
 """)
 
+EVERYDAY_WORDS = (
+    _FUNCTION_WORDS
+    | _PADDING
+    | _vocabulary("""
+    yes no not ok okay don doesn didn isn won cannot all on off up down out over under again now
+    today tomorrow yesterday last next first second third new old open closed much many long why
+    here still yet already before after until since without each every one two three go get got
+    make take see show find check send change cancel add remove work cost pay left right wrong
+    sorry done anything something else time day week month year hour morning afternoon evening
+    vale bien nada todo otro otra mas menos aqui ahora hoy ayer manana tarde noche hora dia semana
+    mes ano ultimo proximo primero segundo tercero nuevo cuanto sin hasta desde antes despues solo
+    soy eres son estoy era fue tengo tiene he han puedo puede hacer hecho ver mira dame pedir yo
+    cambiar cancelar enviar buscar pagar abre cierra cuesta entrar entro buenas buenos usted
+""")
+)
+"""These say nothing of whoever says them."""
+
 _MINE = _vocabulary("my mi mis")
 _ABBREVIATED = {
     "PR": "pull request",

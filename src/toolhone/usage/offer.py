@@ -7,6 +7,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from toolhone.clients.client import Client
+from toolhone.compose.pipeline import PipelineTool
 from toolhone.core import Catalog, Tool
 from toolhone.core.jsontext import to_json
 from toolhone.execution.tracing.tracer import tokens_in
@@ -37,6 +38,18 @@ class Trim(NamedTuple):
     page: int = 0
 
 
+def pipelines_of(catalog: Catalog) -> dict[str, tuple[str, ...]]:
+    """Those that a plan added, each with the operations that it calls."""
+    added = (tool for tool in catalog if tool.spec.name not in catalog.uncurated)
+    return {
+        tool.spec.name: tuple(
+            each if isinstance(each, str) else each.spec.name for each in tool.base.uses
+        )
+        for tool in added
+        if isinstance(tool.base, PipelineTool) and tool.base.uses
+    }
+
+
 class Offer:
     """
     Args:
@@ -55,6 +68,7 @@ class Offer:
         self.client, self.trims, self._sees_request = client, trims or {}, sees_request
         self.defers = bool(client and client.defers_tools) and kind_of(self.catalog).shows_all
         self.per_request = kind_of(self.catalog).per_request
+        self.pipelines = pipelines_of(self.catalog)
         self._listings: dict[str, Listing] = {}
         self._sizes: dict[str, int] = {}
 

@@ -4,7 +4,7 @@ The model makes the same calls as in the log, after each search that the offer w
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from math import ceil, inf
 from typing import Literal, NamedTuple
 
@@ -102,7 +102,7 @@ class Replay:
         )
         given: list[tuple[Item, int]] = []
         has_searched = False
-        for step in outline.steps:
+        for step in outline.steps if as_logged else self._composed(outline.steps, listing):
             given.append((_MESSAGES, step.given))
             if step.request is not None:
                 self.requests, has_searched = self.requests + 1, False
@@ -126,6 +126,23 @@ class Replay:
                     asked = [(item, _QUERY_TOKENS) for item, _ in page]
                     yield _Call(step.start, given, asked, wasted_on=page[0][0])
                 given = page
+
+    def _composed(self, steps: Sequence[Step], listing: Listing) -> Sequence[Step]:
+        """With one call to a pipeline for its steps, unless only the first of those is in sight."""
+        offer = self._offer
+        for name, own in sorted(offer.pipelines.items(), key=lambda item: -len(item[1])):
+            if name not in listing.tools and offer.tool_for(own[0]) in listing.tools:
+                continue
+            steps, at = list(steps), 0
+            while (at := at + 1) <= len(steps) - len(own) + 1:
+                first, *rest = run = steps[at - 1 : at - 1 + len(own)]
+                uses = [use for step in run for use in step.uses if not use.failed]
+                is_one_job = all(step.request is None and len(step.uses) == 1 for step in rest)
+                if is_one_job and tuple(use.name for use in uses) == own:
+                    tokens = sum(use.answered for use in uses)
+                    use = Use(name, max(use.asked for use in uses), tokens, tokens)
+                    steps[at - 1 : at - 1 + len(own)] = [first._replace(uses=(use,))]
+        return steps
 
     def _with_request(self, request: str, known: set[str]) -> int:
         offer = self._offer

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from toolhone.core import Catalog
 from toolhone.core.errors import InputError
 from toolhone.core.jsontext import Json
-from toolhone.execution.tracing.span import Span
 from toolhone.text.sentences import summary_of
 from toolhone.usage.logs import Logs
 from toolhone.usage.outline import Outline, Step, Use, outline_of
 from toolhone.usage.results import Results, result_types
+from toolhone.usage.transcript import Transcript
 
 TYPICAL = (
     "three requests, each answered after one call to any tool with a result of 300 tokens, under "
@@ -43,37 +43,35 @@ class Sample:
     @classmethod
     def of(cls, logs: Logs, catalog: Catalog) -> "Sample":
         sample = cls(logs=logs)
-        latest: list[tuple[float, int, Outline]] = []
-        sample.result_types = result_types(sample._read(logs, catalog, latest))
+        calls = (call for each in sample.read(logs, catalog) for call in each.calls)
+        sample.result_types = result_types(call for call in calls if call.name in catalog.routes)
         if not sample.calls:
             problem = "has no call to any of these tools"
             remedy = (
                 "Give the logs of an agent that used them. `toolhone trace` lists what it called."
             )
             raise InputError(problem, path=", ".join(map(str, logs.paths)), remedy=remedy)
-        outlines = [outline for _, _, outline in sorted(latest)]
-        sample.earlier = sample.later = outlines
-        if len(outlines) >= _FEWEST_TO_SPLIT:
-            cut = len(outlines) - round(_LATER_SHARE * len(outlines))
-            sample.earlier, sample.later = outlines[:cut], outlines[cut:]
         return sample
 
-    def _read(
-        self, logs: Logs, catalog: Catalog, latest: list[tuple[float, int, Outline]]
-    ) -> Iterator[Span]:
-        """Gives each result, for its type to be learnt in the same pass."""
+    def read(self, logs: Logs, catalog: Catalog) -> Iterator[Transcript]:
+        """Passes each on, for more to be learnt in the same pass."""
+        latest: list[tuple[float, int, Outline]] = []
         steps = 0
         for number, transcript in enumerate(logs):
             for call in (call for call in transcript.calls if call.name in catalog.routes):
                 self.calls[call.name] += 1
                 if call.result is not None:
                     self.results[call.name].add(call)
-                    yield call
             if (outline := outline_of(transcript)).steps:
                 heapq.heappush(latest, (outline.start, number, outline))
                 steps += len(outline.steps)
                 while steps > _MOST_STEPS and len(latest) > _FEWEST_TO_SPLIT:
                     steps -= len(heapq.heappop(latest)[2].steps)
+            yield transcript
+        self.earlier = self.later = outlines = [outline for _, _, outline in sorted(latest)]
+        if len(outlines) >= _FEWEST_TO_SPLIT:
+            cut = len(outlines) - round(_LATER_SHARE * len(outlines))
+            self.earlier, self.later = outlines[:cut], outlines[cut:]
 
     @classmethod
     def typical(cls, catalog: Catalog) -> "Sample":

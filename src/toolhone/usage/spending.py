@@ -96,6 +96,8 @@ def _predates(transcript: Transcript, outline: Outline, offer: Offer, original: 
     calls = transcript.calls
     if any(is_search(call) or CALL_TOOL.search(call.called_as or "") for call in calls):
         return False
+    if any(call.name in offer.pipelines for call in calls):
+        return False
     if outline.first_prompt:
         return misfit(outline, original) < misfit(outline, offer)
     needed = {offer.tool_for(use.name) for step in outline.steps for use in step.uses} - {None}
@@ -105,7 +107,7 @@ def _predates(transcript: Transcript, outline: Outline, offer: Offer, original: 
 def _unused(offer: Offer, used: set[str], definitions: float) -> Json:
     """The operations that nothing called, and what the tools that hold only those cost."""
     catalog, listing = offer.catalog, offer.listing()
-    busy = set(map(offer.tool_for, used))
+    busy = {*map(offer.tool_for, used), *offer.pipelines}
     idle = [tool.spec for tool in catalog if tool.spec.name not in busy]
     if offer.defers:
         share = len(idle) / max(len(catalog), 1)
@@ -113,5 +115,6 @@ def _unused(offer: Offer, used: set[str], definitions: float) -> Json:
         share = definition_tokens([s for s in idle if s.name in listing.tools]) / (
             listing.tokens or 1
         )
-    names = [name for name in catalog.routes if name not in used]
-    return {"tools": names, "of": len(catalog.routes), "bill": definitions * min(share, 1)}
+    operations = [name for name in catalog.routes if name not in offer.pipelines]
+    names = [name for name in operations if name not in used]
+    return {"tools": names, "of": len(operations), "bill": definitions * min(share, 1)}

@@ -60,6 +60,11 @@ class Exchange:
         return [call for turn in self.turns for call in turn.calls]
 
     @property
+    def answers(self) -> str:
+        """What the agent said just before the request."""
+        return "".join(text for role, text in self.history[-1:] if role == "assistant")
+
+    @property
     def history_after(self) -> tuple[tuple[str, str], ...]:
         answer = self.turns[-1].text if self.turns else ""
         said = (*self.history, ("user", self.request or ""), ("assistant", answer))
@@ -135,6 +140,11 @@ def latest(spans: Iterable[Span]) -> list[Span]:
             ids.remove(oldest.span_id)
             weight -= weight_of(oldest)
     return [span for _, _, span in sorted(kept, key=lambda each: each[1])]
+
+
+def query_of(search: Span) -> str:
+    query = (search.arguments or {}).get("query")
+    return query if isinstance(query, str) else ""
 
 
 def is_search(span: Span) -> bool:
