@@ -32,6 +32,7 @@ from toolhone.usage.spending import host_and_prices
 
 PathLike = str | os.PathLike[str]
 MIN_TIMES = 3
+_FEW = ("composites", "pins")
 _REQUESTS = ("examples", "precedents")
 
 
@@ -61,10 +62,10 @@ class Lessons:
         return taken if only else self._no_dearer(taken)
 
     def _no_dearer(self, proposals: Sequence[Proposal]) -> list[Proposal]:
-        """Each is priced on top of those before it. Requests are many, and are priced by kind."""
+        """Each is priced on top of those before it. Kinds that have many are priced whole."""
         kept: list[Proposal] = []
         least = self.bill(self.plan) if proposals else 0.0
-        for _, group in groupby(proposals, lambda e: e.kind if e.kind in _REQUESTS else e.id):
+        for _, group in groupby(proposals, lambda e: e.id if e.kind in _FEW else e.kind):
             tried = [*kept, *group]
             if (bill := self.bill(self.applied(tried))) <= least * (1 + 1e-9):
                 kept, least = tried, bill
