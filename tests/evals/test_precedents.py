@@ -60,15 +60,16 @@ def with_precedents(catalog, request):
 
 def test_precedents_stand_before_the_request_under_today_s_names(plan):
     lines = with_precedents(load(plan()), "will it rain in Lima tomorrow").splitlines()
-    assert lines[:2] == [
-        "Similar requests, already solved:",
-        '- "will it rain in Lima" → look_up(action="weather")',
-    ]
-    assert set(lines[2:4]) == {
+    assert lines[0] == "Similar requests, already solved:"
+    assert set(lines[1:3]) == {
         '- "tell Ana about the rain" → mail',
         '- "is rain made of water" → no tool',
     }
-    assert lines[4:] == ["", "Request: will it rain in Lima tomorrow"]
+    assert lines[3:] == [
+        '- "will it rain in Lima" → look_up(action="weather")',
+        "",
+        "Request: will it rain in Lima tomorrow",
+    ]
 
 
 def test_a_sequence_and_its_arguments_are_shown_but_no_pinned_one(plan):

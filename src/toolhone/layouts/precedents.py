@@ -44,7 +44,8 @@ def after_precedents(
         lines += [labels.more_tools.format(free_name(CALL_TOOL, catalog))]
         lines += [*(declaration(tool.spec) for tool in tools), ""]
     if precedents:
-        lines += [labels.solved, *precedent_lines(catalog, precedents), ""]
+        # A small model follows what it read last, so the nearest stands next to the request.
+        lines += [labels.solved, *precedent_lines(catalog, precedents[::-1]), ""]
     return "\n".join([*lines, f"{labels.request} {request}"])
 
 

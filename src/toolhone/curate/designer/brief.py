@@ -38,6 +38,8 @@ name, unless the name misleads.
 `value` of it. Name the selector for what it picks, and choose values that users would say. The \
 agent reads one line for each value: `value(its parameters): explain`. Write an `explain` only \
 where the value is not enough, and repeat nothing that the description or the schema says.
+- A small model picks a tool by its name and description, before it reads any value. So the \
+description names what the values cover, and no name may sound as if it covered another tool's work.
 - Merge operations on one thing that share parameters. Parameters with one name are shown once, \
 so use `renamed` ({{"old": "new"}}) to give one name to those that mean the same, and different \
 names to those that do not. Set `several` if reads take the same parameters and a request may \
