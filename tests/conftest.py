@@ -40,7 +40,7 @@ def repo():
 @pytest.fixture(scope="session")
 def shared_data():
     """The folder of public catalogs, labelled requests and recorded provider bodies."""
-    folder = Path(os.environ.get("TOOLHONE_DATA", ROOT.parent / "shared" / "data"))
+    folder = Path(os.environ.get("TOOLHONE_DATA") or ROOT.parent / "shared" / "data")
     if not folder.is_dir():
         pytest.skip("needs the public data folder; set TOOLHONE_DATA")
     return folder
