@@ -15,79 +15,36 @@ layout:
   embedder: sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
 
 edits:
-  - describe: buscar
-    description: Busca documentos de la biblioteca con una consulta libre. Para preguntas abiertas, sin campo concreto.
-    parameters:
-      consulta: ''
-    reason: designed by a large model
-    tokens: -5
-    auto: a20a106f
-  - describe: buscar_por_anio
-    description: Busca documentos publicados en un año.
-    reason: designed by a large model
-    tokens: -1
-    auto: af45ed35
-  - describe: escribir_seccion
-    description: Escribe una sección completa del informe, con título y contenido.
-    parameters:
-      titulo: ''
-      contenido: En Markdown.
-    reason: designed by a large model
-    tokens: -14
-    auto: a65167b9
   - describe: agregar_cita
     description: Agrega al informe una cita textual de un documento.
-    reason: designed by a large model
+    reason: designed by openai-chat:relay
     tokens: 2
-    auto: adfc3901
+    auto: ac23aad9
   - describe: agregar_referencia
-    description: Agrega un documento a la bibliografía (obras citadas) del informe.
-    reason: designed by a large model
-    tokens: 10
-    auto: afe490b6
-  - merge: buscar_por_campo
-    description: Busca documentos por un campo. Para datos de un id conocido, usa obtener_ficha.
-    selector: campo
-    members:
-      titulo: buscar_por_titulo
-      autor: buscar_por_autor
-      tema: buscar_por_tema
-      lugar: buscar_por_lugar
-      personaje: buscar_por_personaje
-      tipo: buscar_por_tipo
-      editorial: buscar_por_editorial
-      frase: buscar_por_frase
-    explain:
+    description: Agrega un documento a la bibliografía del informe (fuentes, obras citadas).
+    reason: designed by openai-chat:relay
+    tokens: 12
+    auto: a6ce1d66
+  - describe: buscar_por_anio
+    description: Lista lo publicado en un año que indica el usuario. Para saber el año de un documento, usa obtener_dato.
+    reason: designed by openai-chat:relay
+    tokens: 16
+    auto: a9edfd8b
+  - describe: escribir_seccion
+    description: Redacta un apartado del informe con encabezado y contenido. Para titular el informe, usa agregar_titulo_o_texto.
+    parameters:
       titulo: ''
-      autor: ''
-      tema: ''
-      lugar: sitio del que trata
-      personaje: persona mencionada
-      tipo: tesis, crónica…
-      editorial: ''
-      frase: texto literal
-    renamed:
-      buscar_por_titulo:
-        titulo: valor
-      buscar_por_autor:
-        autor: valor
-      buscar_por_tema:
-        tema: valor
-      buscar_por_lugar:
-        lugar: valor
-      buscar_por_personaje:
-        personaje: valor
-      buscar_por_tipo:
-        tipo: valor
-      buscar_por_editorial:
-        editorial: valor
-      buscar_por_frase:
-        frase: valor
-    reason: designed by a large model
-    tokens: -246
-    auto: a28d0371
+      contenido: Texto en Markdown.
+    reason: designed by openai-chat:relay
+    tokens: 0
+    auto: aedad6e5
+  - rename: buscar_por_anio
+    to: listar_publicados_en_anio
+    reason: designed by openai-chat:relay
+    tokens: 2
+    auto: a8a68af1
   - merge: leer_documento
-    description: Lee un documento entero o una de sus partes.
+    description: Lee un documento completo o su resumen, introducción, conclusión, índice, notas, bibliografía o cronología.
     selector: parte
     members:
       completo: leer
@@ -110,23 +67,23 @@ edits:
     parameters:
       doc_id: Como D1.
     several: true
-    reason: designed by a large model
-    tokens: -246
-    auto: ac1e2d3c
-  - merge: leer_fragmento
-    description: Lee un capítulo o párrafo de un documento por su número.
-    selector: unidad
+    reason: designed by openai-chat:relay
+    tokens: -233
+    auto: a60bd440
+  - merge: agregar_enlace_o_imagen
+    description: Agrega al informe un enlace o una imagen desde una URL.
+    selector: elemento
     members:
-      capitulo: leer_capitulo
-      parrafo: leer_parrafo
+      enlace: agregar_enlace
+      imagen: agregar_imagen
     explain:
-      capitulo: ''
-      parrafo: ''
-    reason: designed by a large model
-    tokens: -35
-    auto: a8bf87cf
-  - merge: obtener_ficha
-    description: Devuelve datos de catálogo de un documento por su id.
+      enlace: ''
+      imagen: se ve incrustada
+    reason: designed by openai-chat:relay
+    tokens: -21
+    auto: a259aa93
+  - merge: obtener_dato
+    description: 'Da un dato de un documento (como D1): título, autor, cuándo se publicó, editorial, idioma, licencia, tipo, signatura, temas o extensión.'
     selector: dato
     members:
       titulo: obtener_titulo
@@ -142,53 +99,99 @@ edits:
     explain:
       titulo: ''
       autor: ''
-      anio: de publicación
+      anio: ''
       editorial: quién lo publicó
       idioma: ''
-      licencia: derechos de uso
-      tipo: tesis, libro…
-      signatura: código de estantería
+      licencia: derechos, reutilización
+      tipo: libro, tesis…
+      signatura: código, estantería
       temas: palabras clave
-      extension: longitud
-    several: true
-    reason: designed by a large model
-    tokens: -310
-    auto: aa363c1f
-  - merge: agregar_texto
-    description: Agrega un elemento suelto al informe. Para título con contenido, usa escribir_seccion.
-    selector: elemento
+      extension: longitud, cuántas palabras
+    reason: designed by openai-chat:relay
+    tokens: -298
+    auto: ab3ff7b8
+  - merge: buscar_documentos
+    description: Busca en la biblioteca por consulta libre, título, autor, tema, lugar, personaje, tipo, editorial o frase. Úsala para preguntas sin id de documento.
+    selector: criterio
+    members:
+      libre: buscar
+      titulo: buscar_por_titulo
+      autor: buscar_por_autor
+      tema: buscar_por_tema
+      lugar: buscar_por_lugar
+      personaje: buscar_por_personaje
+      tipo: buscar_por_tipo
+      editorial: buscar_por_editorial
+      frase: buscar_por_frase
+    explain:
+      libre: si no encaja otro criterio
+      titulo: ''
+      autor: escrito o firmado por
+      tema: ''
+      lugar: ''
+      personaje: persona mencionada
+      tipo: tesis, crónica…
+      editorial: ''
+      frase: texto literal
+    renamed:
+      buscar:
+        consulta: valor
+      buscar_por_titulo:
+        titulo: valor
+      buscar_por_autor:
+        autor: valor
+      buscar_por_tema:
+        tema: valor
+      buscar_por_lugar:
+        lugar: valor
+      buscar_por_personaje:
+        personaje: valor
+      buscar_por_tipo:
+        tipo: valor
+      buscar_por_editorial:
+        editorial: valor
+      buscar_por_frase:
+        frase: valor
+    parameters:
+      valor: Qué buscar.
+    reason: designed by openai-chat:relay
+    tokens: -265
+    auto: a744c594
+  - merge: leer_por_numero
+    description: Lee el capítulo o párrafo número N de un documento. Para índice o cronología, usa leer_documento.
+    selector: unidad
+    members:
+      capitulo: leer_capitulo
+      parrafo: leer_parrafo
+    explain:
+      capitulo: ''
+      parrafo: ''
+    reason: designed by openai-chat:relay
+    tokens: -24
+    auto: a6398826
+  - merge: agregar_titulo_o_texto
+    description: Escribe en el informe su título, un subtítulo, párrafo, viñeta o nota al pie nueva. Para ver notas de un documento, usa leer_documento.
+    selector: formato
     members:
       titulo: agregar_titulo
       subtitulo: agregar_subtitulo
       parrafo: agregar_parrafo
       vineta: agregar_vineta
-      nota: agregar_nota
+      nota_al_pie: agregar_nota
     explain:
-      titulo: principal
+      titulo: nombre del informe
       subtitulo: ''
       parrafo: ''
-      vineta: ítem de lista
-      nota: al pie
-    reason: designed by a large model
-    tokens: -115
-    auto: a1df239e
-  - merge: agregar_recurso
-    description: Agrega al informe un enlace o una imagen por URL.
-    selector: tipo
-    members:
-      enlace: agregar_enlace
-      imagen: agregar_imagen
-    explain:
-      enlace: ''
-      imagen: se ve incrustada
-    reason: designed by a large model
-    tokens: -27
-    auto: a496ea64
+      vineta: ''
+      nota_al_pie: ''
+    reason: designed by openai-chat:relay
+    tokens: -104
+    auto: a2cf9dcc
 
 team:
   specialists:
     biblioteca:
-      description: Buscar y leer documentos de la biblioteca y consultar sus datos de catálogo.
+      description: Buscar y leer documentos de la biblioteca y consultar sus fichas.
       tools:
         - buscar
         - buscar_por_titulo
@@ -221,7 +224,7 @@ team:
         - obtener_temas
         - obtener_extension
     informe:
-      description: 'Redactar el informe: secciones, texto, citas, referencias, enlaces e imágenes.'
+      description: Redactar el informe con secciones, texto, citas, referencias, enlaces e imágenes.
       tools:
         - escribir_seccion
         - agregar_titulo
@@ -235,6 +238,64 @@ team:
         - agregar_imagen
 
 evidence:
+  selector: openai-chat:smollm3
+  verdict: better
+  p: 0.01667
+  gained: 25
+  lost: 10
+  tool_choice: required
+  test_cases: 84
+  dev_cases: 62
+  before:
+    layout: original
+    tools: 40
+    tokens: 1867
+    prompt_tokens: 3002.0
+    bill: 0.00158
+    scored: 84
+    errors: 0
+    whole_calls: 41
+    right: 43
+    accuracy: 0.5119
+    interval:
+      - 0.4069
+      - 0.6159
+  after:
+    layout: curated
+    tools: 10
+    tokens: 954
+    prompt_tokens: 1623.0
+    bill: 0.001823
+    scored: 84
+    errors: 0
+    whole_calls: 56
+    right: 57
+    accuracy: 0.6786
+    interval:
+      - 0.5728
+      - 0.7687
+  trials:
+    - candidate: prototype
+      accepted: true
+      why: ''
+      right: 43
+      scored: 62
+      tokens: 1578
+      bill: 0.001784
+    - candidate: redesign 1
+      accepted: true
+      why: 6 gained, 3 lost, bill -1%
+      right: 46
+      scored: 62
+      tokens: 1624
+      bill: 0.001767
+    - candidate: redesign 2
+      accepted: false
+      why: 2 gained, 6 lost, bill -0%
+      right: 42
+      scored: 62
+      tokens: 1639
+      bill: 0.001764
   dropped: {}
 
 examples:
