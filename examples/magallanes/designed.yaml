@@ -17,32 +17,32 @@ layout:
 edits:
   - describe: agregar_cita
     description: Agrega al informe una cita textual de un documento.
-    reason: designed by openai-chat:relay
+    reason: designed by a large model
     tokens: 2
-    auto: ac23aad9
+    auto: adfc3901
   - describe: agregar_referencia
     description: Agrega un documento a la bibliografía del informe (fuentes, obras citadas).
-    reason: designed by openai-chat:relay
+    reason: designed by a large model
     tokens: 12
-    auto: a6ce1d66
+    auto: a6e8d621
   - describe: buscar_por_anio
     description: Lista lo publicado en un año que indica el usuario. Para saber el año de un documento, usa obtener_dato.
-    reason: designed by openai-chat:relay
+    reason: designed by a large model
     tokens: 16
-    auto: a9edfd8b
+    auto: af791da3
   - describe: escribir_seccion
     description: Redacta un apartado del informe con encabezado y contenido. Para titular el informe, usa agregar_titulo_o_texto.
     parameters:
       titulo: ''
       contenido: Texto en Markdown.
-    reason: designed by openai-chat:relay
+    reason: designed by a large model
     tokens: 0
-    auto: aedad6e5
+    auto: ab36af98
   - rename: buscar_por_anio
     to: listar_publicados_en_anio
-    reason: designed by openai-chat:relay
+    reason: designed by a large model
     tokens: 2
-    auto: a8a68af1
+    auto: ac5c535a
   - merge: leer_documento
     description: Lee un documento completo o su resumen, introducción, conclusión, índice, notas, bibliografía o cronología.
     selector: parte
@@ -67,9 +67,9 @@ edits:
     parameters:
       doc_id: Como D1.
     several: true
-    reason: designed by openai-chat:relay
+    reason: designed by a large model
     tokens: -233
-    auto: a60bd440
+    auto: acc7b436
   - merge: agregar_enlace_o_imagen
     description: Agrega al informe un enlace o una imagen desde una URL.
     selector: elemento
@@ -79,9 +79,9 @@ edits:
     explain:
       enlace: ''
       imagen: se ve incrustada
-    reason: designed by openai-chat:relay
+    reason: designed by a large model
     tokens: -21
-    auto: a259aa93
+    auto: ab1c4012
   - merge: obtener_dato
     description: 'Da un dato de un documento (como D1): título, autor, cuándo se publicó, editorial, idioma, licencia, tipo, signatura, temas o extensión.'
     selector: dato
@@ -107,9 +107,9 @@ edits:
       signatura: código, estantería
       temas: palabras clave
       extension: longitud, cuántas palabras
-    reason: designed by openai-chat:relay
+    reason: designed by a large model
     tokens: -298
-    auto: ab3ff7b8
+    auto: a05ff501
   - merge: buscar_documentos
     description: Busca en la biblioteca por consulta libre, título, autor, tema, lugar, personaje, tipo, editorial o frase. Úsala para preguntas sin id de documento.
     selector: criterio
@@ -154,9 +154,9 @@ edits:
         frase: valor
     parameters:
       valor: Qué buscar.
-    reason: designed by openai-chat:relay
+    reason: designed by a large model
     tokens: -265
-    auto: a744c594
+    auto: af648ea6
   - merge: leer_por_numero
     description: Lee el capítulo o párrafo número N de un documento. Para índice o cronología, usa leer_documento.
     selector: unidad
@@ -166,9 +166,9 @@ edits:
     explain:
       capitulo: ''
       parrafo: ''
-    reason: designed by openai-chat:relay
+    reason: designed by a large model
     tokens: -24
-    auto: a6398826
+    auto: a9df945f
   - merge: agregar_titulo_o_texto
     description: Escribe en el informe su título, un subtítulo, párrafo, viñeta o nota al pie nueva. Para ver notas de un documento, usa leer_documento.
     selector: formato
@@ -184,9 +184,9 @@ edits:
       parrafo: ''
       vineta: ''
       nota_al_pie: ''
-    reason: designed by openai-chat:relay
+    reason: designed by a large model
     tokens: -104
-    auto: a2cf9dcc
+    auto: a11bbbe9
 
 team:
   specialists:
