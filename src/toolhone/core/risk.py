@@ -114,6 +114,11 @@ def risk_of(spec: ToolSpec) -> RiskClass:
     return RiskClass(risk or Risk.WRITE, inferred)
 
 
+def writes(spec: ToolSpec) -> bool:
+    """By its hints, or else its words. A tool without hints whose name reads does not."""
+    return risk_of(spec).risk is not Risk.READ
+
+
 def risk_at_worst(spec: ToolSpec) -> RiskClass:
     """The same, but a tool whose words do not tell what it does may destroy something."""
     risk, inferred = _declared_or_guessed(spec)

@@ -33,6 +33,8 @@ PARTIAL = "toolhone/partial"
 REMARK = "toolhone/remark"
 """In a recorded result's `meta`: what someone added to it, such as that they edited the call."""
 
+TOOK_EFFECT = "have taken effect"
+"""The words by which a failure says that the call may have worked."""
 NO_FALLBACK = "Its fallback was not called, since this call may have taken effect. Check first."
 
 STEP, READ, WRITE = "p", "r", "w"
@@ -233,5 +235,9 @@ def may_have_written(spec: ToolSpec, result: ToolResult) -> bool:
         return False
     if result.failure in ("exception", "unavailable") or PARTIAL in (result.meta or ()):
         return seems_to_write(spec)
-    # A source says so itself, as for a reply that broke off or a gateway's 504.
-    return result.failure == "timeout" or (result.is_error and "have taken effect" in result.text)
+    return is_unsure(result)
+
+
+def is_unsure(result: ToolResult) -> bool:
+    """It timed out, or its source says so itself, as for a reply that broke off or a 504."""
+    return result.failure == "timeout" or (result.is_error and TOOK_EFFECT in result.text)

@@ -35,7 +35,13 @@ from toolhone.core.tool import (
     conversation_id,
     current_invocation,
 )
-from toolhone.execution.journal import NO_FALLBACK, is_repeatable, may_have_written
+from toolhone.execution.journal import (
+    NO_FALLBACK,
+    TOOK_EFFECT,
+    is_repeatable,
+    is_unsure,
+    may_have_written,
+)
 
 Per = Literal["tool", "source"]
 
@@ -284,9 +290,6 @@ def _label(scope: tuple[str, str]) -> str:
     return name or f"The source '{source}'"
 
 
-_TRIED = "\nAn earlier attempt may have taken effect."
-
-
 class Retry:
     """Retries a tool that is declared read-only or idempotent, with backoff and jitter.
 
@@ -316,7 +319,7 @@ class Retry:
         result = await proceed(invocation)
         if not (self._unsafe or is_repeatable(invocation.tool.spec)):
             return result
-        ceiling, is_unsure = min(self._delay, self._max_delay), False
+        ceiling, was_unsure = min(self._delay, self._max_delay), False
         for _ in range(self._attempts - 1):
             if result.failure not in self._on or isinstance(result.exception, CircuitOpen):
                 break
@@ -325,12 +328,12 @@ class Retry:
             wait = max(asked, self._random.uniform(ceiling / 2, ceiling))
             _log.info("Retrying %s in %.2f s (%s).", invocation.name, wait, result.failure)
             await asyncio.sleep(wait)
-            is_unsure |= result.failure == "timeout" or "have taken effect" in result.text
+            was_unsure |= is_unsure(result)
             result = await proceed(invocation)
             ceiling = min(ceiling * 2, self._max_delay)
         # A second DELETE finds nothing to delete.
-        if is_unsure and result.is_error and not invocation.tool.spec.hints.read_only:
-            note = "" if "have taken effect" in result.text else _TRIED
+        if was_unsure and result.is_error and not invocation.tool.spec.hints.read_only:
+            note = "" if TOOK_EFFECT in result.text else f"\nAn earlier attempt may {TOOK_EFFECT}."
             return replace(result, text=result.text + note, content=())
         return result
 

@@ -11,7 +11,7 @@ from toolhone.adapter.tools import FrameworkTool
 from toolhone.core import Catalog
 from toolhone.core.errors import InputError
 from toolhone.core.jsontext import Json, to_json
-from toolhone.core.risk import Risk, risk_of
+from toolhone.core.risk import Risk, risk_of, writes
 from toolhone.learn.conditions import Guard
 from toolhone.learn.flows import (
     Flow,
@@ -20,7 +20,6 @@ from toolhone.learn.flows import (
     Run,
     Unfit,
     flow_of,
-    writes,
 )
 from toolhone.learn.pipelines import name_for, pipeline_of
 from toolhone.learn.proposal import Proposal

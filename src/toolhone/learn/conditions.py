@@ -5,7 +5,8 @@ from math import prod
 from typing import Any, NoReturn
 
 from toolhone.core.jsontext import to_json
-from toolhone.learn.flows import Flow, Path, Produced, Run, Unfit, writes
+from toolhone.core.risk import writes
+from toolhone.learn.flows import Flow, Path, Produced, Run, Unfit
 from toolhone.text.words import key_words, stem, terms
 from toolhone.usage.masking import PLACEHOLDER, masked
 

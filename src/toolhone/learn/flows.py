@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from toolhone.core import Catalog, ToolSpec
 from toolhone.core.jsontext import Json, to_json, to_text
 from toolhone.core.names import split_words
-from toolhone.core.risk import Risk, risk_of
+from toolhone.core.risk import writes
 from toolhone.core.secrets import REDACTED
 from toolhone.execution.lean.formats import parse_data
 from toolhone.execution.tracing.lineage import holds
@@ -194,10 +194,6 @@ class Run:
 
 def writes_in(catalog: Catalog) -> set[str]:
     return {spec.name for spec in (*catalog.uncurated.specs, *catalog.specs) if writes(spec)}
-
-
-def writes(spec: ToolSpec) -> bool:
-    return risk_of(spec).risk is not Risk.READ
 
 
 def flow_of(runs: Sequence[Run]) -> Flow:

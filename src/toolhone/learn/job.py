@@ -3,6 +3,7 @@
 import os
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
 from pathlib import Path
 
@@ -64,12 +65,16 @@ class Lessons:
     def _no_dearer(self, proposals: Sequence[Proposal]) -> list[Proposal]:
         """Each is priced on top of those before it. Kinds that have many are priced whole."""
         kept: list[Proposal] = []
-        least = self.bill(self.plan) if proposals else 0.0
+        least = self._bill_today if proposals else 0.0
         for _, group in groupby(proposals, lambda e: e.id if e.kind in _FEW else e.kind):
             tried = [*kept, *group]
             if (bill := self.bill(self.applied(tried))) <= least * (1 + 1e-9):
                 kept, least = tried, bill
         return kept
+
+    @cached_property
+    def _bill_today(self) -> float:
+        return self.bill(self.plan)
 
     def bill(self, plan: Plan) -> float:
         """For the conversations that `curate` reports on."""
@@ -78,7 +83,7 @@ class Lessons:
 
     def estimate(self, plan: Plan) -> Json:
         return {
-            "before": self.bill(self.plan),
+            "before": self._bill_today,
             "after": self.bill(plan),
             "conversations": len(self.pricing.sample.later),
             "prices": self.pricing.prices.to_json(),

@@ -10,8 +10,9 @@ from toolhone.compose.step import RESERVED_NAMES
 from toolhone.core import Catalog, ToolSpec
 from toolhone.core.jsontext import Json, to_json
 from toolhone.core.names import LONGEST_NAME, in_style, portable, split_words
+from toolhone.core.risk import writes
 from toolhone.core.secrets import redact
-from toolhone.learn.flows import Flow, Given, Item, Produced, Run, writes
+from toolhone.learn.flows import Flow, Given, Item, Produced, Run
 from toolhone.plan.sections import PipelineSettings
 from toolhone.schema.flatten import with_references_inlined
 from toolhone.schema.slim import slim

@@ -19,7 +19,7 @@ from toolhone.compose.scripts.stubs import FINISH, Function
 from toolhone.core import Tool, ToolResult
 from toolhone.core.errors import NotSent, ToolError
 from toolhone.core.jsontext import Json, to_json, to_text
-from toolhone.core.risk import Risk, risk_of
+from toolhone.core.risk import writes
 from toolhone.core.router import Router
 from toolhone.execution.journal import (
     READ,
@@ -134,7 +134,7 @@ class Play:
         result, spec = self.made[-1][1], call.tool.spec
         if call.place.startswith(WRITE):
             self._writes += 1
-            self._has_changed |= changes(call.tool)
+            self._has_changed |= writes(call.tool.spec)
             if result.is_error and may_have_written(spec, result):
                 self._unsure.append(Written.of(call, result))
         return result
@@ -147,7 +147,7 @@ class Play:
 
     def _done_before(self, tool: Tool, arguments: Json) -> ToolResult | None:
         # What only looks like a read was recorded too, and is stale once something has changed.
-        if tool.spec.hints.read_only or (self._writes and not changes(tool)):
+        if tool.spec.hints.read_only or (self._writes and not writes(tool.spec)):
             return None
         for each in self._unsure:
             if each.is_call(tool, arguments):
@@ -156,7 +156,7 @@ class Play:
             if each.is_call(tool, arguments):
                 self.reused.append((tool, self.unused.pop(at)))
                 self._unsure += [each] * each.result.is_error
-                if changes(tool):
+                if writes(tool.spec):
                     self.overtaken += [each] * self._has_changed
                     # The recorded writes before it come too late if they are asked for now.
                     self._passed += self.unused[:at]
@@ -274,11 +274,6 @@ class Rehearsal(Play):
         if not self._reads or site.certain or (site.repeats and self._site == self._first_site):
             self._reads.setdefault(places[0], call._replace(place=places[0]))
         return _UNKNOWN
-
-
-def changes(tool: Tool) -> bool:
-    """As against a write only for want of a hint, whose name says that it reads."""
-    return risk_of(tool.spec).risk is not Risk.READ
 
 
 def _place(kind: str, tool: Tool, arguments: Json, after: int, time: int) -> str:

@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from toolhone.compose.result_types import data_in, is_familiar, reports_error, sounds_failed
-from toolhone.compose.scripts.play import Play, changes
+from toolhone.compose.scripts.play import Play
 from toolhone.compose.scripts.sandbox import MOST_PRINTED
 from toolhone.core import Tool, ToolResult
 from toolhone.core.jsontext import Json, to_text
+from toolhone.core.risk import writes
 from toolhone.core.router import operations_of
 from toolhone.execution.journal import (
     FINISHED,
@@ -35,11 +36,11 @@ def report(play: Play, journal: Journal, learnt: Mapping[str, Json]) -> ToolResu
             wrote = not result.is_error or may_have_written(call.tool.spec, result)
             made += [(call.tool, write)] * wrote
     # A write that answered strangely may have failed, and then a repair will follow.
-    may_repair, changed = went_wrong, [each for tool, each in made if changes(tool)]
+    may_repair, changed = went_wrong, [each for tool, each in made if writes(tool.spec)]
     for tool, write in (*play.reused, *made):
         [operation, *_], data = operations_of(tool), data_in(write.result)
         shape, declared = learnt.get(operation.spec.name), operation.result_schema()
-        if not is_familiar(data, write.arguments, shape, declared, changes(tool)):
+        if not is_familiar(data, write.arguments, shape, declared, writes(tool.spec)):
             doubts += [_line(write)] * (play.finish is not None)
             may_repair |= write in changed and bool(shape or sounds_failed(data))
     reused, fresh = [each for _, each in play.reused], [each for _, each in made]
@@ -53,7 +54,9 @@ def report(play: Play, journal: Journal, learnt: Mapping[str, Json]) -> ToolResu
     kept = [*reused, *fresh] if went_wrong else []
     if not went_wrong and (may_repair or (play.finish is not None and not stands)):
         # A model that was told of a skipped write, and asks for it once more, means it.
-        kept = [e for tool, e in play.reused if changes(tool) and (may_repair or e not in skipped)]
+        kept = [
+            e for tool, e in play.reused if writes(tool.spec) and (may_repair or e not in skipped)
+        ]
         kept = [e._replace(is_old=e.is_old or not may_repair) for e in (*kept, *changed)]
     journal.unrepaired = [
         each._replace(is_told=True) if each.name == play.resembled else each
